@@ -1,0 +1,9 @@
+// Package lsfconf holds the commented default configuration.
+package lsfconf
+
+import "embed"
+
+// Files is the defaults. In them, @NAME@ marks what an installer fills in.
+//
+//go:embed lsf.conf lsf.shared lsf.cluster lsb.* profile.lsf
+var Files embed.FS

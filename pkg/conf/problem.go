@@ -1,0 +1,57 @@
+package conf
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Problem is something wrong or not implemented in a configuration file.
+type Problem struct {
+	File    string `cbor:"1,keyasint,omitempty"`
+	Line    int    `cbor:"2,keyasint,omitempty"` // 0 if it concerns the whole file
+	Fatal   bool   `cbor:"3,keyasint,omitempty"` // the configuration cannot be used
+	Message string `cbor:"4,keyasint,omitempty"`
+}
+
+func (p Problem) String() string {
+	place, kind := p.File, "warning"
+	if p.Line > 0 {
+		place = fmt.Sprintf("%s:%d", p.File, p.Line)
+	}
+	if p.Fatal {
+		kind = "error"
+	}
+	return fmt.Sprintf("%s: %s: %s", place, kind, p.Message)
+}
+
+// Problems is all that a check found.
+type Problems []Problem
+
+// Fatal reports whether the configuration cannot be used.
+func (ps Problems) Fatal() bool {
+	return slices.ContainsFunc(ps, func(p Problem) bool { return p.Fatal })
+}
+
+// source is one file being read.
+type source struct {
+	path     string
+	problems *Problems
+}
+
+func (s source) errorf(line int, format string, args ...any) {
+	*s.problems = append(*s.problems, Problem{s.path, line, true, fmt.Sprintf(format, args...)})
+}
+
+func (s source) warnf(line int, format string, args ...any) {
+	*s.problems = append(*s.problems, Problem{s.path, line, false, fmt.Sprintf(format, args...)})
+}
+
+// unimplemented names what Basalt skips. That is an error for a guard, since
+// skipping it would let someone in or lift a limit.
+func (s source) unimplemented(line int, what string, guard bool) {
+	if guard {
+		s.errorf(line, "%s is not implemented, and ignoring it would lift a restriction; remove it", what)
+	} else {
+		s.warnf(line, "%s is unknown or not implemented, and has no effect; check its spelling or remove it", what)
+	}
+}

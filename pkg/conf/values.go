@@ -1,0 +1,94 @@
+package conf
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// errUnimplemented and errGuard are what a setter returns for a key that it skips.
+var (
+	errUnimplemented = errors.New("not implemented")
+	errGuard         = errors.New("a restriction that is not implemented")
+)
+
+// apply passes each setting to set, and reports what set refuses.
+func (s source) apply(settings []setting, set func(key, value string) error) {
+	for _, item := range settings {
+		switch err := set(item.key, item.value); {
+		case errors.Is(err, errUnimplemented), errors.Is(err, errGuard):
+			s.unimplemented(item.line, item.key, errors.Is(err, errGuard))
+		case err != nil:
+			s.errorf(item.line, "%s %q: %v", item.key, item.value, err)
+		}
+	}
+}
+
+// Each of these leaves *to alone if the value is bad.
+
+func setBool(to *bool, value string) error {
+	switch strings.ToLower(value) {
+	case "y", "yes", "1":
+		*to = true
+	case "n", "no", "0":
+		*to = false
+	default:
+		return errors.New("want Y or N")
+	}
+	return nil
+}
+
+func setInt(to *int, value string, least, most int) error {
+	n, err := strconv.Atoi(value)
+	if err != nil || n < least || n > most {
+		return fmt.Errorf("want a whole number from %d to %d", least, most)
+	}
+	*to = n
+	return nil
+}
+
+func setDuration(to *time.Duration, value string, unit time.Duration, least, most int) error {
+	var n int
+	if err := setInt(&n, value, least, most); err != nil {
+		return err
+	}
+	*to = time.Duration(n) * unit
+	return nil
+}
+
+func setPath(to *string, value string) error {
+	if !path.IsAbs(value) {
+		return errors.New("want an absolute path")
+	}
+	*to = value
+	return nil
+}
+
+// setName keeps out what could not stand in a file name, a table or a host list.
+func setName(to *string, value string) error {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+	if value == "" || len(value) > 255 || value[0] == '.' || value[0] == '-' || strings.Trim(value, allowed) != "" {
+		return errors.New("want one name made of letters, digits, _, - and .")
+	}
+	*to = value
+	return nil
+}
+
+func setNames(to *[]string, value string) error {
+	names := list(value)
+	for i, name := range names {
+		if err := setName(&names[i], name); err != nil {
+			return fmt.Errorf("%q: %w", name, err)
+		}
+	}
+	*to = names
+	return nil
+}
+
+// list splits names that are set apart by blanks or commas, in quotes or not.
+func list(value string) []string {
+	return strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(" \t,\"'", r) })
+}

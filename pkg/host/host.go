@@ -1,0 +1,90 @@
+// Package host describes an execution host: its Inventory, which is replicated,
+// and its Load, which only the leader hears of.
+package host
+
+import (
+	"slices"
+
+	"basalt/pkg/mig"
+)
+
+// Inventory is what a host has to offer.
+type Inventory struct {
+	Type      string `cbor:"1,keyasint,omitempty"` // such as X86_64
+	Model     string `cbor:"2,keyasint,omitempty"`
+	CPUs      int    `cbor:"3,keyasint,omitempty"`
+	MemoryMiB int64  `cbor:"4,keyasint,omitempty"`
+	SwapMiB   int64  `cbor:"5,keyasint,omitempty"`
+	GPUs      []GPU  `cbor:"6,keyasint,omitempty"`
+	WhyNoGPUs string `cbor:"7,keyasint,omitempty"`
+	Fault     string `cbor:"8,keyasint,omitempty"` // why the host can start no job at present
+}
+
+// GPU is one physical GPU.
+type GPU struct {
+	UUID       string         `cbor:"1,keyasint,omitempty"`
+	Index      int            `cbor:"2,keyasint,omitempty"` // NVML's, which follows the PCI bus and may change at reboot
+	Model      string         `cbor:"3,keyasint,omitempty"` // in LSF's spelling, such as NVIDIAA100_SXM4_80GB
+	Driver     string         `cbor:"4,keyasint,omitempty"`
+	Capability string         `cbor:"5,keyasint,omitempty"` // CUDA compute capability
+	MemoryMiB  int64          `cbor:"6,keyasint,omitempty"`
+	NUMANode   int            `cbor:"7,keyasint,omitempty"` // -1 if unknown
+	Simulated  bool           `cbor:"8,keyasint,omitempty"`
+	MIG        bool           `cbor:"9,keyasint,omitempty"` // MIG mode is on
+	Profiles   []mig.Profile  `cbor:"10,keyasint,omitempty"`
+	Instances  []mig.Instance `cbor:"11,keyasint,omitempty"`
+	Fault      string         `cbor:"12,keyasint,omitempty"` // why the GPU takes no new job
+	Stuck      mig.Mask       `cbor:"13,keyasint,omitempty"` // slices that could not be shaped or cleared
+	WhyStuck   string         `cbor:"14,keyasint,omitempty"`
+}
+
+// GPU returns the GPU with that UUID, or nil.
+func (inv *Inventory) GPU(uuid string) *GPU {
+	if i := slices.IndexFunc(inv.GPUs, func(g GPU) bool { return g.UUID == uuid }); i >= 0 {
+		return &inv.GPUs[i]
+	}
+	return nil
+}
+
+// Load is a host's load indices at one moment.
+type Load struct {
+	Run15s      float64            `cbor:"1,keyasint,omitempty"`
+	Run1m       float64            `cbor:"2,keyasint,omitempty"`
+	Run15m      float64            `cbor:"3,keyasint,omitempty"`
+	Utilization float64            `cbor:"4,keyasint,omitempty"` // of the CPUs, from 0 to 1
+	Paging      float64            `cbor:"5,keyasint,omitempty"` // pages a second
+	IO          float64            `cbor:"6,keyasint,omitempty"` // KiB a second
+	Logins      int                `cbor:"7,keyasint,omitempty"`
+	IdleMinutes int                `cbor:"8,keyasint,omitempty"`
+	TmpMiB      int64              `cbor:"9,keyasint,omitempty"`
+	SwapMiB     int64              `cbor:"10,keyasint,omitempty"`
+	MemoryMiB   int64              `cbor:"11,keyasint,omitempty"`
+	GPUs        map[string]GPULoad `cbor:"12,keyasint,omitempty"` // by UUID
+}
+
+// Unknown stands for a reading that the driver does not give.
+const Unknown = -1
+
+// GPULoad is one GPU's readings. Any of them may be Unknown.
+type GPULoad struct {
+	UsedMiB       int64 `cbor:"1,keyasint,omitempty"`
+	Percent       int64 `cbor:"2,keyasint,omitempty"`
+	MemoryPercent int64 `cbor:"3,keyasint,omitempty"`
+	Celsius       int64 `cbor:"4,keyasint,omitempty"`
+	ECCErrors     int64 `cbor:"5,keyasint,omitempty"`
+	PowerState    int64 `cbor:"6,keyasint,omitempty"`
+	ComputeMode   int64 `cbor:"7,keyasint,omitempty"`
+}
+
+// UnknownGPULoad is the load of a GPU that cannot be read.
+var UnknownGPULoad = GPULoad{Unknown, Unknown, Unknown, Unknown, Unknown, Unknown, Unknown}
+
+// GPU returns the readings of the GPU with that UUID. l may be nil.
+func (l *Load) GPU(uuid string) GPULoad {
+	if l != nil {
+		if load, ok := l.GPUs[uuid]; ok {
+			return load
+		}
+	}
+	return UnknownGPULoad
+}

@@ -1,0 +1,101 @@
+// Package mig describes the geometry of Multi-Instance GPUs: the sizes that can
+// be asked for, the places where an instance can stand, and what a choice of
+// place costs. It is pure. Package gpu makes the hardware match.
+package mig
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// Mask is a set of one GPU's memory slices.
+type Mask uint16
+
+// Profile is a shape of GPU instance that a GPU offers.
+type Profile struct {
+	ID        uint32 `cbor:"1,keyasint,omitempty"` // NVML's profile ID, which is not its index
+	Name      string `cbor:"2,keyasint,omitempty"` // such as 3g.40gb or 1g.10gb+me
+	Slices    int    `cbor:"3,keyasint,omitempty"` // compute slices
+	Span      int    `cbor:"4,keyasint,omitempty"` // memory slices
+	Starts    []int  `cbor:"5,keyasint,omitempty"` // legal first memory slices
+	MemoryMiB int64  `cbor:"6,keyasint,omitempty"`
+	MaxCount  int    `cbor:"7,keyasint,omitempty"`
+}
+
+// Place is where a GPU instance stands, or would.
+type Place struct {
+	Profile uint32 `cbor:"1,keyasint,omitempty"`
+	Slices  int    `cbor:"2,keyasint,omitempty"`
+	Start   int    `cbor:"3,keyasint,omitempty"`
+	Span    int    `cbor:"4,keyasint,omitempty"`
+}
+
+// Instance is a GPU instance that exists.
+type Instance struct {
+	ID       uint32    `cbor:"1,keyasint,omitempty"`
+	Place    Place     `cbor:"2,keyasint,omitempty"`
+	Computes []Compute `cbor:"3,keyasint,omitempty"`
+}
+
+// Compute is a compute instance that exists: the device that a job sees.
+type Compute struct {
+	ID     uint32 `cbor:"1,keyasint,omitempty"`
+	Slices int    `cbor:"2,keyasint,omitempty"`
+	Start  int    `cbor:"3,keyasint,omitempty"` // first compute slice within its GPU instance
+	UUID   string `cbor:"4,keyasint,omitempty"`
+}
+
+// At returns the place of this profile that begins at start.
+func (p Profile) At(start int) Place {
+	return Place{Profile: p.ID, Slices: p.Slices, Start: start, Span: p.Span}
+}
+
+// Allows reports whether at is one of the profile's legal places.
+func (p Profile) Allows(at Place) bool {
+	return at == p.At(at.Start) && slices.Contains(p.Starts, at.Start)
+}
+
+// Plain reports whether the profile has no suffix such as +me.
+func (p Profile) Plain() bool { return strings.HasSuffix(p.Name, "gb") }
+
+// Media reports whether the profile takes the media engines, of which a GPU has one set.
+func (p Profile) Media() bool { return strings.Contains(p.Name, "+me") }
+
+// Mask returns the memory slices that the place covers.
+func (p Place) Mask() Mask { return (1<<p.Span - 1) << p.Start }
+
+func (p Place) String() string { return fmt.Sprintf("%dg@%d", p.Slices, p.Start) }
+
+// Find returns the profile with that ID, or the zero Profile, which allows no place.
+func Find(profiles []Profile, id uint32) Profile {
+	if i := slices.IndexFunc(profiles, func(p Profile) bool { return p.ID == id }); i >= 0 {
+		return profiles[i]
+	}
+	return Profile{}
+}
+
+// ProfileName builds NVIDIA's name for a profile, less any suffix: its share of
+// the GPU's memory is rounded up to eighths.
+func ProfileName(computeSlices int, memoryMiB, totalMiB int64) string {
+	share := math.Ceil(8*float64(memoryMiB)/float64(totalMiB)) / 8
+	return fmt.Sprintf("%dg.%.0fgb", computeSlices, math.Round(share*math.Ceil(float64(totalMiB)/1024)))
+}
+
+// Loss measures the choices that taking at removes from a GPU whose used slices
+// are taken: the free places that it overlaps, weighted by their size.
+func Loss(profiles []Profile, used Mask, at Place) int {
+	loss := 0
+	for _, p := range profiles {
+		if !p.Plain() {
+			continue
+		}
+		for _, start := range p.Starts {
+			if m := p.At(start).Mask(); m&used == 0 && m&at.Mask() != 0 {
+				loss += p.Span
+			}
+		}
+	}
+	return loss
+}
