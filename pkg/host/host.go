@@ -3,7 +3,9 @@
 package host
 
 import (
+	"math"
 	"slices"
+	"strconv"
 
 	"basalt/pkg/mig"
 )
@@ -87,4 +89,13 @@ func (l *Load) GPU(uuid string) GPULoad {
 		}
 	}
 	return UnknownGPULoad
+}
+
+// FormatMiB writes an amount of memory as LSF's tables do: 466M, 31.7G or 80G.
+func FormatMiB(mib int64) string {
+	amount, units := float64(mib), "MGTPE"
+	for amount >= 1024 && len(units) > 1 {
+		amount, units = amount/1024, units[1:]
+	}
+	return strconv.FormatFloat(math.Floor(amount*10)/10, 'f', -1, 64) + units[:1]
 }

@@ -6,6 +6,7 @@ package mig
 import (
 	"fmt"
 	"math"
+	"math/bits"
 	"slices"
 	"strings"
 )
@@ -98,4 +99,15 @@ func Loss(profiles []Profile, used Mask, at Place) int {
 		}
 	}
 	return loss
+}
+
+// WouldFit reports whether a GPU has enough free slices for p, wherever they are.
+// Its last memory slice may have no compute slice, and then counts for memory alone.
+func (p Profile) WouldFit(profiles []Profile, used Mask) bool {
+	var compute, memory int
+	for _, other := range profiles {
+		compute, memory = max(compute, other.Slices), max(memory, other.Span)
+	}
+	free := func(n int) int { return bits.OnesCount16(uint16(Place{Span: n}.Mask() &^ used)) }
+	return free(compute) >= p.Slices && free(memory) >= p.Span
 }

@@ -78,12 +78,19 @@ var modelSpelling = strings.NewReplacer(" ", "", "-", "_", "/", "_")
 // ModelName spells a driver's product name as LSF does.
 func ModelName(product string) string { return modelSpelling.Replace(product) }
 
+func (g *GPU) count() string {
+	if g.PerTask {
+		return "num=" + strconv.Itoa(g.Devices(1)) + "/task"
+	}
+	return "num=" + strconv.Itoa(g.Devices(1))
+}
+
+// Brief returns the keys that say which GPUs are wanted.
+func (g *GPU) Brief() string { return g.count() + g.qualifiers(0) }
+
 // String returns the request as bjobs shows it, with defaults filled in.
 func (g *GPU) String() string {
-	s := "num=" + strconv.Itoa(max(g.Num, 1))
-	if g.PerTask {
-		s += "/task"
-	}
+	s := g.count()
 	if g.Mode == ExclusiveProcess {
 		s += ":mode=exclusive_process:mps=no"
 	} else {

@@ -1,0 +1,52 @@
+package client
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"basalt/pkg/conf"
+)
+
+// EnvDir returns the directory of lsf.conf: LSF_ENVDIR, or else the one of the
+// installation that holds this program, in TOP/10.1/TYPE/bin or etc.
+func EnvDir() string {
+	if dir := os.Getenv("LSF_ENVDIR"); dir != "" {
+		return dir
+	}
+	program, _ := os.Executable() // without one, reading lsf.conf fails and says where
+	return filepath.Join(program, "../../../../conf")
+}
+
+// ReadSettings reads envDir's lsf.conf, and fills in this host's name.
+func ReadSettings(envDir string) (*conf.Settings, conf.Problems, error) {
+	settings, problems, err := conf.ReadSettings(os.ReadFile, envDir)
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot find the cluster: %w; source its conf/profile.lsf or set LSF_ENVDIR", err)
+	}
+	if settings.Host == "" {
+		name, err := os.Hostname()
+		if err != nil {
+			return nil, nil, err
+		}
+		settings.Host, _, _ = strings.Cut(name, ".")
+	}
+	return settings, problems, nil
+}
+
+// New returns a client for the cluster that EnvDir finds.
+func New() (*Client, error) {
+	// A bad line in lsf.conf is for ckconfig to report; it must not stop every user's commands.
+	settings, _, err := ReadSettings(EnvDir())
+	if err != nil {
+		return nil, err
+	}
+	const retry = "BASALT_RETRY_SECONDS"
+	if value := os.Getenv(retry); value != "" {
+		if err := settings.Set(retry, value); err != nil {
+			return nil, fmt.Errorf("the variable %s %q: %w", retry, value, err)
+		}
+	}
+	return &Client{RunDir: settings.Dirs(settings.Host).Run, Patience: settings.Retry}, nil
+}

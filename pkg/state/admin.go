@@ -1,0 +1,85 @@
+package state
+
+import (
+	"fmt"
+	"slices"
+
+	"basalt/pkg/conf"
+)
+
+// Switch turns an administrator's switch on or off for some hosts or queues.
+type Switch struct {
+	Switch  conf.Switch `cbor:"1,keyasint,omitempty"`
+	On      bool        `cbor:"2,keyasint,omitempty"`
+	Names   []string    `cbor:"3,keyasint,omitempty"`
+	Comment string      `cbor:"4,keyasint,omitempty"`
+}
+
+func (s *State) flip(c *Switch) {
+	for _, name := range c.Names {
+		if c.Switch == conf.HostClosed {
+			s.updateHost(name, func(h *Host) { h.Closed, h.Comment = c.On, c.Comment })
+		} else if q, ok := s.queues.Get(name); ok {
+			if c.Switch == conf.QueueClosed {
+				q.Closed = c.On
+			} else {
+				q.Inactive = c.On
+			}
+			s.queues.Set(name, q)
+			s.changes.Waiting = true
+		}
+	}
+}
+
+func (s *State) updateHost(name string, change func(*Host)) {
+	if h := s.Host(name); h != nil {
+		next := *h
+		change(&next)
+		s.hosts.Set(name, &next)
+		s.changes.Freed = append(s.changes.Freed, name)
+	}
+}
+
+// configure replaces the configuration, unless that would strand a job.
+func (s *State) configure(config *conf.Config) Result {
+	hosts, queues := s.hosts.Values(), s.queues.Values()
+	hosts = slices.DeleteFunc(hosts, func(h *Host) bool { return config.Host(h.Name) != nil })
+	queues = slices.DeleteFunc(queues, func(q Queue) bool { return config.Queue(q.Name) != nil })
+	for _, h := range hosts {
+		if len(h.Jobs) > 0 {
+			return Result{Refusal: fmt.Sprintf("The host %s still has jobs; close it, and remove it once they have ended", h.Name)}
+		}
+	}
+	for _, q := range queues {
+		if q.Waiting+q.Held+q.Booked > 0 {
+			return Result{Refusal: fmt.Sprintf("The queue %s still has jobs; close it, and remove it once they have ended", q.Name)}
+		}
+	}
+
+	for _, h := range hosts {
+		s.hosts.Delete(h.Name)
+	}
+	for _, q := range queues {
+		s.queues.Delete(q.Name)
+	}
+	s.adopt(config)
+	return Result{}
+}
+
+// adopt makes sure that each configured host and queue has its record.
+func (s *State) adopt(config *conf.Config) {
+	for _, configured := range config.Hosts {
+		h := Host{Name: configured.Name}
+		if known := s.Host(h.Name); known != nil {
+			h = *known
+		}
+		h.Conf = configured
+		s.setHost(&h)
+	}
+	for _, configured := range config.Queues {
+		q := s.Queue(configured.Name)
+		q.Name = configured.Name
+		s.queues.Set(q.Name, q)
+	}
+	s.Config, s.changes.Configured = config, true
+}

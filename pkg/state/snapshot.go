@@ -1,0 +1,83 @@
+package state
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+
+	"basalt/pkg/codec"
+	"basalt/pkg/job"
+)
+
+// record is one frame of a snapshot. The first holds the version and header,
+// and the last says that it is the last.
+type record struct {
+	Version int      `cbor:"1,keyasint,omitempty"`
+	Header  *Header  `cbor:"2,keyasint,omitempty"`
+	Host    *Host    `cbor:"3,keyasint,omitempty"`
+	Queue   *Queue   `cbor:"4,keyasint,omitempty"`
+	Blob    *Blob    `cbor:"5,keyasint,omitempty"`
+	Job     *job.Job `cbor:"6,keyasint,omitempty"`
+	Receipt *receipt `cbor:"7,keyasint,omitempty"`
+	Last    bool     `cbor:"8,keyasint,omitempty"`
+}
+
+// Save writes the state. Equal states give equal bytes.
+func (s *State) Save(to io.Writer) error {
+	// A bufio.Writer keeps its first error for Flush.
+	w := bufio.NewWriterSize(to, 64<<10)
+	write := func(r record) bool { return codec.Write(w, r) == nil }
+	write(record{Version: FormatVersion, Header: &s.Header})
+	s.hosts.Scan(func(_ string, h *Host) bool { return write(record{Host: h}) })
+	s.queues.Scan(func(_ string, q Queue) bool { return write(record{Queue: &q}) })
+	s.blobs.Scan(func(d job.Digest, b blob) bool { return write(record{Blob: &Blob{d, b.data}}) })
+	s.active.Scan(func(_ job.ID, j *job.Job) bool { return write(record{Job: j}) })
+	s.ended.Scan(func(_ job.ID, j *job.Job) bool { return write(record{Job: j}) })
+	s.receipts.Scan(func(_ RequestKey, r *receipt) bool { return write(record{Receipt: r}) })
+	write(record{Last: true})
+	return w.Flush()
+}
+
+// Load reads what Save wrote.
+func Load(from io.Reader) (*State, error) {
+	s, r := New(), bufio.NewReaderSize(from, 64<<10)
+	for first := true; ; first = false {
+		var rec record
+		if err := codec.Read(r, codec.Unlimited, &rec); errors.Is(err, io.EOF) {
+			return nil, errors.New("the snapshot is cut short")
+		} else if err != nil {
+			return nil, fmt.Errorf("reading a snapshot: %w", err)
+		}
+		if first {
+			if err := checkVersion("snapshot", rec.Version); err != nil {
+				return nil, err
+			}
+		}
+		if rec.Last {
+			s.changes = Changes{}
+			return s, nil
+		}
+		s.restore(rec)
+	}
+}
+
+func (s *State) restore(r record) {
+	switch {
+	case r.Header != nil:
+		if s.Header = *r.Header; s.Config != nil {
+			s.adopt(s.Config)
+		}
+	case r.Host != nil:
+		r.Host.Conf = *s.Config.Host(r.Host.Name)
+		s.hosts.Set(r.Host.Name, r.Host)
+	case r.Queue != nil:
+		s.queues.Set(r.Queue.Name, *r.Queue)
+	case r.Blob != nil:
+		s.blobs.Set(r.Blob.Digest, blob{data: r.Blob.Data})
+	case r.Job != nil:
+		s.put(nil, r.Job)
+	case r.Receipt != nil:
+		s.keepReceipt(r.Receipt)
+	}
+}
