@@ -64,6 +64,8 @@ type Error struct {
 	Option  string `cbor:"2,keyasint,omitempty"` // the bsub option at fault, if one is
 	Retry   bool   `cbor:"3,keyasint,omitempty"` // the cluster could not answer; the same request may work later
 	Unsent  bool   `cbor:"4,keyasint,omitempty"` // with Retry: the request reached no master
+	Value   string `cbor:"5,keyasint,omitempty"` // with Option: which of its values, if it has several
+	Advice  string `cbor:"6,keyasint,omitempty"` // the way out, where Message is LSF's own sentence
 }
 
 func (e *Error) Error() string { return e.Message }

@@ -7,9 +7,9 @@ import (
 	"basalt/pkg/job"
 )
 
-// A lim opens one stream to the leader as its link: Welcome comes down, a
-// Report of everything goes up, and then Orders and Reports flow as things
-// change. Since each link starts from whole lists, no lost message matters.
+// A lim says Hello to every master, and each answers once it leads. After the
+// Welcome a Report of everything goes up, and then Orders and Reports flow as
+// things change. Since each link starts from whole lists, no lost message matters.
 
 // Hello opens a link.
 type Hello struct {
@@ -18,9 +18,8 @@ type Hello struct {
 
 // Welcome answers Hello.
 type Welcome struct {
-	Error  *Error `cbor:"1,keyasint,omitempty"`
-	Leader string `cbor:"2,keyasint,omitempty"` // with Error: the master to try next, if known
-	Reign  Reign  `cbor:"3,keyasint,omitempty"`
+	Error *Error `cbor:"1,keyasint,omitempty"`
+	Reign Reign  `cbor:"2,keyasint,omitempty"`
 }
 
 // Reign orders leaders. A host never obeys an earlier one than it has obeyed.

@@ -3,6 +3,8 @@
 package host
 
 import (
+	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -38,7 +40,25 @@ type GPU struct {
 	Fault      string         `cbor:"12,keyasint,omitempty"` // why the GPU takes no new job
 	Stuck      mig.Mask       `cbor:"13,keyasint,omitempty"` // slices that could not be shaped or cleared
 	WhyStuck   string         `cbor:"14,keyasint,omitempty"`
+	Links      []int          `cbor:"15,keyasint,omitempty"` // the GPUs that NVLink reaches, by index
+	CPUs       []int          `cbor:"16,keyasint,omitempty"` // those near the GPU
 }
+
+// Check refuses geometry that the masters could not compute with. inv may be nil.
+func (inv *Inventory) Check() error {
+	for i := 0; inv != nil && i < len(inv.GPUs); i++ {
+		for _, p := range inv.GPUs[i].Profiles {
+			if p.Slices < 1 || p.Span < 1 || p.Span > mig.MaxSlices || len(p.Starts) > mig.MaxSlices ||
+				slices.ContainsFunc(p.Starts, func(start int) bool { return start < 0 || start > mig.MaxSlices-p.Span }) {
+				return fmt.Errorf("the profile %q of GPU %d does not fit in %d slices", p.Name, i, mig.MaxSlices)
+			}
+		}
+	}
+	return nil
+}
+
+// CompareGPUs orders GPUs by index. One that is lost may share its index with another.
+func CompareGPUs(a, b GPU) int { return cmp.Or(a.Index-b.Index, cmp.Compare(a.UUID, b.UUID)) }
 
 // GPU returns the GPU with that UUID, or nil.
 func (inv *Inventory) GPU(uuid string) *GPU {

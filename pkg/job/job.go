@@ -4,6 +4,7 @@ package job
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"basalt/pkg/resreq"
@@ -31,6 +32,18 @@ type Digest string
 type Output struct {
 	Path      string `cbor:"1,keyasint,omitempty"`
 	Overwrite bool   `cbor:"2,keyasint,omitempty"`
+	MakeDir   bool   `cbor:"3,keyasint,omitempty"` // create the directory that Path is in
+}
+
+// For returns the output of one job. A path that ends in / is a directory, which gets ID.out or ID.err.
+func (o Output) For(id ID, extension string) Output {
+	if o.MakeDir = strings.HasSuffix(o.Path, "/"); o.MakeDir {
+		o.Path += "%J" + extension
+	}
+	if strings.Contains(o.Path, "%") {
+		o.Path = strings.NewReplacer("%J", fmt.Sprint(id), "%I", "0").Replace(o.Path)
+	}
+	return o
 }
 
 // Spec is a job as it was submitted, with the leader's defaults filled in.
@@ -50,6 +63,7 @@ type Spec struct {
 	ResReq   string         `cbor:"13,keyasint,omitempty"` // -R as typed
 	GPUReq   string         `cbor:"14,keyasint,omitempty"` // -gpu as typed
 	Needs    resreq.Request `cbor:"15,keyasint,omitempty"`
+	Root     bool           `cbor:"16,keyasint,omitempty"` // the leader allowed it to run as root
 }
 
 // Job is a job and all that has happened to it.

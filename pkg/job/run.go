@@ -20,10 +20,11 @@ type Grant struct {
 
 // Device is a GPU or compute instance as the host read it back from the hardware.
 type Device struct {
-	Grant    int         `cbor:"1,keyasint,omitempty"` // index into the allocation's grants
-	Visible  string      `cbor:"2,keyasint,omitempty"` // its item in CUDA_VISIBLE_DEVICES
-	Instance uint32      `cbor:"3,keyasint,omitempty"` // NVML's ID of the GPU instance
-	Compute  mig.Compute `cbor:"4,keyasint,omitempty"`
+	Grant      int         `cbor:"1,keyasint,omitempty"` // index into the allocation's grants
+	Visible    string      `cbor:"2,keyasint,omitempty"` // its item in CUDA_VISIBLE_DEVICES
+	Instance   uint32      `cbor:"3,keyasint,omitempty"` // NVML's ID of the GPU instance
+	Compute    mig.Compute `cbor:"4,keyasint,omitempty"`
+	FormerMode *int32      `cbor:"5,keyasint,omitempty"` // NVML's compute mode of a whole GPU, if it was changed for the job
 }
 
 // Start records that a run's first process exists.
@@ -33,6 +34,16 @@ type Start struct {
 	Dir        string   `cbor:"3,keyasint,omitempty"`
 	Devices    []Device `cbor:"4,keyasint,omitempty"`
 	KeptOutput string   `cbor:"5,keyasint,omitempty"` // the file on the host that takes the output of a job without -o
+}
+
+// DevicesOf returns the devices of one grant. s may be nil.
+func (s *Start) DevicesOf(grant int) (devices []Device) {
+	for i := 0; s != nil && i < len(s.Devices); i++ {
+		if s.Devices[i].Grant == grant {
+			devices = append(devices, s.Devices[i])
+		}
+	}
+	return devices
 }
 
 // Reason says why a job was ended, in LSF's words.

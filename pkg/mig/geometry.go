@@ -14,6 +14,9 @@ import (
 // Mask is a set of one GPU's memory slices.
 type Mask uint16
 
+// MaxSlices is how many slices a Mask holds.
+const MaxSlices = 16
+
 // Profile is a shape of GPU instance that a GPU offers.
 type Profile struct {
 	ID        uint32 `cbor:"1,keyasint,omitempty"` // NVML's profile ID, which is not its index

@@ -51,6 +51,12 @@ func (h *Host) without(j *job.Job) *Host {
 	return &next
 }
 
+// Books reports whether that run is booked on the host.
+func (h *Host) Books(run job.RunID) bool {
+	at := h.position(run.Job)
+	return at < len(h.Jobs) && h.Jobs[at].RunID() == run
+}
+
 func (h *Host) position(id job.ID) int {
 	at, _ := slices.BinarySearchFunc(h.Jobs, id, func(j *job.Job, id job.ID) int { return int(j.ID - id) })
 	return at

@@ -1,0 +1,100 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"basalt/pkg/api"
+	"basalt/pkg/conf"
+)
+
+// leader is the one master that this host obeys.
+type leader struct {
+	file string // remembers reign across restarts
+
+	mu      sync.Mutex
+	reign   api.Reign
+	session *yamux.Session
+	ended   chan struct{}  // closed once nothing more comes of session
+	ready   *yamux.Session // session, once the leader has this host's report
+	readied chan struct{}  // closed when ready is next set
+}
+
+const reignFormat = "epoch %d term %d\n"
+
+func (l *leader) load(dirs conf.Dirs) error {
+	l.file, l.readied = filepath.Join(dirs.Local, "reign"), make(chan struct{})
+	saved, err := os.ReadFile(l.file)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(saved) == 0 {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if _, err := fmt.Sscanf(string(saved), reignFormat, &l.reign.Epoch, &l.reign.Term); err != nil {
+		return fmt.Errorf("%s: %w; remove the file", l.file, err)
+	}
+	return nil
+}
+
+// follow turns to a master, unless a later one has been obeyed. It returns once
+// the link before has wholly ended, so that no order overtakes the first report.
+func (l *leader) follow(session *yamux.Session, reign api.Reign) (done func(), err error) {
+	l.mu.Lock()
+	if reign.Before(l.reign) {
+		defer l.mu.Unlock()
+		return nil, fmt.Errorf("it leads in %+v, and this host has obeyed %+v", reign, l.reign)
+	}
+	if reign != l.reign {
+		l.save(reign)
+	}
+	earlier, earlierEnded, ended := l.session, l.ended, make(chan struct{})
+	l.reign, l.session, l.ended, l.ready = reign, session, ended, nil
+	l.mu.Unlock()
+	if earlier != nil {
+		earlier.Close()
+		<-earlierEnded
+	}
+	return func() { close(ended) }, nil
+}
+
+// save may fail on a full disk, which must not cut the host off. A master
+// confirms that it leads before it welcomes a host, so this is a second guard.
+func (l *leader) save(reign api.Reign) {
+	if os.WriteFile(l.file+".new", fmt.Appendf(nil, reignFormat, reign.Epoch, reign.Term), 0o600) == nil {
+		_ = os.Rename(l.file+".new", l.file)
+	}
+}
+
+func (l *leader) markReady(session *yamux.Session) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.session == session && l.ready == nil {
+		l.ready = session
+		close(l.readied)
+		l.readied = make(chan struct{})
+	}
+}
+
+// await returns the session with the leader, or nil if there is none in time.
+func (l *leader) await(patience time.Duration) *yamux.Session {
+	for deadline := time.Now().Add(patience); ; {
+		l.mu.Lock()
+		session, readied := l.ready, l.readied
+		l.mu.Unlock()
+		if session != nil && !session.IsClosed() {
+			return session
+		}
+		select {
+		case <-readied:
+		case <-time.After(time.Until(deadline)):
+			return nil
+		}
+	}
+}

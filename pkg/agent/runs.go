@@ -1,0 +1,177 @@
+package agent
+
+import (
+	"errors"
+	"log/slog"
+	"time"
+
+	"basalt/pkg/api"
+	"basalt/pkg/job"
+	"basalt/pkg/launch"
+)
+
+// run is one order, from its arrival until the leader says to forget it.
+type run struct {
+	kills chan api.Kill
+	// The agent's lock guards these.
+	progress job.Progress
+	record   *launch.Run // set once the run is over, if it was ever written down
+}
+
+func (r *run) kill(order api.Kill) {
+	select {
+	case r.kills <- order:
+	default: // one is waiting already
+	}
+}
+
+func (a *agent) add(id job.RunID) *run {
+	r := &run{kills: make(chan api.Kill, 1), progress: job.Progress{Run: id}}
+	a.runs[id] = r
+	return r
+}
+
+// obey ignores what it has done before.
+func (a *agent) obey(orders api.Orders) {
+	a.gpus.SetManageMIG(orders.ManageMIG)
+	var forgotten []*launch.Run
+	a.mu.Lock()
+	for _, id := range orders.Forget {
+		if r := a.runs[id]; r != nil && (r.progress.End != nil || r.progress.Declined) {
+			if delete(a.runs, id); r.record != nil {
+				forgotten = append(forgotten, r.record)
+			}
+		}
+	}
+	for _, order := range orders.Start {
+		if a.runs[order.Run] == nil {
+			r := a.add(order.Run)
+			a.running.Go(func() { a.execute(r, order, orders.ManageMIG) })
+		}
+	}
+	for _, order := range orders.Kill {
+		if r := a.runs[order.Run]; r != nil {
+			r.kill(order)
+		}
+	}
+	a.mu.Unlock()
+	for _, record := range forgotten {
+		record.Forget()
+	}
+}
+
+// recover knows what every run holds before any of them lets go of it.
+func (a *agent) recover() error {
+	records, err := a.spool.Runs()
+	if err != nil {
+		return err
+	}
+	manageMIG := a.settings.Policy.ManageMIG
+	for _, record := range records {
+		var devices []job.Device
+		if record.Plan != nil {
+			devices = record.Plan.Devices
+		}
+		a.gpus.Adopt(record.Order.Run, record.Order.Grants, devices)
+		manageMIG = manageMIG && (record.Order.ManageMIG || len(record.Order.Grants) == 0)
+	}
+	// Until a leader speaks, MIG is managed only if the file and every order agree.
+	a.gpus.SetManageMIG(manageMIG)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, record := range records {
+		r := a.add(record.Order.Run)
+		r.progress.Start = record.Start
+		a.running.Go(func() { a.follow(r, record) })
+	}
+	return nil
+}
+
+func (a *agent) execute(r *run, order api.Start, manageMIG bool) {
+	record, err := a.spool.Accept(launch.Order{Run: order.Run, Grants: order.Grants, ManageMIG: manageMIG})
+	if err != nil {
+		a.fail(order.Run, err)
+		a.finish(r, nil, nil)
+		return
+	}
+	if err = a.launch(r, record, order); err == nil {
+		a.follow(r, record)
+		return
+	}
+	var end *job.End
+	if cause, permanent := errors.AsType[cannotRun](err); permanent {
+		end = job.NotStarted(job.At(time.Now()), cause)
+	} else if !errors.Is(err, errKilled) {
+		a.fail(order.Run, err)
+	}
+	record.Follow(nil, nil) // with no res, it only clears up
+	a.finish(r, record, end)
+}
+
+var errKilled = errors.New("killed before it started")
+
+// cannotRun is a failure that another try would not mend.
+type cannotRun struct{ error }
+
+// gpuFailure closes a GPU or some of its slices, and not the host.
+type gpuFailure struct{ error }
+
+func (a *agent) launch(r *run, record *launch.Run, order api.Start) error {
+	account, err := a.account(order.Spec)
+	if err != nil {
+		return err
+	}
+	var devices []job.Device
+	if want := order.Spec.Needs.GPU; want != nil {
+		if devices, err = a.gpus.Acquire(order.Run, order.Grants, want.Mode); err != nil {
+			return gpuFailure{err}
+		}
+	}
+	if len(r.kills) > 0 {
+		return errKilled
+	}
+	plan, err := a.plan(order, account, devices)
+	if err != nil {
+		return err
+	}
+	return record.Launch(plan)
+}
+
+func (a *agent) follow(r *run, record *launch.Run) {
+	launched := record.Launched()
+	end := record.Follow(r.kills, func(start *job.Start) {
+		a.advance(r, func() { r.progress.Start = start })
+	})
+	if end == nil && launched {
+		a.fail(record.Order.Run, errors.New("res ended before it started the job; lim's log says why"))
+	}
+	a.finish(r, record, end)
+}
+
+// finish reports a run's end once its devices are free. With no end, the job may run elsewhere.
+func (a *agent) finish(r *run, record *launch.Run, end *job.End) {
+	if record != nil && len(record.Order.Grants) > 0 {
+		a.gpus.Release(record.Order.Run, record.Order.Grants)
+		a.noteStuck()
+	}
+	a.advance(r, func() { r.record, r.progress.End, r.progress.Declined = record, end, end == nil })
+}
+
+func (a *agent) advance(r *run, change func()) {
+	a.mu.Lock()
+	change()
+	a.unsent[r.progress.Run] = true
+	a.mu.Unlock()
+	a.news.Ring()
+}
+
+// fail keeps jobs away from what failed, until watch has looked again.
+func (a *agent) fail(id job.RunID, err error) {
+	slog.Warn("cannot start a job", "run", id.String(), "error", err)
+	if _, onlyGPU := errors.AsType[gpuFailure](err); !onlyGPU {
+		a.mu.Lock()
+		a.fault = err.Error()
+		a.mu.Unlock()
+	}
+	a.trouble.Ring()
+}

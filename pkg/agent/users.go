@@ -1,0 +1,124 @@
+package agent
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"basalt/pkg/api"
+	"basalt/pkg/codec"
+)
+
+const (
+	// maxCallsPerUser leaves room for others, and for a workflow's many bsub -K.
+	maxCallsPerUser = 4096
+	requestTimeout  = 10 * time.Second
+	replyTimeout    = 2 * time.Minute
+	leaderPatience  = time.Second
+)
+
+// listen opens the socket to all, and relies on the kernel to say who calls.
+func (a *agent) listen() (*net.UnixListener, error) {
+	dir, err := os.Open(a.dirs.Run)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	path := filepath.Join(a.dirs.Run, api.LimSocket)
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: api.SocketPath(dir, api.LimSocket)})
+	if err != nil {
+		return nil, err
+	}
+	listener.SetUnlinkOnClose(false) // its address dies with dir
+	return listener, os.Chmod(path, 0o666)
+}
+
+func (a *agent) acceptUsers(listener *net.UnixListener) {
+	calls := &callCounts{byUID: map[uint32]int{}}
+	for {
+		conn, err := listener.AcceptUnix()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			slog.Warn("cannot accept a command", "error", err)
+			time.Sleep(100 * time.Millisecond)
+			continue
+		}
+		go func() {
+			defer conn.Close()
+			if err := a.relay(conn, calls); err != nil {
+				_ = codec.Write(conn, api.Reply{Error: err}) // the command may be gone
+			}
+		}()
+	}
+}
+
+type callCounts struct {
+	mu    sync.Mutex
+	byUID map[uint32]int
+}
+
+func (c *callCounts) add(uid uint32, n int) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.byUID[uid] += n
+	return c.byUID[uid]
+}
+
+func unsent(message string) *api.Error {
+	return &api.Error{Message: message, Retry: true, Unsent: true}
+}
+
+// relay passes one request to the leader with the caller's name, and the answer back.
+func (a *agent) relay(conn *net.UnixConn, calls *callCounts) *api.Error {
+	uid, err := api.PeerUID(conn)
+	if err != nil || conn.SetDeadline(time.Now().Add(requestTimeout)) != nil {
+		return unsent("lim cannot tell who is calling")
+	}
+	defer calls.add(uid, -1)
+	if calls.add(uid, 1) > maxCallsPerUser {
+		return unsent("you have too many commands running on this host")
+	}
+	call := api.Call{Caller: api.Caller{UID: uid}}
+	if err := codec.Read(conn, api.MaxRequest, &call.Request); errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil // closing makes a command that was stopped try again
+	} else if err != nil {
+		return api.Errorf("The request cannot be read: %v", err)
+	}
+	if own := os.Geteuid(); own != 0 && own != int(uid) {
+		return api.Errorf("User permission denied: this lim belongs to user ID %d and serves nobody else", own)
+	}
+	if call.Caller.User, err = UserName(int(uid)); err != nil {
+		return api.Errorf("User permission denied: %s cannot find your account: %v", a.settings.Host, err)
+	}
+	if conn.SetDeadline(time.Now().Add(replyTimeout)) != nil {
+		return nil
+	}
+	session := a.leader.await(leaderPatience)
+	if session == nil {
+		return unsent("no master is leading, or " + a.settings.Host + " cannot reach it")
+	}
+	stream, err := session.Open()
+	if err != nil {
+		return unsent("the link to the leader has just closed")
+	}
+	defer stream.Close()
+	// From here the command notices a failure by the answer that does not come.
+	if codec.Write(stream, call) == nil {
+		buffer := relayBuffers.Get().(*[32 << 10]byte)
+		defer relayBuffers.Put(buffer)
+		_, _ = io.CopyBuffer(struct{ io.Writer }{conn}, stream, buffer[:])
+	}
+	return nil
+}
+
+var relayBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}

@@ -1,0 +1,155 @@
+package gpu
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"basalt/pkg/host"
+	"basalt/pkg/mig"
+	"basalt/pkg/resreq"
+)
+
+// discover reads all that can change, and on first sight what cannot.
+func (c *card) discover(d found, peers []found) error {
+	if c.info.UUID == "" {
+		c.info = c.manager.identify(d)
+	}
+	c.info.Index, c.info.Links = d.index, linked(d, peers)
+	on, err := c.readMIGMode()
+	if err != nil {
+		return err
+	}
+	if c.info.MIG = on; !on {
+		c.info.Profiles, c.profiles, c.instances = nil, nil, nil
+		return nil
+	}
+	if c.profiles == nil {
+		if err := c.readProfiles(); err != nil {
+			return err
+		}
+	}
+	return c.readInstances()
+}
+
+// identify leaves out what the driver does not tell.
+func (m *Manager) identify(d found) host.GPU {
+	g := host.GPU{UUID: d.uuid, Simulated: m.simulated, NUMANode: host.Unknown}
+	name, _ := d.GetName()
+	g.Model = resreq.ModelName(name)
+	g.Driver, _ = m.lib.SystemGetDriverVersion()
+	if major, minor, ret := d.GetCudaComputeCapability(); ret == nvml.SUCCESS {
+		g.Capability = fmt.Sprintf("%d.%d", major, minor)
+	}
+	if memory, ret := d.GetMemoryInfo(); ret == nvml.SUCCESS {
+		g.MemoryMiB = int64(memory.Total >> 20)
+	}
+	// GetNumaNodeId is only for GPUs that are NUMA nodes themselves.
+	if m.has("nvmlDeviceGetMemoryAffinity") {
+		if nodes := members(d.GetMemoryAffinity(maxSet, nvml.AFFINITY_SCOPE_NODE)); len(nodes) > 0 {
+			g.NUMANode = nodes[0]
+		}
+	}
+	g.CPUs = members(d.GetCpuAffinity(maxSet))
+	return g
+}
+
+// maxSet is the size of the kernel's usual sets of CPUs and of nodes.
+const maxSet = 1024
+
+func members(set []uint, ret nvml.Return) (all []int) {
+	for i := 0; ret == nvml.SUCCESS && i < len(set)*bits.UintSize; i++ {
+		if set[i/bits.UintSize]>>(i%bits.UintSize)&1 == 1 {
+			all = append(all, i)
+		}
+	}
+	return all
+}
+
+// has guards a call that an older driver lacks, which would kill the process.
+func (m *Manager) has(symbol string) bool { return m.lib.Extensions().LookupSymbol(symbol) == nil }
+
+// linked asks for peer access, which unlike a walk of the links also sees through a switch.
+func linked(d found, peers []found) (indices []int) {
+	for _, peer := range peers {
+		if peer.index == d.index {
+			continue
+		}
+		if status, ret := d.GetP2PStatus(peer.Device, nvml.P2P_CAPS_INDEX_NVLINK); ret == nvml.SUCCESS && status == nvml.P2P_STATUS_OK {
+			indices = append(indices, peer.index)
+		}
+	}
+	return indices
+}
+
+var errNeedsReset = errors.New("a change of MIG mode is pending; reset the GPU or reboot the host")
+
+func (c *card) readMIGMode() (on bool, err error) {
+	if !c.manager.has("nvmlDeviceGetMigMode") {
+		return false, nil
+	}
+	current, pending, ret := c.device.GetMigMode()
+	switch {
+	case ret == nvml.ERROR_NOT_SUPPORTED:
+		return false, nil
+	case ret != nvml.SUCCESS:
+		return false, check("reading the MIG mode", ret)
+	case current != pending:
+		return false, errNeedsReset
+	}
+	return current == nvml.DEVICE_MIG_ENABLE, nil
+}
+
+// absent reports whether a profile index is a gap, or newer than the driver.
+func absent(ret nvml.Return) bool {
+	return ret == nvml.ERROR_NOT_SUPPORTED || ret == nvml.ERROR_INVALID_ARGUMENT
+}
+
+func (c *card) readProfiles() error {
+	var infos []nvml.GpuInstanceProfileInfo
+	var profiles []mig.Profile
+	var largest int64
+	var suffixes []string
+	for index := range nvml.GPU_INSTANCE_PROFILE_COUNT {
+		info, ret := c.device.GetGpuInstanceProfileInfo(index)
+		if absent(ret) || ret == nvml.SUCCESS && info.InstanceCount == 0 {
+			continue
+		} else if ret != nvml.SUCCESS {
+			return check("reading the MIG profiles", ret)
+		}
+		places, ret := c.device.GetGpuInstancePossiblePlacements(&info)
+		if ret != nvml.SUCCESS {
+			return check("reading the MIG placements, which takes root", ret)
+		}
+		p := mig.Profile{ID: info.Id, Slices: int(info.SliceCount), MemoryMiB: int64(info.MemorySizeMB), MaxCount: int(info.InstanceCount)}
+		for _, place := range places {
+			p.Starts, p.Span = append(p.Starts, int(place.Start)), int(place.Size)
+		}
+		infos, profiles, suffixes = append(infos, info), append(profiles, p), append(suffixes, suffix(index))
+		largest = max(largest, p.MemoryMiB)
+	}
+	// Under MIG a driver may not tell the GPU's memory. The largest profile has nearly all of it.
+	c.info.MemoryMiB = max(c.info.MemoryMiB, largest)
+	for i, p := range profiles {
+		profiles[i].Name = mig.ProfileName(p.Slices, p.MemoryMiB, c.info.MemoryMiB) + suffixes[i]
+	}
+	c.profiles, c.info.Profiles = infos, profiles
+	return nil
+}
+
+func suffix(profileIndex int) string {
+	switch profileIndex {
+	case nvml.GPU_INSTANCE_PROFILE_1_SLICE_REV1, nvml.GPU_INSTANCE_PROFILE_2_SLICE_REV1:
+		return "+me"
+	case nvml.GPU_INSTANCE_PROFILE_1_SLICE_ALL_ME, nvml.GPU_INSTANCE_PROFILE_2_SLICE_ALL_ME:
+		return "+me.all"
+	case nvml.GPU_INSTANCE_PROFILE_1_SLICE_NO_ME, nvml.GPU_INSTANCE_PROFILE_2_SLICE_NO_ME:
+		return "-me"
+	case nvml.GPU_INSTANCE_PROFILE_1_SLICE_GFX, nvml.GPU_INSTANCE_PROFILE_2_SLICE_GFX,
+		nvml.GPU_INSTANCE_PROFILE_3_SLICE_GFX, nvml.GPU_INSTANCE_PROFILE_4_SLICE_GFX:
+		return "+gfx"
+	}
+	return ""
+}

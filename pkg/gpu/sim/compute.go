@@ -1,0 +1,162 @@
+package sim
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"basalt/pkg/mig"
+)
+
+const smsPerSlice = 14
+
+// computeSizes gives the slices of the first compute instance profiles, whose IDs are their indices.
+var computeSizes = []int{1, 2, 3, 4, 7}
+
+func computeProfileID(size int) uint32 { return uint32(slices.Index(computeSizes, size)) }
+
+func (g *GPU) computeProfile(in *Instance, index int) (info nvml.ComputeInstanceProfileInfo, ret nvml.Return) {
+	// From Hopper on, a 1g with double memory has spare SMs that only this profile takes.
+	roomy := g.model().Capability[0] >= hopper && in.Place.Slices == 1 && in.Place.Span == 2
+	switch {
+	case index < 0 || index > nvml.COMPUTE_INSTANCE_PROFILE_1_SLICE_REV1:
+		return info, nvml.ERROR_INVALID_ARGUMENT
+	case index == nvml.COMPUTE_INSTANCE_PROFILE_1_SLICE_REV1 && roomy:
+		return nvml.ComputeInstanceProfileInfo{Id: uint32(index), SliceCount: 1, InstanceCount: 1, MultiprocessorCount: 26}, nvml.SUCCESS
+	case index >= len(computeSizes) || !slices.Contains(mig.CISizes(in.Place.Slices), computeSizes[index]):
+		return info, nvml.ERROR_NOT_SUPPORTED
+	}
+	size := uint32(computeSizes[index])
+	return nvml.ComputeInstanceProfileInfo{
+		Id: uint32(index), SliceCount: size, InstanceCount: uint32(in.Place.Slices) / size, MultiprocessorCount: size * smsPerSlice,
+	}, nvml.SUCCESS
+}
+
+func (h gpuInstance) GetComputeInstanceProfileInfo(index, engine int) (nvml.ComputeInstanceProfileInfo, nvml.Return) {
+	return readInstance(h, func(g *GPU, in *Instance) (nvml.ComputeInstanceProfileInfo, nvml.Return) {
+		if engine != nvml.COMPUTE_INSTANCE_ENGINE_PROFILE_SHARED {
+			return nvml.ComputeInstanceProfileInfo{}, nvml.ERROR_INVALID_ARGUMENT
+		}
+		return g.computeProfile(in, index)
+	})
+}
+
+func (h gpuInstance) GetComputeInstances(info *nvml.ComputeInstanceProfileInfo) ([]nvml.ComputeInstance, nvml.Return) {
+	return readInstance(h, func(_ *GPU, in *Instance) (found []nvml.ComputeInstance, ret nvml.Return) {
+		for _, c := range in.Computes {
+			if c.Profile == info.Id {
+				found = append(found, computeInstance{h, c.Serial})
+			}
+		}
+		return found, nvml.SUCCESS
+	})
+}
+
+func (h gpuInstance) CreateComputeInstance(info *nvml.ComputeInstanceProfileInfo) (made nvml.ComputeInstance, ret nvml.Return) {
+	ret = h.reshape(func(g *GPU, in *Instance) nvml.Return {
+		profile, ret := g.computeProfile(in, int(info.Id))
+		if ret != nvml.SUCCESS {
+			return ret
+		}
+		size := int(profile.SliceCount)
+		start, free := in.freeStart(size)
+		if !free || g.Faults.CreateCIFails.strikes() {
+			return nvml.ERROR_INSUFFICIENT_RESOURCES
+		}
+		made = computeInstance{h, g.addCompute(in, profile.Id, size, start).Serial}
+		return nvml.SUCCESS
+	})
+	return made, ret
+}
+
+// freeStart finds room for a compute instance, which is aligned to a power of two.
+func (in *Instance) freeStart(size int) (int, bool) {
+	for start := 0; start+size <= in.Place.Slices; start += 1 << bits.Len(uint(size-1)) {
+		if !slices.ContainsFunc(in.Computes, func(c *Compute) bool { return c.Start < start+size && start < c.Start+c.Slices }) {
+			return start, true
+		}
+	}
+	return 0, false
+}
+
+type computeInstance struct {
+	parent gpuInstance
+	serial int
+}
+
+func (h computeInstance) find(in *Instance) int {
+	return slices.IndexFunc(in.Computes, func(c *Compute) bool { return c.Serial == h.serial })
+}
+
+func readCompute[T any](h computeInstance, answer func(*Instance, *Compute) T) (T, nvml.Return) {
+	return readInstance(h.parent, func(_ *GPU, in *Instance) (none T, ret nvml.Return) {
+		if i := h.find(in); i >= 0 {
+			return answer(in, in.Computes[i]), nvml.SUCCESS
+		}
+		return none, nvml.ERROR_INVALID_ARGUMENT
+	})
+}
+
+// GetInfo gives the physical GPU as Device, as nvml.h documents it.
+func (h computeInstance) GetInfo() (nvml.ComputeInstanceInfo, nvml.Return) {
+	return readCompute(h, func(_ *Instance, c *Compute) nvml.ComputeInstanceInfo {
+		return nvml.ComputeInstanceInfo{
+			Device: h.parent.device, GpuInstance: h.parent, Id: c.ID, ProfileId: c.Profile,
+			Placement: nvml.ComputeInstancePlacement{Start: uint32(c.Start), Size: uint32(c.Slices)},
+		}
+	})
+}
+
+func (h computeInstance) Destroy() nvml.Return {
+	return h.parent.reshape(func(g *GPU, in *Instance) nvml.Return {
+		i := h.find(in)
+		switch {
+		case i < 0:
+			return nvml.ERROR_INVALID_ARGUMENT
+		case g.Faults.DestroyInUse.strikes():
+			return nvml.ERROR_IN_USE
+		}
+		in.Computes = slices.Delete(in.Computes, i, i+1)
+		return nvml.SUCCESS
+	})
+}
+
+func (d device) GetMaxMigDeviceCount() (int, nvml.Return) {
+	return get(d, func(g *GPU) int { return mig.Find(g.model().Profiles, wholeProfileID).Slices })
+}
+
+// GetMigDeviceHandleByIndex numbers a device by its first compute slice, so the indices have holes.
+func (d device) GetMigDeviceHandleByIndex(index int) (nvml.Device, nvml.Return) {
+	return read(d, func(g *GPU) (nvml.Device, nvml.Return) {
+		if !g.MIG {
+			return nil, nvml.ERROR_NOT_SUPPORTED
+		}
+		for _, in := range g.Instances {
+			for _, c := range in.Computes {
+				if in.Place.Start+c.Start == index {
+					return migDevice{compute: computeInstance{gpuInstance{device: d, serial: in.Serial}, c.Serial}}, nvml.SUCCESS
+				}
+			}
+		}
+		return nil, nvml.ERROR_NOT_FOUND
+	})
+}
+
+// migDevice is a compute instance as a program sees it.
+type migDevice struct {
+	nvml.Device
+	compute computeInstance
+}
+
+func (m migDevice) GetUUID() (string, nvml.Return) {
+	return readCompute(m.compute, func(_ *Instance, c *Compute) string { return c.UUID })
+}
+
+func (m migDevice) GetGpuInstanceId() (int, nvml.Return) { //nolint:revive // NVML's name
+	return readCompute(m.compute, func(in *Instance, _ *Compute) int { return int(in.ID) })
+}
+
+func (m migDevice) GetComputeInstanceId() (int, nvml.Return) { //nolint:revive // NVML's name
+	return readCompute(m.compute, func(_ *Instance, c *Compute) int { return int(c.ID) })
+}

@@ -1,0 +1,96 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"basalt/pkg/codec"
+)
+
+const (
+	journalSuffix = ".journal"
+	socketSuffix  = ".sock"
+)
+
+// Spool is a host's record of its runs.
+type Spool struct {
+	dir   *os.File
+	users string
+	boot  string
+	res   string
+}
+
+// OpenSpool opens the spool in a host's directory. res is the program that starts jobs.
+func OpenSpool(hostDir, res string) (*Spool, error) {
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return nil, err
+	}
+	s := &Spool{users: filepath.Join(hostDir, "users"), boot: strings.TrimSpace(string(boot)), res: res}
+	dir := filepath.Join(hostDir, "spool")
+	if err := errors.Join(os.MkdirAll(dir, 0o700), os.MkdirAll(s.users, 0o711)); err != nil {
+		return nil, err
+	}
+	s.dir, err = os.Open(dir)
+	return s, err
+}
+
+// UserDir returns a directory that only the user can enter, for job files and
+// kept output. Its parent is not the user's, so it cannot be swapped for a link.
+func (s *Spool) UserDir(account Account) (string, error) {
+	dir := filepath.Join(s.users, fmt.Sprint(account.UID))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	return dir, os.Lchown(dir, account.UID, -1)
+}
+
+// Accept records an order.
+func (s *Spool) Accept(order Order) (*Run, error) {
+	order.Version, order.Boot = journalVersion, s.boot
+	r := &Run{spool: s, name: order.Run.String(), Journal: Journal{Order: &order}}
+	file, err := os.OpenFile(r.path(journalSuffix), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(codec.Write(file, r.Journal), file.Close()); err != nil {
+		r.Forget()
+		return nil, err
+	}
+	return r, nil
+}
+
+// Runs returns the runs that an earlier lim left.
+func (s *Spool) Runs() (runs []*Run, err error) {
+	entries, err := os.ReadDir(s.dir.Name())
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		name, isJournal := strings.CutSuffix(entry.Name(), journalSuffix)
+		if !isJournal {
+			continue
+		}
+		r := &Run{spool: s, name: name}
+		// A power cut may leave rubbish after the last sync. What came before it still counts.
+		if err := r.reload(); errors.As(err, new(*os.PathError)) {
+			return nil, err
+		} else if err != nil {
+			slog.Warn("a journal ends in damage", "error", err)
+		}
+		switch {
+		case r.Order == nil:
+			r.Forget() // never synced, so never started
+		case r.Order.Version > journalVersion:
+			return nil, fmt.Errorf("%s has format version %d, and this build reads 1 to %d; run the build that wrote it",
+				r.path(journalSuffix), r.Order.Version, journalVersion)
+		default:
+			runs = append(runs, r)
+		}
+	}
+	return runs, nil
+}

@@ -1,0 +1,157 @@
+package master
+
+import (
+	"errors"
+	"net"
+	"slices"
+	"time"
+
+	"basalt/pkg/api"
+	"basalt/pkg/codec"
+	"basalt/pkg/conf"
+	"basalt/pkg/state"
+)
+
+// access is who may make a call. What a user may do to a job, the state decides.
+type access int
+
+const (
+	nobody access = iota // a method that is not in the table
+	anyUser
+	admins
+)
+
+// effect says whether a call reads or changes the state.
+type effect bool
+
+const (
+	reads   effect = false
+	changes effect = true
+)
+
+type method struct {
+	access access
+	effect effect
+	serve  func(*call) error
+}
+
+// methods is the one policy table.
+var methods = map[string]method{
+	string(api.Identify):    {anyUser, reads, single(api.Identify, identify)},
+	string(api.Hosts):       {anyUser, reads, single(api.Hosts, listHosts)},
+	string(api.Queues):      {anyUser, reads, single(api.Queues, listQueues)},
+	string(api.Jobs):        {anyUser, reads, parts(api.Jobs, listJobs)},
+	string(api.Wait):        {anyUser, reads, single(api.Wait, awaitEnd)},
+	string(api.Submit):      {anyUser, changes, single(api.Submit, submit)},
+	string(api.Control):     {anyUser, changes, single(api.Control, control)},
+	string(api.Flip):        {admins, changes, single(api.Flip, flip)},
+	string(api.Reconfigure): {admins, changes, single(api.Reconfigure, reconfigure)},
+}
+
+// call is one request being served.
+type call struct {
+	*reign
+	api.Call
+	from   string // the host whose lim vouches for the caller
+	view   *state.State
+	stream net.Conn
+}
+
+// callTimeout ends a call whose caller has stopped sending or reading.
+const callTimeout = 2 * time.Minute
+
+func (r *reign) serveCall(stream net.Conn, from string) {
+	defer stream.Close()
+	c := &call{reign: r, from: from, stream: stream}
+	if stream.SetDeadline(time.Now().Add(callTimeout)) != nil || codec.Read(stream, api.MaxRequest+4096, &c.Call) != nil {
+		return
+	}
+	if err := c.serve(); err != nil {
+		_ = codec.Write(stream, api.Reply{Error: refusal(err)}) // the caller may be gone
+	}
+}
+
+func (c *call) serve() error {
+	if err := api.CheckVersion(c.Request.Version); err != nil {
+		return err
+	}
+	m := methods[c.Request.Method]
+	if m.effect == reads {
+		if err := c.confirm(); err != nil {
+			return err
+		}
+	}
+	switch c.view = c.state(); {
+	case m.access == nobody:
+		return api.Errorf("This cluster has no call %q; use the commands of its own installation", c.Request.Method)
+	case m.access == admins && !c.admin():
+		return c.notAdmin()
+	case m.effect == changes && (c.Request.ID == "" || len(c.Request.ID) > 64):
+		return api.Errorf("A change needs a request ID of 1 to 64 bytes")
+	}
+	return m.serve(c)
+}
+
+func (c *call) root() bool { return c.Caller.UID == 0 || c.Caller.User == "root" }
+
+func (c *call) adminUser() bool {
+	return c.root() || slices.Contains(c.view.Config.Admins, c.Caller.User)
+}
+
+// admin needs the host too, since root on any host can pose as any user of it.
+func (c *call) admin() bool { return c.adminUser() && c.view.Config.AdminHost(c.from) }
+
+func (c *call) notAdmin() error {
+	if c.adminUser() {
+		return api.Errorf("User permission denied: %s is no administration host; use a master or a host in BASALT_ADMIN_HOSTS", c.from)
+	}
+	return api.Errorf("User permission denied: %s is not among the cluster's administrators", c.Caller.User)
+}
+
+func (c *call) policy() conf.Policy { return c.view.Config.Policy }
+
+// key names the request in the state, so that a retry is carried out once.
+func (c *call) key() state.RequestKey { return state.KeyOf(c.Caller.User, c.Request.ID) }
+
+// change returns the result of a request that has been carried out, and else
+// commits the command that build returns.
+func (c *call) change(build func() (state.Command, error)) (state.Result, error) {
+	if result, repeated := c.view.Receipt(c.key()); repeated && result.Refusal == "" {
+		return result, nil
+	}
+	command, err := build()
+	if err != nil {
+		// A deposed leader must not refuse what its successor would allow, or has done.
+		return state.Result{}, errors.Join(c.confirm(), err)
+	}
+	command.Request = c.key()
+	return c.commit(command)
+}
+
+func refusal(err error) *api.Error {
+	if known, ok := errors.AsType[*api.Error](err); ok || err == nil {
+		return known
+	}
+	return &api.Error{Message: err.Error()}
+}
+
+// parts serves a method whose answer may be long. f returns the last part, having sent any others.
+func parts[Args, Result any](_ api.Method[Args, Result], f func(c *call, args Args, send func(Result) error) (Result, error)) func(*call) error {
+	return func(c *call) error {
+		var args Args
+		if err := codec.Unmarshal(c.Request.Args, &args); err != nil {
+			return api.Errorf("The request cannot be read: %v", err)
+		}
+		last, err := f(c, args, func(part Result) error {
+			return codec.Write(c.stream, api.Reply{Result: codec.Marshal(part), More: true})
+		})
+		if err != nil {
+			return err
+		}
+		return codec.Write(c.stream, api.Reply{Result: codec.Marshal(last)})
+	}
+}
+
+func single[Args, Result any](m api.Method[Args, Result], f func(*call, Args) (Result, error)) func(*call) error {
+	return parts(m, func(c *call, args Args, _ func(Result) error) (Result, error) { return f(c, args) })
+}

@@ -1,0 +1,74 @@
+package master
+
+import (
+	"time"
+
+	"basalt/pkg/api"
+	"basalt/pkg/codec"
+	"basalt/pkg/job"
+	"basalt/pkg/state"
+)
+
+// maxEntry is the size at which an entry takes no more commands.
+const maxEntry = 512 << 10
+
+// errNoLeader may follow a change that was made. The request's ID makes a retry safe.
+var errNoLeader = &api.Error{Message: "the masters are choosing a leader", Retry: true}
+
+type proposal struct {
+	command codec.Raw
+	done    chan state.Result
+}
+
+// propose queues a command behind those proposed before it. If it fails, the reign ends.
+func (r *reign) propose(command state.Command) <-chan state.Result {
+	p := proposal{codec.Marshal(command), make(chan state.Result, 1)}
+	select {
+	case r.proposals <- p:
+	case <-r.ctx.Done():
+	}
+	return p.done
+}
+
+// commit returns once a quorum has the command on disk, and this master has applied it.
+func (r *reign) commit(command state.Command) (state.Result, error) {
+	select {
+	case result := <-r.propose(command):
+		if result.Refusal != "" {
+			return result, &api.Error{Message: result.Refusal}
+		}
+		return result, nil
+	case <-r.ctx.Done():
+		return state.Result{}, errNoLeader
+	}
+}
+
+// commitProposals puts all that arrived during one commit into the next. So an
+// idle cluster adds no delay, and a busy one shares each sync.
+func (r *reign) commitProposals() {
+	for {
+		var batch []proposal
+		select {
+		case <-r.ctx.Done():
+			return
+		case p := <-r.proposals:
+			batch = append(batch, p)
+		}
+		for size := len(batch[0].command); size < maxEntry && len(r.proposals) > 0; {
+			p := <-r.proposals
+			batch, size = append(batch, p), size+len(p.command)
+		}
+		entry := state.Entry{Version: state.FormatVersion, At: job.At(time.Now())}
+		for _, p := range batch {
+			entry.Commands = append(entry.Commands, p.command)
+		}
+		future := r.raft.Apply(codec.Marshal(entry), 0)
+		if err := future.Error(); err != nil {
+			r.end(err)
+			return
+		}
+		for i, result := range future.Response().([]state.Result) {
+			batch[i].done <- result
+		}
+	}
+}

@@ -1,0 +1,115 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"os"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"basalt/pkg/daemon"
+	"basalt/pkg/state"
+)
+
+// fsm gives raft's entries to the state, and everyone else a copy of the outcome.
+type fsm struct {
+	state    *state.State // raft's goroutine alone uses it
+	view     atomic.Pointer[state.State]
+	observer atomic.Pointer[func(state.Changes)]
+
+	entryLimit     int
+	entries, bytes int // since the last snapshot
+	snapshotBytes  atomic.Int64
+	snapshotDue    daemon.Bell
+}
+
+var _ raft.BatchingFSM = (*fsm)(nil)
+
+func newFSM(entryLimit int) *fsm {
+	f := &fsm{state: state.New(), entryLimit: entryLimit, snapshotDue: daemon.NewBell()}
+	f.view.Store(f.state.Copy())
+	return f
+}
+
+func (f *fsm) Apply(entry *raft.Log) any { return f.ApplyBatch([]*raft.Log{entry})[0] }
+
+// ApplyBatch publishes before it returns, so a query sees every acknowledged change.
+func (f *fsm) ApplyBatch(entries []*raft.Log) []any {
+	results := make([]any, len(entries))
+	for i, entry := range entries {
+		if entry.Type != raft.LogCommand {
+			continue
+		}
+		var err error
+		if results[i], err = f.state.Apply(entry.Data); err != nil {
+			// Skipping an entry would leave this master with a state of its own.
+			slog.Error("cannot go on", "entry", entry.Index, "error", err)
+			os.Exit(1)
+		}
+		f.entries, f.bytes = f.entries+1, f.bytes+len(entry.Data)
+	}
+	f.view.Store(f.state.Copy())
+	if changes, observer := f.state.TakeChanges(), f.observer.Load(); observer != nil {
+		(*observer)(changes)
+	}
+	// Waiting for the log to rival the state keeps the cost per entry flat as the state grows.
+	if (f.entries >= f.entryLimit || f.bytes >= maxLogBytes) && int64(f.bytes) >= f.snapshotBytes.Load()/4 {
+		f.entries, f.bytes = 0, 0
+		f.snapshotDue.Ring()
+	}
+	return results
+}
+
+// maxLogBytes bounds the replay after a restart when entries are large.
+const maxLogBytes = 64 << 20
+
+func (f *fsm) takeSnapshots(ctx context.Context, node *raft.Raft) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.snapshotDue:
+			_ = node.Snapshot().Error() // raft logs a failure, and the next is due soon
+		}
+	}
+}
+
+func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return snapshot{f, f.view.Load()}, nil }
+
+func (f *fsm) Restore(from io.ReadCloser) error {
+	restored, err := state.Load(from)
+	if err == nil {
+		f.state = restored
+		f.view.Store(restored.Copy())
+	}
+	return err
+}
+
+type snapshot struct {
+	fsm  *fsm
+	view *state.State
+}
+
+func (s snapshot) Persist(sink raft.SnapshotSink) error {
+	counted := &countingWriter{Writer: sink}
+	if err := s.view.Save(counted); err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	s.fsm.snapshotBytes.Store(counted.bytes)
+	return sink.Close()
+}
+
+func (snapshot) Release() {}
+
+type countingWriter struct {
+	io.Writer
+	bytes int64
+}
+
+func (w *countingWriter) Write(p []byte) (int, error) {
+	w.bytes += int64(len(p))
+	return w.Writer.Write(p)
+}
