@@ -59,7 +59,7 @@ func (a *agent) environment(order api.Start, p *launch.Plan) []string {
 		"LSB_OUTPUTFILE=" + spec.Stdout.For(order.Run.Job, ".out").Path, "LSB_ERRORFILE=" + p.Stderr.Path, "LSB_JOBFILENAME=" + p.JobFile,
 		"LSB_HOSTS=" + hostList(name, tasks), "PWD=", "LS_EXECCWD=", "LS_JOBPID=",
 	}
-	own = append(own, gpuVariables(p.Devices, tasks)...)
+	own = append(own, gpuVariables(spec, p.Devices)...)
 
 	replaced := map[string]bool{}
 	for _, item := range slices.Concat(own, optional) {
@@ -91,7 +91,7 @@ const visibleDevices = "CUDA_VISIBLE_DEVICES"
 const maxTaskVariables = 1024
 
 // gpuVariables hides every GPU from a job that has none.
-func gpuVariables(devices []job.Device, tasks int) []string {
+func gpuVariables(spec *job.Spec, devices []job.Device) []string {
 	var names []string
 	for _, d := range devices {
 		names = append(names, d.Visible)
@@ -102,8 +102,9 @@ func gpuVariables(devices []job.Device, tasks int) []string {
 		return variables
 	}
 	variables = append(variables, visibleDevices+"_ORIG="+all, "CUDA_DEVICE_ORDER=PCI_BUS_ID")
-	for task := range min(tasks, maxTaskVariables) {
-		variables = append(variables, visibleDevices+strconv.Itoa(task+1)+"="+all)
+	for task := range min(spec.Tasks, maxTaskVariables) {
+		from, to := spec.Needs.GPU.Share(task, spec.Tasks)
+		variables = append(variables, visibleDevices+strconv.Itoa(task+1)+"="+strings.Join(names[from:to], ","))
 	}
 	return variables
 }

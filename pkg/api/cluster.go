@@ -43,12 +43,13 @@ type HostInfo struct {
 
 // Hold is one job's grant on a host.
 type Hold struct {
-	Job         job.ID       `cbor:"1,keyasint,omitempty"`
-	User        string       `cbor:"2,keyasint,omitempty"`
-	Grant       job.Grant    `cbor:"3,keyasint,omitempty"`
-	Shares      bool         `cbor:"4,keyasint,omitempty"`
-	ReservedMiB int64        `cbor:"5,keyasint,omitempty"`
-	Devices     []job.Device `cbor:"6,keyasint,omitempty"` // empty until the job has started
+	Job              job.ID       `cbor:"1,keyasint,omitempty"`
+	User             string       `cbor:"2,keyasint,omitempty"`
+	Grant            job.Grant    `cbor:"3,keyasint,omitempty"`
+	Shares           bool         `cbor:"4,keyasint,omitempty"`
+	ReservedMiB      int64        `cbor:"5,keyasint,omitempty"`
+	Devices          []job.Device `cbor:"6,keyasint,omitempty"` // empty until the job has started
+	ExclusiveProcess bool         `cbor:"7,keyasint,omitempty"`
 }
 
 // QueueInfo is a queue with its switches. The counters count slots.
@@ -60,6 +61,8 @@ type QueueInfo struct {
 	Waiting  int        `cbor:"5,keyasint,omitempty"`
 	Held     int        `cbor:"6,keyasint,omitempty"`
 	Running  int        `cbor:"7,keyasint,omitempty"`
+
+	PendingJobs int `cbor:"8,keyasint,omitempty"`
 }
 
 // AllNames as the one name in a Switch stands for every host or queue.

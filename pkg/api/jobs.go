@@ -77,6 +77,7 @@ type GPUInfo struct {
 	MemoryMiB  int64  `cbor:"2,keyasint,omitempty"`
 	Capability string `cbor:"3,keyasint,omitempty"`
 	NUMANode   int    `cbor:"4,keyasint,omitempty"`
+	Links      []int  `cbor:"5,keyasint,omitempty"`
 }
 
 // JobControl acts on the jobs that a filter selects.

@@ -129,5 +129,5 @@ func (l *loader) setParam(key, value string) error {
 	case "MAX_PEND_JOBS", "MAX_PEND_SLOTS":
 		return errGuard
 	}
-	return errUnimplemented
+	return ErrUnimplemented
 }

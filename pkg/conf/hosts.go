@@ -29,7 +29,7 @@ func (l *loader) loadShared(file string) {
 			s.apply(row, func(key, value string) error {
 				switch {
 				case key != "CLUSTERNAME":
-					return errUnimplemented
+					return ErrUnimplemented
 				case l.Cluster != "":
 					return errors.New("Basalt runs one cluster; keep one row") //nolint:staticcheck // a name
 				}
@@ -49,7 +49,7 @@ func (l *loader) loadCluster(file string) {
 		case "clusteradmins":
 			s.apply(s.settings(), func(key, value string) error {
 				if key != "ADMINISTRATORS" {
-					return errUnimplemented
+					return ErrUnimplemented
 				}
 				l.Admins = append(l.Admins, list(value)...)
 				return nil
@@ -87,7 +87,7 @@ func (h *Host) set(key, value string) error {
 	case key == "MODEL":
 		return setName(&h.Model, value)
 	}
-	return errUnimplemented
+	return ErrUnimplemented
 }
 
 // loadSlots reads lsb.hosts. A host's own row wins over the default row, and a later row over an earlier.
@@ -111,7 +111,7 @@ func (l *loader) loadSlots(file string) {
 				case key == "MXJ" && value != "!":
 					return setInt(&count, value, 0, 1<<20)
 				case key == "AFFINITY":
-					return errUnimplemented
+					return ErrUnimplemented
 				case key != "MXJ":
 					return errGuard
 				}

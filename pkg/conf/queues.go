@@ -77,7 +77,7 @@ func (l *loader) setQueue(q *Queue, key, value string) error {
 	if strings.HasSuffix(key, "LIMIT") {
 		return errGuard
 	}
-	return errUnimplemented
+	return ErrUnimplemented
 }
 
 func (q *Queue) setUsers(value string) error {

@@ -156,7 +156,7 @@ func (p *Policy) set(key, value string) error {
 			return errGuard
 		}
 	}
-	return errUnimplemented
+	return ErrUnimplemented
 }
 
 func (p *Policy) setGPUSyntax(value string) error {

@@ -9,17 +9,17 @@ import (
 	"time"
 )
 
-// errUnimplemented and errGuard are what a setter returns for a key that it skips.
-var (
-	errUnimplemented = errors.New("not implemented")
-	errGuard         = errors.New("a restriction that is not implemented")
-)
+// ErrUnimplemented is what a setter returns for a key that it skips.
+var ErrUnimplemented = errors.New("not implemented")
+
+// errGuard is for a key that cannot be skipped.
+var errGuard = errors.New("a restriction that is not implemented")
 
 // apply passes each setting to set, and reports what set refuses.
 func (s source) apply(settings []setting, set func(key, value string) error) {
 	for _, item := range settings {
 		switch err := set(item.key, item.value); {
-		case errors.Is(err, errUnimplemented), errors.Is(err, errGuard):
+		case errors.Is(err, ErrUnimplemented), errors.Is(err, errGuard):
 			s.unimplemented(item.line, item.key, errors.Is(err, errGuard))
 		case err != nil:
 			s.errorf(item.line, "%s %q: %v", item.key, item.value, err)

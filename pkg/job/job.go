@@ -22,6 +22,11 @@ func At(t time.Time) Time { return Time(t.UnixMilli()) }
 // Add returns the moment d later.
 func (t Time) Add(d time.Duration) Time { return t + Time(d.Milliseconds()) }
 
+// Sub returns the time since earlier, which is never negative, whatever the clocks say.
+func (t Time) Sub(earlier Time) time.Duration {
+	return time.Duration(max(t-earlier, 0)) * time.Millisecond
+}
+
 // Local converts t.
 func (t Time) Local() time.Time { return time.UnixMilli(int64(t)) }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"basalt/pkg/api"
+	"basalt/pkg/resreq"
 	"basalt/pkg/state"
 )
 
@@ -50,6 +51,7 @@ func (c *call) describeHost(h *state.Host) api.HostInfo {
 			want := j.Spec.Needs.GPU
 			info.Holds = append(info.Holds, api.Hold{
 				Job: j.ID, User: j.Spec.User, Grant: grant, Shares: want.Shares(), ReservedMiB: want.MemoryMiB, Devices: j.Start.DevicesOf(i),
+				ExclusiveProcess: want.Mode == resreq.ExclusiveProcess,
 			})
 		}
 	}
@@ -67,7 +69,7 @@ func listQueues(c *call, names []string) (queues []api.QueueInfo, err error) {
 		if q := c.view.Queue(configured.Name); len(names) == 0 || slices.Contains(names, q.Name) {
 			queues = append(queues, api.QueueInfo{
 				Conf: configured, Default: slices.Contains(config.DefaultQueues, q.Name),
-				Inactive: q.Inactive, Closed: q.Closed, Waiting: q.Waiting, Held: q.Held, Running: q.Booked,
+				Inactive: q.Inactive, Closed: q.Closed, Waiting: q.Waiting, Held: q.Held, Running: q.Booked, PendingJobs: q.PendingJobs,
 			})
 		}
 	}

@@ -131,7 +131,7 @@ func grantedGPUs(s *state.State, j *job.Job) (gpus []api.GPUInfo) {
 		var info api.GPUInfo
 		if h := s.Host(j.Allocation.Host); h != nil && h.Inventory != nil {
 			if g := h.Inventory.GPU(grant.GPU); g != nil {
-				info = api.GPUInfo{Model: g.Model, MemoryMiB: g.MemoryMiB, Capability: g.Capability, NUMANode: g.NUMANode}
+				info = api.GPUInfo{Model: g.Model, MemoryMiB: g.MemoryMiB, Capability: g.Capability, NUMANode: g.NUMANode, Links: g.Links}
 			}
 		}
 		gpus = append(gpus, info)

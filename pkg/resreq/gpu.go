@@ -38,6 +38,14 @@ func (g *GPU) Devices(tasks int) int {
 	return max(g.Num, 1)
 }
 
+// Share returns which of the job's devices belong to one task: from the first to before the second.
+func (g *GPU) Share(task, tasks int) (from, to int) {
+	if each := g.Devices(1); g.PerTask {
+		return task * each, (task + 1) * each
+	}
+	return 0, g.Devices(tasks)
+}
+
 // Shares reports whether the job lets others onto its GPUs. That means sharing
 // memory and faults, so it is never implied.
 func (g *GPU) Shares() bool { return g.Mode == Shared && !g.JobExclusive }

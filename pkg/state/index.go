@@ -96,6 +96,9 @@ func (s *State) countSlots(j *job.Job, slots int) {
 	default:
 		q.Waiting += slots
 	}
+	if !j.Booked() {
+		q.PendingJobs += slots / j.Spec.Tasks
+	}
 	s.queues.Set(q.Name, q)
 }
 

@@ -53,6 +53,7 @@ type Queue struct {
 	Closed   bool   `cbor:"3,keyasint,omitempty"` // takes no job
 
 	Waiting, Held, Booked int `cbor:"-"`
+	PendingJobs           int `cbor:"-"` // jobs, and not slots
 }
 
 type blob struct {

@@ -1,0 +1,44 @@
+# Everything here needs only Go, gcc and make, as root or not.
+
+BUILD ?= $(shell git rev-parse --short HEAD 2>/dev/null || echo dev)
+COMMANDS := badmin bhosts bjobs bkill bqueues bresume bsub lshosts lsid lsload
+LINT_VERSION := v2.15.0
+
+# NVML's header deprecates calls that go-nvml wraps and Basalt never makes.
+export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
+GOBUILD := go build -trimpath -buildvcs=false -tags urfave_cli_no_docs -ldflags '-X basalt/pkg/cli/lsf.Build=$(BUILD)'
+
+.PHONY: build demo test test-race lint bench clean
+
+# The commands and res are static, since start-up is most of their time.
+build:
+	CGO_ENABLED=0 $(GOBUILD) -o bin/ ./cmd/lsfcmd ./cmd/res ./cmd/mbatchd
+	CGO_ENABLED=1 $(GOBUILD) -o bin/ ./cmd/lim ./cmd/basalt
+	@for command in $(COMMANDS); do ln -sf lsfcmd bin/$$command; done
+
+demo: build
+	@sh test/demo.sh
+
+test: build
+	go test -count=1 ./pkg/...
+	go test -count=1 -parallel 4 -v ./test/ >bin/test.log || { grep -v '^=== ' bin/test.log; exit 1; }
+	@grep -E '^ *--- |needs root|^ok' bin/test.log
+
+# The same tests, with the race detector in the daemons too.
+test-race: build
+	CGO_ENABLED=1 $(GOBUILD) -race -o bin/ ./cmd/lim ./cmd/mbatchd
+	go test -count=1 -race ./pkg/...
+	go test -count=1 -parallel 4 ./test/
+
+lint: .tools/golangci-lint-$(LINT_VERSION)
+	$< run ./...
+
+.tools/golangci-lint-$(LINT_VERSION):
+	GOBIN="$(CURDIR)/.tools" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv .tools/golangci-lint $@
+
+bench: build
+	go run ./test/bench $(BENCHFLAGS)
+
+clean:
+	rm -rf bin .tools

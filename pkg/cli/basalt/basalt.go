@@ -1,0 +1,150 @@
+// Package basalt is the command for what LSF has none for.
+package basalt
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"basalt/pkg/cli/lsf"
+	"basalt/pkg/conf"
+	"basalt/pkg/gpu/sim"
+	"basalt/pkg/text"
+)
+
+// Main runs the command and returns its exit code.
+func Main(args []string) int {
+	dir := &cli.StringFlag{Name: "dir", Usage: "the cluster's directory, `D`"}
+	app := &cli.App{
+		Name: "basalt", Usage: "run and inspect a local Basalt cluster", Version: lsf.Build, DisableSliceFlagSeparator: true,
+		Commands: []*cli.Command{
+			{
+				Name: "up", Usage: "create a cluster in D if there is none, and start the daemons that are not running", Action: up,
+				Flags: []cli.Flag{
+					dir,
+					&cli.IntFlag{Name: "masters", Value: 1, Usage: "1, 3 or 5 masters"},
+					&cli.IntFlag{Name: "hosts", Value: 1, Usage: "`N` hosts that run jobs"},
+					&cli.IntFlag{Name: "slots", Usage: "`N` job slots on each host", DefaultText: "one for each core"},
+					&cli.StringSliceFlag{Name: "gpus", Usage: "simulated GPUs on each host: `MODEL:COUNT[:LAYOUT]`, where LAYOUT is mig, whole or such as 3g+2g+1g"},
+					&cli.StringSliceFlag{Name: "set", Usage: "a line of lsf.conf, `KEY=VALUE`"},
+					&cli.StringFlag{Name: "conf", Usage: "take the lsb.* files from `DIR`"},
+				},
+			},
+			{Name: "down", Usage: "stop the daemons and their jobs, and keep the state", Action: down, Flags: []cli.Flag{dir}},
+			{Name: "sim", Usage: "see and change the simulated GPUs", Subcommands: []*cli.Command{
+				{
+					Name: "show", Usage: "list the compute instances that exist", Action: simShow,
+					Flags: []cli.Flag{dir, &cli.BoolFlag{Name: "json", Usage: "write JSON"}},
+				},
+				{Name: "fault", Usage: "give a GPU a fault: " + sim.FaultNames, ArgsUsage: "HOST GPU FAULT", Action: simFault, Flags: []cli.Flag{dir}},
+				{Name: "layout", Usage: "reshape a GPU by hand, as with nvidia-smi", ArgsUsage: "HOST GPU LAYOUT", Action: simLayout, Flags: []cli.Flag{dir}},
+			}},
+		},
+		Action: unknownCommand, OnUsageError: usageError,
+	}
+	setHandlers(app.Commands)
+	if err := app.Run(args); err != nil {
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			fmt.Fprintln(os.Stderr, "basalt:", text.Printable(line))
+		}
+		return 1
+	}
+	return 0
+}
+
+func setHandlers(commands []*cli.Command) {
+	for _, c := range commands {
+		c.OnUsageError, c.HideHelpCommand = usageError, true
+		if setHandlers(c.Subcommands); c.Action == nil {
+			c.Action = unknownCommand
+		}
+	}
+}
+
+func usageError(c *cli.Context, err error, _ bool) error {
+	return fmt.Errorf("%w; %s --help lists the options", err, c.Command.HelpName)
+}
+
+func unknownCommand(c *cli.Context) error {
+	if c.Args().Present() {
+		return fmt.Errorf("no command %q; %s --help lists the commands", c.Args().First(), c.Command.HelpName)
+	}
+	return cli.ShowSubcommandHelp(c)
+}
+
+// top is the directory of a local cluster: its LSF_TOP.
+type top string
+
+func topOf(c *cli.Context) (top, error) {
+	if want := len(strings.Fields(c.Command.ArgsUsage)); c.NArg() != want {
+		return "", fmt.Errorf("%q: want %s", c.Args().Slice(), strings.TrimSpace(c.Command.HelpName+" [options] "+c.Command.ArgsUsage))
+	}
+	if c.String("dir") == "" {
+		return "", errors.New("no directory is given; add --dir D")
+	}
+	dir, err := filepath.Abs(c.String("dir"))
+	return top(dir), err
+}
+
+func (t top) path(parts ...string) string {
+	return filepath.Join(append([]string{string(t)}, parts...)...)
+}
+func (t top) envDir() string    { return t.path("conf") }
+func (t top) binDir() string    { return t.path("10.1", binaryType(), "bin") }
+func (t top) serverDir() string { return t.path("10.1", binaryType(), "etc") }
+
+func (t top) logFile(daemon, host string) string { return t.path("log", daemon+".log."+host) }
+
+func (t top) exists() bool {
+	_, err := os.Lstat(t.path("conf", "lsf.conf"))
+	return err == nil
+}
+
+// cluster is a local cluster that exists.
+type cluster struct {
+	top
+	settings *conf.Settings
+	hosts    []string // masters too
+}
+
+// open finds the hosts by their keys, so a cluster whose files are being edited can still be stopped.
+func (t top) open() (*cluster, error) {
+	if !t.exists() {
+		return nil, fmt.Errorf("%s holds no cluster; basalt up makes one", t)
+	}
+	settings, _, err := conf.ReadSettings(os.ReadFile, t.envDir())
+	if err != nil {
+		return nil, err
+	}
+	if settings.RunDir != t.path("run") && !sameFile(settings.EnvDir, settings.ConfDir) {
+		return nil, fmt.Errorf("the cluster in %s was made in %s; move it back", t, filepath.Dir(settings.ConfDir))
+	}
+	entries, err := os.ReadDir(settings.LocalDir)
+	c := &cluster{top: t, settings: settings}
+	for _, entry := range entries {
+		if _, err := os.Stat(settings.Dirs(entry.Name()).Keys()); err == nil {
+			c.hosts = append(c.hosts, entry.Name())
+		}
+	}
+	slices.SortStableFunc(c.hosts, func(a, b string) int { return len(a) - len(b) }) // host2 before host10
+	return c, err
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
+}
+
+func openCluster(c *cli.Context) (*cluster, error) {
+	t, err := topOf(c)
+	if err != nil {
+		return nil, err
+	}
+	return t.open()
+}

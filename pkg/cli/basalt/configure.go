@@ -1,0 +1,138 @@
+package basalt
+
+import (
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"basalt/lsfconf"
+	"basalt/pkg/agent"
+	"basalt/pkg/text"
+)
+
+// files is a configuration that has not been written yet.
+type files struct {
+	content map[string]string // by path
+	origin  map[string]string // where a site's file came from
+}
+
+func (f files) read(path string) ([]byte, error) {
+	if content, ok := f.content[path]; ok {
+		return []byte(content), nil
+	}
+	return nil, fs.ErrNotExist
+}
+
+// configure fills in the default files. The name is unique, since clusters side by side share the cgroup tree.
+func (r *recipe) configure(t top) (files, error) {
+	f := files{map[string]string{}, map[string]string{}}
+	name := fmt.Sprintf("local-%08x", rand.Uint32())
+	batchDir := t.path("conf", "lsbatch", name, "configdir")
+	filler, err := r.filler(t, name)
+	if err != nil {
+		return f, err
+	}
+	defaults, err := lsfconf.Files.ReadDir(".")
+	for _, entry := range defaults {
+		content, _ := lsfconf.Files.ReadFile(entry.Name()) // it is embedded
+		path := t.path("conf", strings.Replace(entry.Name(), "lsf.cluster", "lsf.cluster."+name, 1))
+		if strings.HasPrefix(entry.Name(), "lsb.") {
+			path = filepath.Join(batchDir, entry.Name())
+		}
+		f.content[path] = filler.Replace(string(content))
+	}
+	if err == nil && r.siteDir != "" {
+		err = f.takeSite(r.siteDir, batchDir)
+	}
+	if path := filepath.Join(batchDir, "lsb.hosts"); r.slots != nil {
+		rows := ""
+		for _, host := range r.hosts {
+			rows += fmt.Sprintf("%-10s %d\n", host, *r.slots)
+		}
+		f.content[path] = text.Decode([]byte(f.content[path])) + "\nBegin Host\nHOST_NAME  MXJ\n" + rows + "End Host\n"
+	}
+	for _, setting := range r.settings {
+		path := t.path("conf", "lsf.conf")
+		f.content[path] = withSetting(f.content[path], setting[0], setting[1])
+	}
+	return f, err
+}
+
+func (r *recipe) filler(t top, cluster string) (*strings.Replacer, error) {
+	admin, err := agent.UserName(os.Geteuid())
+	if err != nil {
+		return nil, err
+	}
+	addresses, err := freeAddresses(r.masters)
+	if err != nil {
+		return nil, err
+	}
+	var rows []string
+	for _, name := range slices.Concat(r.masters, r.hosts) {
+		rows = append(rows, fmt.Sprintf("%-9s !      !     %d", name, min(slices.Index(r.hosts, name)+1, 1)))
+	}
+	gpuHosts := r.hosts
+	if len(r.gpus) == 0 {
+		gpuHosts = r.hosts[:1] // the machine's real GPUs cannot be on two hosts
+	}
+	quoted := func(words ...string) string { return text.Quote(strings.Join(words, " ")) }
+	return strings.NewReplacer(
+		"@CLUSTER@", cluster, "@ADMIN@", admin, "@HOSTROWS@", strings.Join(rows, "\n"), "@HOST@", r.hosts[0],
+		"@MASTERS@", quoted(r.masters...), "@ADDRESSES@", quoted(addresses...), "@GPUHOSTS@", quoted(gpuHosts...),
+		"@TOP@", quoted(t.path()), "@CONF@", quoted(t.envDir()), "@BATCHCONF@", quoted(t.path("conf", "lsbatch")),
+		"@LOG@", quoted(t.path("log")), "@WORK@", quoted(t.path("work")), "@RUN@", quoted(t.path("run")),
+		"@BIN@", quoted(t.binDir()), "@SERVER@", quoted(t.serverDir()),
+	), nil
+}
+
+// freeAddresses stays below the ports that the kernel hands out, which any
+// connection could take while a master is down. All of 127/8 is loopback, so
+// an address of the cluster's own keeps it apart from clusters that are stopped.
+func freeAddresses(masters []string) (addresses []string, err error) {
+	ip := net.IPv4(127, byte(1+rand.N(254)), byte(rand.N(256)), byte(1+rand.N(254)))
+	for tries := 0; len(addresses) < len(masters); tries++ {
+		listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: ip, Port: 20000 + rand.N(10000)})
+		if err != nil && tries > 100 {
+			return nil, fmt.Errorf("finding a free loopback port: %w", err)
+		} else if err == nil {
+			defer listener.Close()
+			addresses = append(addresses, masters[len(addresses)]+"="+listener.Addr().String())
+		}
+	}
+	return addresses, nil
+}
+
+func (f files) takeSite(siteDir, batchDir string) error {
+	entries, err := os.ReadDir(siteDir)
+	if err != nil {
+		return fmt.Errorf("--conf: %w", err)
+	}
+	for _, entry := range entries {
+		if from, to := filepath.Join(siteDir, entry.Name()), filepath.Join(batchDir, entry.Name()); strings.HasPrefix(entry.Name(), "lsb.") {
+			content, err := os.ReadFile(from)
+			if err != nil {
+				return fmt.Errorf("--conf: %w", err)
+			}
+			f.content[to], f.origin[to] = string(content), from
+		}
+	}
+	if len(f.origin) == 0 {
+		return fmt.Errorf("--conf %s: it holds no lsb.* file; name the directory of the site's lsb.queues", siteDir)
+	}
+	return nil
+}
+
+// withSetting replaces a key's line, even one that is commented out, or adds one.
+func withSetting(file, key, value string) string {
+	line := key + "=" + text.Quote(value)
+	if at := regexp.MustCompile(`(?m)^#?` + key + `=.*$`).FindStringIndex(file); at != nil {
+		return file[:at[0]] + line + file[at[1]:]
+	}
+	return file + line + "\n"
+}

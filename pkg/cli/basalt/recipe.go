@@ -1,0 +1,123 @@
+package basalt
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"basalt/pkg/conf"
+	"basalt/pkg/gpu/sim"
+	"basalt/pkg/mig"
+)
+
+const (
+	maxHosts = 1000
+	maxGPUs  = 32
+)
+
+// recipe is the cluster that the flags of up ask for.
+type recipe struct {
+	masters, hosts []string
+	slots          *int
+	gpus           []gpuKind
+	settings       [][2]string // lines of lsf.conf; a later one wins
+	siteDir        string
+}
+
+type gpuKind struct {
+	model  mig.Model
+	layout string
+}
+
+func numbered(prefix string, count int) (names []string) {
+	for i := range count {
+		names = append(names, prefix+strconv.Itoa(i+1))
+	}
+	return names
+}
+
+func readRecipe(c *cli.Context) (*recipe, error) {
+	masters, hosts, slots := c.Int("masters"), c.Int("hosts"), c.Int("slots")
+	switch {
+	case masters != 1 && masters != 3 && masters != 5:
+		return nil, fmt.Errorf("--masters %d: want 1, 3 or 5", masters)
+	case hosts < 1 || hosts > maxHosts:
+		return nil, fmt.Errorf("--hosts %d: want 1 to %d", hosts, maxHosts)
+	case c.IsSet("slots") && (slots < 1 || slots > 1<<20):
+		return nil, fmt.Errorf("--slots %d: want 1 to %d", slots, 1<<20)
+	}
+	r := &recipe{masters: numbered("master", masters), hosts: numbered("host", hosts), siteDir: c.String("conf")}
+	if c.IsSet("slots") {
+		r.slots = &slots
+	}
+	for _, value := range c.StringSlice("gpus") {
+		if err := r.addGPUs(value); err != nil {
+			return nil, fmt.Errorf("--gpus %s: %w", value, err)
+		}
+	}
+	if len(r.gpus) > 0 {
+		r.settings = append(r.settings, [2]string{"LSF_MANAGE_MIG", "Y"}, [2]string{"BASALT_SIMULATED_GPUS", "Y"})
+	}
+	if os.Geteuid() == 0 {
+		r.settings = append(r.settings, [2]string{"LSF_ROOT_USER", "Y"})
+	}
+	for _, line := range c.StringSlice("set") {
+		if err := r.set(line); err != nil {
+			return nil, fmt.Errorf("--set %s: %w", line, err)
+		}
+	}
+	return r, nil
+}
+
+func (r *recipe) addGPUs(value string) error {
+	parts := append(strings.Split(value, ":"), "mig")
+	if len(parts) < 3 || len(parts) > 4 {
+		return errors.New("want MODEL:COUNT[:LAYOUT], such as A100-80GB:2")
+	}
+	model, err := mig.FindModel(parts[0])
+	if err != nil {
+		return err
+	}
+	count, err := strconv.Atoi(parts[1])
+	if err != nil || count < 1 || len(r.gpus)+count > maxGPUs {
+		return fmt.Errorf("want a count that gives each host 1 to %d GPUs", maxGPUs)
+	}
+	for range count {
+		r.gpus = append(r.gpus, gpuKind{model, parts[2]})
+	}
+	_, err = sim.NewGPU(model, parts[2])
+	return err
+}
+
+func (r *recipe) set(line string) error {
+	key, value, ok := strings.Cut(line, "=")
+	key = strings.ToUpper(strings.TrimSpace(key))
+	if !ok || key == "" || strings.Trim(key, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != "" || strings.ContainsAny(value, "\r\n") {
+		return errors.New("want KEY=VALUE, on one line")
+	}
+	if len(value) > 1 && value[0] == value[len(value)-1] && strings.Contains(`"'`, value[:1]) {
+		value = value[1 : len(value)-1]
+	}
+	r.settings = append(r.settings, [2]string{key, value})
+	if err := new(conf.Settings).Set(key, value); !errors.Is(err, conf.ErrUnimplemented) {
+		return err
+	}
+	return nil // the check of the whole configuration names it
+}
+
+// machine returns new simulated hardware for one host.
+func (r *recipe) machine() (*sim.Machine, error) {
+	m := &sim.Machine{}
+	for _, kind := range r.gpus {
+		g, err := sim.NewGPU(kind.model, kind.layout)
+		if err != nil {
+			return nil, err
+		}
+		m.GPUs = append(m.GPUs, g)
+	}
+	return m, nil
+}

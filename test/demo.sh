@@ -1,0 +1,53 @@
+#!/bin/sh
+# Runs a MIG job on three masters and a host with two simulated A100s, and cleans up.
+set -eu
+
+basalt=$(cd "$(dirname "$0")/../bin" && pwd)/basalt
+dir=$(mktemp -d)
+trap 'cd /; "$basalt" down --dir "$dir/cluster" && rm -rf "$dir"' EXIT
+trap 'exit 130' HUP INT TERM
+
+show() {
+	printf '\n$ %s\n' "$*"
+	"$@"
+}
+
+await_status() {
+	tries=0
+	until [ "$(bjobs -noheader -o stat 1)" = "$1" ]; do
+		if [ $((tries += 1)) -gt 600 ]; then
+			bjobs -l 1
+			echo "demo: the job did not reach $1" >&2
+			exit 1
+		fi
+		sleep 0.05
+	done
+}
+
+cd "$dir"
+cat >app <<'APP'
+#!/bin/sh
+echo "CUDA_VISIBLE_DEVICES=$CUDA_VISIBLE_DEVICES"
+until [ -e finish ]; do sleep 0.05; done
+APP
+chmod +x app
+
+printf '$ basalt up --dir cluster --masters 3 --gpus A100-80GB:2\n'
+"$basalt" up --dir cluster --masters 3 --gpus A100-80GB:2
+. cluster/conf/profile.lsf
+show lsid
+show bsub -gpu "num=2:mig=4/4" ./app
+await_status RUN
+show bhosts -gpu
+show lshosts -gpu
+show bjobs -l -gpu 1
+show bhosts -gpu -map
+show basalt sim show --dir cluster
+touch finish
+await_status DONE
+show bjobs -a
+printf '\nThe job wrote:\n'
+cat "$(bjobs -noheader -o output_file 1)"
+printf '\nIts slices are gone again:\n'
+basalt sim show --dir cluster --json
+echo
