@@ -6,6 +6,8 @@ LINT_VERSION := v2.15.0
 
 # NVML's header deprecates calls that go-nvml wraps and Basalt never makes.
 export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
+# Property tests are seeded. RAPID_SEED=0 draws a new seed.
+export RAPID_SEED ?= 1
 GOBUILD := go build -trimpath -buildvcs=false -tags urfave_cli_no_docs -ldflags '-X basalt/pkg/cli/lsf.Build=$(BUILD)'
 
 .PHONY: build demo test test-race lint bench clean

@@ -71,7 +71,7 @@ func setPath(to *string, value string) error {
 func setName(to *string, value string) error {
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 	if value == "" || len(value) > 255 || value[0] == '.' || value[0] == '-' || strings.Trim(value, allowed) != "" {
-		return errors.New("want one name made of letters, digits, _, - and .")
+		return errors.New("want one name made of letters, digits, dots, _ and -")
 	}
 	*to = value
 	return nil

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -27,8 +28,8 @@ func Main() error {
 	}
 	// A signal that is caught here, even one that was ignored, is at its default in the job.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
-	for fd := journalFD; fd <= spoolFD; fd++ {
-		syscall.CloseOnExec(fd)
+	if err := SealDescriptors(); err != nil {
+		return err
 	}
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return err
@@ -42,6 +43,17 @@ func Main() error {
 		return errors.New("the journal holds no plan")
 	}
 	return s.run()
+}
+
+// SealDescriptors keeps all that this process inherited, but for the standard three, from its children.
+func SealDescriptors() error {
+	entries, err := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	return err
 }
 
 // supervisor is res while it looks after a job.
@@ -149,7 +161,9 @@ func (s *supervisor) record(entry Journal) {
 	}
 }
 
-// wait reaps until the job's first process ends, and then kills the rest.
+// wait reaps until the job's first process ends, and then kills the rest. In a
+// job that is being killed they keep their time to clear up, since the first
+// process is often a shell that dies at once.
 func (s *supervisor) wait() *job.End {
 	var status syscall.WaitStatus
 	for pid := 0; pid != s.pid; {
@@ -161,6 +175,9 @@ func (s *supervisor) wait() *job.End {
 	if status.Signaled() {
 		end.Signal = int(status.Signal())
 		end.Code = 128 + end.Signal
+	}
+	for err := error(nil); end.Reason != "" && !errors.Is(err, syscall.ECHILD); {
+		_, err = syscall.Wait4(-1, nil, 0, nil)
 	}
 	killAll(func(signal syscall.Signal) int {
 		if !reap() {

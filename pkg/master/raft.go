@@ -56,10 +56,18 @@ func (m *master) openRaft(ctx context.Context, dirs conf.Dirs) (closeRaft func()
 	for _, name := range masters {
 		voters.Servers = append(voters.Servers, raft.Server{ID: raft.ServerID(name), Address: raft.ServerAddress(name)})
 	}
-	if err := raft.BootstrapCluster(config, store, store, snapshots, transport, voters); err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
+	// A master that forgot its log could vote for one that lacks acknowledged jobs.
+	joined := dir + ".joined"
+	if remembers, err := raft.HasExistingState(store, store, snapshots); err != nil {
 		return nil, err
+	} else if _, err := os.Stat(joined); err == nil && !remembers {
+		return nil, fmt.Errorf("the raft log in %s is gone; once lsid names another master as leader, remove %s and start again", dir, joined)
+	} else if !remembers {
+		if err := raft.BootstrapCluster(config, store, store, snapshots, transport, voters); err != nil {
+			return nil, err
+		}
 	}
-	if err := errors.Join(syncDir(dir), syncDir(dirs.Local)); err != nil {
+	if err := errors.Join(syncDir(dir), os.WriteFile(joined, nil, 0o600), syncDir(dirs.Local)); err != nil {
 		return nil, err
 	}
 	m.fsm = newFSM(m.settings.SnapshotEntries)

@@ -99,7 +99,7 @@ func (r *recipe) set(line string) error {
 	if !ok || key == "" || strings.Trim(key, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != "" || strings.ContainsAny(value, "\r\n") {
 		return errors.New("want KEY=VALUE, on one line")
 	}
-	if len(value) > 1 && value[0] == value[len(value)-1] && strings.Contains(`"'`, value[:1]) {
+	if len(value) > 1 && value[0] == value[len(value)-1] && (value[0] == '"' || value[0] == '\'') {
 		value = value[1 : len(value)-1]
 	}
 	r.settings = append(r.settings, [2]string{key, value})

@@ -18,6 +18,7 @@ import (
 	"basalt/pkg/client"
 	"basalt/pkg/conf"
 	"basalt/pkg/daemon"
+	"basalt/pkg/launch"
 	"basalt/pkg/text"
 	"basalt/pkg/trust"
 )
@@ -34,7 +35,7 @@ func up(c *cli.Context) error {
 		return err
 	}
 	syscall.Umask(0o022)
-	if err := os.MkdirAll(string(t), 0o755); err != nil {
+	if err := errors.Join(launch.SealDescriptors(), os.MkdirAll(string(t), 0o755)); err != nil {
 		return err
 	}
 	unlock, err := t.lock()

@@ -103,7 +103,7 @@ func showProblems(c *console, problems conf.Problems, ifFatal string) error {
 	}
 	switch {
 	case problems.Fatal():
-		return errors.New("There are fatal errors." + ifFatal) //nolint:staticcheck // LSF's sentence
+		return errors.New("There are fatal errors." + ifFatal)
 	case len(problems) > 0:
 		c.printf("There are warning errors.\nNo fatal errors found.\n")
 	default:

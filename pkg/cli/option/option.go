@@ -95,7 +95,7 @@ func (t *Table) Scan(args []string) (operands []string, err error) {
 	return operands, nil
 }
 
-// ErrStop, from an option's Set, ends the scan without being a fault.
+// ErrStop from an option's Set ends the scan without being a fault.
 var ErrStop = errors.New("stop")
 
 func (t *Table) set(o *Option, value string) error {

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -11,36 +12,38 @@ const (
 )
 
 // Wrap folds a line of a long form as LSF does, so that taking out each line end
-// and the indent after it restores the line. Unlike LSF it splits only what
-// stands in angle brackets, and never a keyword that a script may look for.
+// and the indent after it restores the line. Unlike LSF it never splits a
+// keyword, nor a clause such as "Project <x>" that fits on a line.
 func Wrap(line string) string {
 	var out strings.Builder
-	chars, depth := []rune(line), 0
+	chars, inValue := []rune(line), false
 	for room := lineWidth; len(chars) > room; room = lineWidth - indent {
-		end, wordStart, inside := room, 0, depth
+		var clauseStart, wordStart int
 		for i, r := range chars[:room] {
-			if inside = nest(inside, r); !inWord(r) {
+			inValue = r == '<' || inValue && r != '>'
+			if !inWord(r) {
 				wordStart = i + 1
 			}
+			if i > 0 && r == ' ' && !inValue && (chars[i-1] == ',' || chars[i-1] == ';') {
+				clauseStart = i + 1
+			}
 		}
-		if inside == 0 && wordStart > 0 && inWord(chars[room]) {
+		end := room
+		if clauseStart > 0 && fitsLine(chars[clauseStart:]) {
+			end, inValue = clauseStart, false
+		} else if !inValue && wordStart > 0 && inWord(chars[room]) {
 			end = wordStart
 		}
-		depth = inside
 		out.WriteString(string(chars[:end]) + "\n" + strings.Repeat(" ", indent))
 		chars = chars[end:]
 	}
 	return out.String() + string(chars)
 }
 
-func nest(depth int, r rune) int {
-	switch r {
-	case '<':
-		return 1
-	case '>':
-		return 0
-	}
-	return depth
+// fitsLine reports whether the clause that starts the text ends within a line.
+func fitsLine(chars []rune) bool {
+	const room = lineWidth - indent
+	return len(chars) <= room || slices.Contains(chars[:room-1], '>')
 }
 
 func inWord(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }

@@ -1,0 +1,37 @@
+package codec
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func TestAnyBytesSurviveInAStringAndNoPrefixPassesForAFrame(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		want := string(rapid.SliceOf(rapid.Byte()).Draw(t, "text"))
+		var frame bytes.Buffer
+		var got string
+		if err := errors.Join(Write(&frame, want), Read(bytes.NewReader(frame.Bytes()), Unlimited, &got)); err != nil || got != want {
+			t.Fatalf("read back %q, %v", got, err)
+		}
+		cut := rapid.IntRange(1, frame.Len()-1).Draw(t, "cut")
+		if err := Read(bytes.NewReader(frame.Bytes()[:cut]), Unlimited, &got); !errors.Is(err, io.ErrUnexpectedEOF) {
+			t.Fatalf("%d of %d bytes gave %v", cut, frame.Len(), err)
+		}
+	})
+}
+
+func TestTheLimitIsExact(t *testing.T) {
+	var frame bytes.Buffer
+	if err := Write(&frame, "12345"); err != nil {
+		t.Fatal(err)
+	}
+	for limit, want := range map[int]error{6: nil, 5: ErrTooLarge} {
+		if err := Read(bytes.NewReader(frame.Bytes()), limit, new(string)); !errors.Is(err, want) {
+			t.Errorf("limit %d: got %v, want %v", limit, err, want)
+		}
+	}
+}

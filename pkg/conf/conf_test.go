@@ -1,0 +1,102 @@
+package conf
+
+import (
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
+)
+
+const batch = "/c/lsbatch/lab/configdir/"
+
+var site = map[string]string{
+	"/c/lsf.conf":   "LSF_MASTER_LIST=\"m1\"\nLSF_MANAGE_MIG=Y # dynamic\nLSF_UNIT_FOR_LIMITS=GB\n",
+	"/c/lsf.shared": "Begin Cluster\nClusterName\nlab\nEnd Cluster\n",
+	"/c/lsf.cluster.lab": "Begin ClusterAdmins\nAdministrators = ops\nEnd ClusterAdmins\n" +
+		"Begin Host\nHOSTNAME model type server\nm1 ! ! 0\ng1 ! ! 1\ng2 ! ! 1\nEnd Host\n",
+	batch + "lsb.hosts":  "Begin Host\nHOST_NAME MXJ\ng1 8\ndefault 4\nEnd Host\n",
+	batch + "lsb.params": "Begin Parameters\nDEFAULT_QUEUE = low\nEnd Parameters\n",
+	batch + "lsb.queues": "Begin Queue\nQUEUE_NAME = low\nEnd Queue\n\nBegin Queue\nQUEUE_NAME = high\nPRIORITY = 50\nHOSTS = all \\\n ~g2\nEnd Queue\n",
+}
+
+func load(files map[string]string) (*Config, Problems) {
+	return Load(func(path string) ([]byte, error) {
+		if content, ok := files[path]; ok {
+			return []byte(content), nil
+		}
+		return nil, fs.ErrNotExist
+	}, "/c")
+}
+
+func TestLoad(t *testing.T) {
+	c, problems := load(site)
+	if len(problems) > 0 {
+		t.Fatal(problems)
+	}
+	high := c.Queues[0]
+	if !c.Policy.ManageMIG || c.Policy.Unit.MiB() != 1024 || c.Host("g1").Slots != 8 || c.Host("g2").Slots != 4 || c.Host("m1").Server ||
+		high.Name != "high" || !high.UsesHost("g1") || high.UsesHost("g2") || !slices.Equal(c.DefaultQueues, []string{"low"}) {
+		t.Errorf("got %+v", c)
+	}
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	want, _ := load(site)
+	for name, change := range map[string]*strings.Replacer{
+		"CRLF":               strings.NewReplacer("\n", "\r\n"),
+		"tabs":               strings.NewReplacer(" ", "\t"),
+		"trailing blanks":    strings.NewReplacer("\n", "  \n"),
+		"blank lines":        strings.NewReplacer("Begin", "\n\n  Begin"),
+		"letter case":        strings.NewReplacer("Begin", "BEGIN", "End", "end", "QUEUE_NAME", "queue_name", "=Y", "=y", "=GB", "=gb"),
+		"typographic quotes": strings.NewReplacer(`"m1"`, "“m1”"),
+	} {
+		files := map[string]string{}
+		for path, content := range site {
+			files[path] = "\ufeff" + change.Replace(content)
+		}
+		if got, problems := load(files); len(problems) > 0 || !cmp.Equal(got, want) {
+			t.Errorf("%s: %v\n%s", name, problems, cmp.Diff(want, got))
+		}
+	}
+}
+
+func TestProblemsNameThePlaceTheValueAndTheWayOut(t *testing.T) {
+	for _, tc := range []struct{ file, old, new, want string }{
+		{"/c/lsf.conf", "MIG=Y", "MIG=maybe", `/c/lsf.conf:2: error: LSF_MANAGE_MIG "maybe": want Y or N`},
+		{"/c/lsf.conf", "LSF_MANAGE_MIG", "LSF_MANGE_MIG", `/c/lsf.conf:2: warning: LSF_MANGE_MIG is unknown`},
+		{"/c/lsf.conf", `"m1"`, `"m1`, `/c/lsf.conf:1: error: LSF_MASTER_LIST "m1: the quote " is never closed`},
+		{"/c/lsf.cluster.lab", "g2 !", "g1 !", `/c/lsf.cluster.lab:8: error: the host "g1" is listed twice`},
+		{batch + "lsb.queues", "~g2", "~g3", `lsb.queues:8: error: HOSTS "all  ~g3": no host "g3"`},
+		{batch + "lsb.queues", "PRIORITY", "QJOB_LIMIT", `lsb.queues:7: error: QJOB_LIMIT is not implemented, and ignoring it would lift a restriction`},
+		{batch + "lsb.queues", "End Queue\n\n", "\n\n", `lsb.queues:1: error: "Begin Queue" is never closed`},
+		{batch + "lsb.params", "low", "lowly", `lsb.params:2: error: DEFAULT_QUEUE "lowly": lsb.queues has no queue lowly`},
+	} {
+		files := maps.Clone(site)
+		files[tc.file] = strings.Replace(files[tc.file], tc.old, tc.new, 1)
+		config, problems := load(files)
+		if !slices.ContainsFunc(problems, func(p Problem) bool { return strings.Contains(p.String(), tc.want) }) || (config == nil) != strings.Contains(tc.want, "error:") {
+			t.Errorf("%s for %s: got %v", tc.new, tc.old, problems)
+		}
+	}
+}
+
+func TestADamagedFileGivesAUsableConfigurationOrAnError(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		files := maps.Clone(site)
+		path := rapid.SampledFrom(slices.Sorted(maps.Keys(files))).Draw(t, "file")
+		from := rapid.IntRange(0, len(files[path])).Draw(t, "from")
+		to := min(from+rapid.IntRange(0, 12).Draw(t, "length"), len(files[path]))
+		files[path] = files[path][:from] + rapid.StringMatching(`[a-c0-9 =#()!~"\\\n-]{0,6}`).Draw(t, "text") + files[path][to:]
+		c, problems := load(files)
+		if (c == nil) != problems.Fatal() {
+			t.Fatalf("config %v with problems %v", c, problems)
+		}
+		if c != nil && (c.Queue(c.DefaultQueues[0]) == nil || c.Host(c.Policy.Masters[0]) == nil) {
+			t.Fatalf("it refers to what it does not define: %+v", c)
+		}
+	})
+}

@@ -1,0 +1,119 @@
+package test
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/hashicorp/yamux"
+
+	"basalt/pkg/api"
+	"basalt/pkg/client"
+	"basalt/pkg/codec"
+	"basalt/pkg/daemon"
+	"basalt/pkg/job"
+	"basalt/pkg/trust"
+)
+
+// callAs stands in for a host's lim, with that host's key, and makes one call for a user.
+func callAs(c *cluster, keysDir string, caller api.Caller, method string, args any) error {
+	settings, _, err := client.ReadSettings(c.path("conf"))
+	if err != nil {
+		return err
+	}
+	keys, err := trust.Load(keysDir, trust.Host)
+	if err != nil {
+		return err
+	}
+	conn, err := keys.Dial(c.t.Context(), "master1", settings.MasterAddress("master1"), trust.Link)
+	if err != nil {
+		return err
+	}
+	session, _ := yamux.Client(conn, daemon.LinkConfig())
+	defer session.Close()
+	exchange := func(out, in any) error {
+		stream, err := session.Open()
+		if err != nil {
+			return err
+		}
+		return errors.Join(codec.Write(stream, out), codec.Read(stream, api.MaxReply, in))
+	}
+	var reply api.Reply
+	request := api.Request{Version: api.Version, Method: method, ID: rand.Text(), Args: codec.Marshal(args)}
+	if err := errors.Join(exchange(api.Hello{Version: api.Version}, &api.Welcome{}), exchange(api.Call{Caller: caller, Request: request}, &reply)); err != nil {
+		return err
+	}
+	if reply.Error != nil {
+		return reply.Error
+	}
+	return nil
+}
+
+func TestAnOrdinaryHostVouchesForNoAdministrator(t *testing.T) {
+	c := startCluster(t, "--hosts", "2", "--set", "LSF_ROOT_USER=Y")
+	c.submit("-H", "true")
+	c.signal(syscall.SIGTERM, "host2/lim", "master1/lim")
+	c.awaitGone("host2", "lim")
+	c.awaitGone("master1", "lim")
+	root, submission := api.Caller{User: "root"}, api.Submission{Command: "true", Dir: "/", Held: true}
+	for _, tc := range []struct {
+		host, method string
+		caller       api.Caller
+		args         any
+		want         string
+	}{
+		{"master1", string(api.Reconfigure), root, api.None{}, ""},
+		{"host2", string(api.Reconfigure), root, api.None{}, "host2 is no administration host"},
+		{"master1", string(api.Submit), root, submission, ""},
+		{"host2", string(api.Submit), api.Caller{User: "root", UID: 1000}, submission, "host2 is no administration host"},
+		{"host2", string(api.Submit), api.Caller{User: "guest", UID: 1000}, submission, ""},
+		{"master1", string(api.Flip), api.Caller{User: "guest", UID: 1000}, api.Switch{}, "guest is not among the cluster's administrators"},
+		{"master1", "unheard-of", root, api.None{}, `no call "unheard-of"`},
+	} {
+		err := callAs(c, c.dirs(tc.host).Keys(), tc.caller, tc.method, tc.args)
+		if (err == nil) != (tc.want == "") || err != nil && !strings.Contains(err.Error(), tc.want) {
+			t.Errorf("%s by %s on %s: got %v, want %q", tc.method, tc.caller.User, tc.host, err, tc.want)
+		}
+	}
+}
+
+func TestARequestCannotNameItsUser(t *testing.T) {
+	c := startCluster(t)
+	// It has the fields of a Submission, and beside them a name in every free one.
+	forged := map[int]any{1: "true", 4: "/", 11: true}
+	for field := 100; field < 110; field++ {
+		forged[field] = "victim"
+	}
+	if _, err := client.Call(context.Background(), c.client(), api.Method[any, api.Submitted](api.Submit), any(forged)); err != nil {
+		t.Fatal(err)
+	}
+	cmd := c.command("bsub", "-H", "true")
+	cmd.Env = append(cmd.Env, "USER=victim", "LOGNAME=victim", "LSB_JOB_EXECUSER=victim")
+	if err := cmd.Run(); err != nil {
+		t.Fatal(err)
+	}
+	list, err := c.client().Jobs(context.Background(), api.JobQuery{Statuses: []job.Status{job.Held}})
+	if err != nil || len(list.Jobs) != 2 {
+		t.Fatalf("the caller has %d of its 2 jobs: %v", len(list.Jobs), err)
+	}
+}
+
+func TestALooseKeyStopsItsDaemon(t *testing.T) {
+	c := startCluster(t)
+	c.must("basalt", "down", "--dir", c.top)
+	key := c.path("work/host1/keys/host.key")
+	if err := os.Chmod(key, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if _, stderr, code := c.run("basalt", "up", "--dir", c.top); code == 0 || !strings.Contains(stderr, key+" has mode 0644") {
+		t.Errorf("up exited %d: %s", code, stderr)
+	}
+	if err := os.Chmod(key, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c.up()
+}
