@@ -45,7 +45,7 @@ func TestAnEndingWaitsOnDiskForTheDaemons(t *testing.T) {
 	res := c.awaitLine("res")
 	c.signal(syscall.SIGKILL, everyDaemon...)
 	c.touch("finish")
-	c.await("res to end", func() error { return differs(fmt.Sprint(running(res)), "false") })
+	c.await("res to end, as it does once idle and without a lim", func() error { return differs(fmt.Sprint(running(res)), "false") })
 	c.up()
 	c.awaitJob(id, "stat exit_code", "EXIT 7")
 	c.expect("the layout at rest", shapeOf(c.hardware()), "")

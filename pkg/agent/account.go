@@ -28,7 +28,7 @@ func UserName(uid int) (string, error) {
 func (a *agent) account(spec *job.Spec) (account launch.Account, err error) {
 	found, err := user.Lookup(spec.User)
 	if _, unknown := errors.AsType[user.UnknownUserError](err); unknown && spec.User == strconv.Itoa(os.Geteuid()) {
-		account = launch.Account{UID: os.Geteuid(), GID: os.Getegid(), Home: "/"}
+		account = launch.Account{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), Home: "/"}
 	} else if unknown {
 		return account, cannotRun{fmt.Errorf("%s has no user %s", a.settings.Host, spec.User)}
 	} else if err != nil {
@@ -47,13 +47,13 @@ func accountOf(found *user.User) (launch.Account, error) {
 	if err != nil {
 		return launch.Account{}, err
 	}
-	var ids []int
+	var ids []uint32
 	for _, text := range append([]string{found.Uid, found.Gid}, groups...) {
-		id, err := strconv.Atoi(text)
+		id, err := strconv.ParseUint(text, 10, 32)
 		if err != nil {
 			return launch.Account{}, err
 		}
-		ids = append(ids, id)
+		ids = append(ids, uint32(id))
 	}
 	return launch.Account{UID: ids[0], GID: ids[1], Groups: ids[2:], Home: found.HomeDir}, nil
 }

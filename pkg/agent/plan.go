@@ -57,7 +57,7 @@ func (a *agent) environment(order api.Start, p *launch.Plan) []string {
 	// An empty value here only drops what was inherited.
 	optional := []string{
 		"LSB_OUTPUTFILE=" + spec.Stdout.For(order.Run.Job, ".out").Path, "LSB_ERRORFILE=" + p.Stderr.Path, "LSB_JOBFILENAME=" + p.JobFile,
-		"LSB_HOSTS=" + hostList(name, tasks), "PWD=", "LS_EXECCWD=", "LS_JOBPID=",
+		"LSB_HOSTS=" + hostList(name, tasks), "PWD=", "LS_EXECCWD=",
 	}
 	own = append(own, gpuVariables(spec, p.Devices)...)
 

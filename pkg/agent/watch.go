@@ -31,6 +31,7 @@ func (a *agent) watch(ctx context.Context) {
 		if calm {
 			retry = firstRetry
 		}
+		a.spool.Trim()
 		a.gpus.Refresh()
 		a.measure()
 		calm = true

@@ -114,9 +114,20 @@ func (g Group) Signal(signal syscall.Signal) int {
 	return len(pids)
 }
 
-// EnterThread moves the calling thread into a version 1 cgroup. That takes
-// microseconds, where moving a process waits milliseconds for a global lock.
-func (g Group) EnterThread() error { return g.write("tasks", "0") }
+// Receive makes the next child of this locked thread start inside the cgroup.
+// Moving a process would wait milliseconds for a global lock, and let it run outside first.
+func (g Group) Receive(attr *syscall.SysProcAttr) (done func(), err error) {
+	if !g.Unified {
+		// In version 1 a thread can step in, fork and step out.
+		return func() { _ = g.Child("..").write("tasks", "0") }, g.write("tasks", "0")
+	}
+	dir, err := os.Open(g.Path)
+	if err != nil {
+		return nil, err
+	}
+	attr.UseCgroupFD, attr.CgroupFD = true, int(dir.Fd())
+	return func() { dir.Close() }, nil
+}
 
 func (g Group) write(file, value string) error {
 	return os.WriteFile(filepath.Join(g.Path, file), []byte(value), 0)

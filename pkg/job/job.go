@@ -42,6 +42,9 @@ type Output struct {
 
 // For returns the output of one job. A path that ends in / is a directory, which gets ID.out or ID.err.
 func (o Output) For(id ID, extension string) Output {
+	if o.Path == "/dev/stdout" || o.Path == "/dev/stderr" {
+		return Output{} // a job has none of its own until this is opened
+	}
 	if o.MakeDir = strings.HasSuffix(o.Path, "/"); o.MakeDir {
 		o.Path += "%J" + extension
 	}

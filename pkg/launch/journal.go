@@ -1,7 +1,7 @@
 // Package launch holds all of Basalt's privileged process code. lim writes a
-// Plan to a run's journal and starts res, which starts the job, outlives lim, and
-// leaves the ending in the journal. Whatever a user chose is data here until the
-// process has become that user.
+// Plan to a run's journal and hands it to a res, which starts the job, outlives
+// lim, and leaves the ending in the journal. Whatever a user chose is data here,
+// and is acted on only with that user's rights.
 package launch
 
 import (
@@ -32,10 +32,10 @@ type Order struct {
 
 // Account is who a job runs as.
 type Account struct {
-	UID    int    `cbor:"1,keyasint,omitempty"`
-	GID    int    `cbor:"2,keyasint,omitempty"`
-	Groups []int  `cbor:"3,keyasint,omitempty"`
-	Home   string `cbor:"4,keyasint,omitempty"`
+	UID    uint32   `cbor:"1,keyasint,omitempty"`
+	GID    uint32   `cbor:"2,keyasint,omitempty"`
+	Groups []uint32 `cbor:"3,keyasint,omitempty"`
+	Home   string   `cbor:"4,keyasint,omitempty"`
 }
 
 // Plan is all that res needs to start a job.

@@ -20,7 +20,7 @@ type Run struct {
 	Journal
 	spool *Spool
 	name  string
-	res   *os.Process // nil if an earlier lim started it
+	res   *worker // nil if an earlier lim started it
 }
 
 func (r *Run) path(suffix string) string { return filepath.Join(r.spool.dir.Name(), r.name+suffix) }
@@ -44,7 +44,7 @@ func (r *Run) reload() error {
 	return err
 }
 
-// Launch starts res. res holds the run's socket for as long as it lives.
+// Launch hands the run to a res, which holds its socket until the run is over.
 func (r *Run) Launch(plan *Plan) error {
 	journal, err := os.OpenFile(r.path(journalSuffix), os.O_RDWR|os.O_APPEND, 0)
 	if err != nil {
@@ -70,25 +70,12 @@ func (r *Run) Launch(plan *Plan) error {
 		return err
 	}
 	defer socket.Close()
-	r.res, err = os.StartProcess(r.spool.res, []string{"res", r.name}, &os.ProcAttr{
-		Dir: "/", Env: privilegedEnv, Sys: &syscall.SysProcAttr{Setsid: true},
-		Files: []*os.File{os.Stdin, os.Stderr, os.Stderr, journalFD: journal, socketFD: socket, spoolFD: r.spool.dir},
-	})
+	r.res, err = r.spool.pool.give(journal, socket)
 	return err
 }
 
 // Launched reports whether this lim started the run's res.
 func (r *Run) Launched() bool { return r.res != nil }
-
-// The descriptors that res inherits.
-const (
-	journalFD = 3 + iota
-	socketFD
-	spoolFD
-)
-
-// privilegedEnv is the whole environment of res, which needs few threads.
-var privilegedEnv = []string{"GOMAXPROCS=1"}
 
 // Follow waits until all of the run's processes are gone. Meanwhile it passes a
 // kill on to res, and calls started if the job starts. It returns nil if the
@@ -99,8 +86,15 @@ func (r *Run) Follow(kills <-chan api.Kill, started func(*job.Start)) *job.End {
 		r.attend(kills, started)
 	}
 	r.catchUp(started)
+	// An end without a start may be that of a res that gave up, just as the job forked.
+	clean := r.End != nil && r.Start != nil
+	if r.res != nil && clean {
+		r.spool.pool.put(r.res)
+	} else if r.res != nil {
+		r.res.dismiss()
+	}
 	if r.Plan != nil {
-		if r.End == nil && sameBoot {
+		if !clean && sameBoot {
 			killAll(r.Plan.strays)
 		}
 		r.Plan.clearUp()
@@ -128,37 +122,36 @@ func (r *Run) catchUp(started func(*job.Start)) {
 	}
 }
 
-// attend returns once res has ended.
+// attend returns once res has let go of the run.
 func (r *Run) attend(kills <-chan api.Kill, started func(*job.Start)) {
 	conn := r.dial()
-	if conn != nil {
-		defer conn.Close()
-		grown := make(chan struct{})
-		go func() {
-			defer close(grown)
-			for buf := make([]byte, 8); ; grown <- struct{}{} {
-				if _, err := conn.Read(buf); err != nil {
-					return
-				}
-			}
-		}()
-		for alive := true; alive; {
-			select {
-			case kill := <-kills:
-				_ = codec.Write(conn, request{Kill: &killRequest{kill.Reason, kill.Interval}}) // fails only if res has ended
-			case _, alive = <-grown:
-				if alive {
-					r.catchUp(started)
-				}
+	if conn == nil {
+		return
+	}
+	defer conn.Close()
+	grown := make(chan struct{})
+	go func() {
+		defer close(grown)
+		for buf := make([]byte, 8); ; grown <- struct{}{} {
+			if _, err := conn.Read(buf); err != nil {
+				return
 			}
 		}
-	}
-	if r.res != nil {
-		_, _ = r.res.Wait() // the journal tells how it went
+	}()
+	for {
+		select {
+		case kill := <-kills:
+			_ = codec.Write(conn, request{Kill: &killRequest{kill.Reason, kill.Interval}}) // fails only if the run is over
+		case _, more := <-grown:
+			if !more {
+				return
+			}
+			r.catchUp(started)
+		}
 	}
 }
 
-// dial returns nil only if res is certainly gone.
+// dial returns nil only if res has certainly let go.
 func (r *Run) dial() net.Conn {
 	for {
 		conn, err := net.DialUnix("unix", nil, r.address())

@@ -21,7 +21,7 @@ type Spool struct {
 	dir   *os.File
 	users string
 	boot  string
-	res   string
+	pool  pool
 }
 
 // OpenSpool opens the spool in a host's directory. res is the program that starts jobs.
@@ -30,14 +30,18 @@ func OpenSpool(hostDir, res string) (*Spool, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Spool{users: filepath.Join(hostDir, "users"), boot: strings.TrimSpace(string(boot)), res: res}
+	s := &Spool{users: filepath.Join(hostDir, "users"), boot: strings.TrimSpace(string(boot))}
 	dir := filepath.Join(hostDir, "spool")
 	if err := errors.Join(os.MkdirAll(dir, 0o700), os.MkdirAll(s.users, 0o711)); err != nil {
 		return nil, err
 	}
 	s.dir, err = os.Open(dir)
+	s.pool.program, s.pool.spool = res, s.dir
 	return s, err
 }
+
+// Trim ends the res processes that have long been idle.
+func (s *Spool) Trim() { s.pool.trim() }
 
 // UserDir returns a directory that only the user can enter, for job files and
 // kept output. Its parent is not the user's, so it cannot be swapped for a link.
@@ -46,7 +50,7 @@ func (s *Spool) UserDir(account Account) (string, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}
-	return dir, os.Lchown(dir, account.UID, -1)
+	return dir, os.Lchown(dir, int(account.UID), -1)
 }
 
 // Accept records an order.
