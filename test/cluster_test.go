@@ -129,7 +129,10 @@ func (c *cluster) as(name string) *cluster {
 }
 
 func (c *cluster) command(name string, args ...string) *exec.Cmd {
-	cmd := exec.Command(filepath.Join(binDirOf(c.top), name), args...)
+	if !filepath.IsAbs(name) {
+		name = filepath.Join(binDirOf(c.top), name)
+	}
+	cmd := exec.Command(name, args...)
 	cmd.Dir, cmd.Env = c.work, []string{"PATH=" + binDirOf(c.top) + ":/usr/bin:/bin", "LSF_ENVDIR=" + c.path("conf")}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: c.who}
 	return cmd

@@ -178,6 +178,26 @@ func TestAJobWhoseResIsKilledIsClearedAway(t *testing.T) {
 	c.expect("the layout at rest", shapeOf(c.hardware()), "")
 }
 
+func TestAGPUThatComesBackIsClearedUpByALaterLim(t *testing.T) {
+	c := startCluster(t, "--gpus", "A30:1", "--gpus", "A30:1:whole", "--slots", "2")
+	ids := []string{c.submit("-gpu", "mig=4/4", untilFinish), c.submit("-gpu", "mode=exclusive_process", untilFinish)}
+	each := func(state, fault string) {
+		for gpu, id := range ids {
+			c.awaitJob(id, "stat", state)
+			c.must("basalt", "sim", "fault", "--dir", c.top, "host1", strconv.Itoa(gpu), fault)
+		}
+	}
+	each("RUN", "lost")
+	c.touch("finish")
+	each("DONE", "lost")
+	c.signal(syscall.SIGKILL, "host1/lim")
+	c.up()
+	each("DONE", "clear")
+	c.await("the clear-up", func() error {
+		return differs(shapeOf(c.hardware())+c.must("lsload", "-gpuload", "-noheader", "-o", "gpu_mode"), "0.0\n0.0")
+	})
+}
+
 // The journal is given another boot's ID, as a reboot would leave it.
 func TestAJobIsNotRunAgainAfterAReboot(t *testing.T) {
 	c := startCluster(t)

@@ -77,7 +77,7 @@ func (w *world) restartLim(t *rapid.T) {
 	w.gpus = gpu.Open(sim.New(w.hardware.Path), true)
 	w.gpus.SetManageMIG(w.managed)
 	for id, devices := range w.devices {
-		w.gpus.Adopt(w.state.Job(id).RunID(), w.state.Job(id).Allocation.Grants, devices)
+		w.gpus.Adopt(w.state.Job(id).RunID(), w.state.Job(id).Allocation.Grants, w.state.Job(id).Spec.Needs.GPU.Mode, devices)
 	}
 	inventory := &host.Inventory{CPUs: 12}
 	inventory.GPUs, _ = w.gpus.Survey()

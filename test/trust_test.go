@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/yamux"
 
@@ -78,6 +79,16 @@ func TestAnOrdinaryHostVouchesForNoAdministrator(t *testing.T) {
 		if (err == nil) != (tc.want == "") || err != nil && !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("%s by %s on %s: got %v, want %q", tc.method, tc.caller.User, tc.host, err, tc.want)
 		}
+	}
+}
+
+func TestARemovedHostIsShutOutAtOnce(t *testing.T) {
+	c := startCluster(t, "--hosts", "2")
+	c.must("/bin/sh", "-c", "sed -i /^host2/d cluster/conf/lsf.cluster.*")
+	c.must("badmin", "reconfig")
+	removed := &client.Client{RunDir: c.dirs("host2").Run, Patience: time.Second}
+	if _, err := client.Call(t.Context(), removed, api.Submit, api.Submission{Command: "true", Dir: "/"}); err == nil {
+		t.Error("host2 still submits")
 	}
 }
 

@@ -38,11 +38,12 @@ type agent struct {
 	news     daemon.Bell // there is something to report
 	running  sync.WaitGroup
 
-	mu     sync.Mutex
-	runs   map[job.RunID]*run
-	unsent map[job.RunID]bool
-	load   *host.Load
-	fault  string // why no job can start at present
+	mu        sync.Mutex
+	runs      map[job.RunID]*run
+	unsent    map[job.RunID]bool
+	forgotten []*launch.Run // by the leader, and still in the spool
+	load      *host.Load
+	fault     string // why no job can start at present
 }
 
 // Run serves until ctx ends. Jobs go on without it.

@@ -34,12 +34,11 @@ func (a *agent) add(id job.RunID) *run {
 // obey ignores what it has done before.
 func (a *agent) obey(orders api.Orders) {
 	a.gpus.SetManageMIG(orders.ManageMIG)
-	var forgotten []*launch.Run
 	a.mu.Lock()
 	for _, id := range orders.Forget {
 		if r := a.runs[id]; r != nil && (r.progress.End != nil || r.progress.Declined) {
 			if delete(a.runs, id); r.record != nil {
-				forgotten = append(forgotten, r.record)
+				a.forgotten = append(a.forgotten, r.record)
 			}
 		}
 	}
@@ -55,8 +54,25 @@ func (a *agent) obey(orders api.Orders) {
 		}
 	}
 	a.mu.Unlock()
-	for _, record := range forgotten {
-		record.Forget()
+	if len(orders.Forget) > 0 {
+		go a.clearSpool()
+	}
+}
+
+// clearSpool keeps the journal of a run whose GPUs are not cleared up yet, so that a later lim would know.
+func (a *agent) clearSpool() {
+	a.mu.Lock()
+	records := a.forgotten
+	a.forgotten = nil
+	a.mu.Unlock()
+	for _, record := range records {
+		if !a.gpus.Owes(record.Order.Run, record.Order.Grants) {
+			record.Forget()
+			continue
+		}
+		a.mu.Lock()
+		a.forgotten = append(a.forgotten, record)
+		a.mu.Unlock()
 	}
 }
 
@@ -72,7 +88,7 @@ func (a *agent) recover() error {
 		if record.Plan != nil {
 			devices = record.Plan.Devices
 		}
-		a.gpus.Adopt(record.Order.Run, record.Order.Grants, devices)
+		a.gpus.Adopt(record.Order.Run, record.Order.Grants, record.Order.Mode, devices)
 		manageMIG = manageMIG && (record.Order.ManageMIG || len(record.Order.Grants) == 0)
 	}
 	// Until a leader speaks, MIG is managed only if the file and every order agree.
@@ -88,7 +104,11 @@ func (a *agent) recover() error {
 }
 
 func (a *agent) execute(r *run, order api.Start, manageMIG bool) {
-	record, err := a.spool.Accept(launch.Order{Run: order.Run, Grants: order.Grants, ManageMIG: manageMIG})
+	booked := launch.Order{Run: order.Run, Grants: order.Grants, ManageMIG: manageMIG}
+	if want := order.Spec.Needs.GPU; want != nil {
+		booked.Mode = want.Mode
+	}
+	record, err := a.spool.Accept(booked)
 	if err != nil {
 		a.fail(order.Run, err)
 		a.finish(r, nil, nil)

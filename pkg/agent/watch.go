@@ -33,6 +33,7 @@ func (a *agent) watch(ctx context.Context) {
 		}
 		a.spool.Trim()
 		a.gpus.Refresh()
+		a.clearSpool()
 		a.measure()
 		calm = true
 		next.Reset(pollPeriod)

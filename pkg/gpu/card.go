@@ -28,6 +28,7 @@ type card struct {
 	instances []instance
 	holds     []hold
 	stuck     []stuck
+	owed      []hold // released, and not yet cleared up
 }
 
 // hold is one grant that a run has been given.
@@ -78,8 +79,15 @@ func (c *card) refresh(d found, peers []found) {
 	}
 	retry := c.stuck
 	c.stuck = nil
+	owed := c.owed
+	c.owed = nil
+	for _, h := range owed {
+		c.clearUp(h)
+	}
 	for _, s := range retry {
-		c.tidy(s.at)
+		if !slices.ContainsFunc(owed, func(h hold) bool { return h.grant.Place != nil && *h.grant.Place == s.at }) {
+			c.tidy(s.at)
+		}
 	}
 }
 
@@ -112,16 +120,37 @@ func (c *card) release(run job.RunID) {
 	held := c.holds
 	c.holds = slices.DeleteFunc(slices.Clone(held), func(h hold) bool { return h.run == run })
 	for _, h := range held {
-		switch {
-		case h.run != run:
-		case h.grant.Place != nil:
-			c.tidy(*h.grant.Place)
-		case len(c.holds) == 0 && c.device != nil && formerMode(h) != nil:
-			if err := check("restoring the compute mode", c.device.SetComputeMode(nvml.ComputeMode(*formerMode(h)))); err != nil {
-				c.info.Fault = err.Error()
-			}
+		if h.run == run {
+			c.clearUp(h)
 		}
 	}
+}
+
+// clearUp undoes what was done for a hold, now or at a later refresh.
+func (c *card) clearUp(h hold) {
+	done := c.device != nil
+	switch {
+	case !done:
+	case h.grant.Place != nil:
+		done = c.tidy(*h.grant.Place)
+	case len(c.holds) == 0 && formerMode(h) != nil:
+		if ret := c.device.SetComputeMode(nvml.ComputeMode(*formerMode(h))); ret != nvml.SUCCESS && !modeIsFixed(ret) {
+			done, c.info.Fault = false, check("restoring the compute mode", ret).Error()
+		}
+	}
+	if !done {
+		c.owed = append(c.owed, h)
+	}
+}
+
+// modeIsFixed is no fault: the booking still keeps other jobs off.
+func modeIsFixed(ret nvml.Return) bool {
+	return ret == nvml.ERROR_NO_PERMISSION || ret == nvml.ERROR_NOT_SUPPORTED
+}
+
+func (c *card) owes(run job.RunID) bool {
+	defer c.lock()()
+	return slices.ContainsFunc(c.owed, func(h hold) bool { return h.run == run })
 }
 
 // formerMode returns the compute mode that a whole GPU goes back to, or nil if it was not changed.
@@ -147,11 +176,9 @@ func (c *card) takeWhole(mode resreq.Mode) ([]job.Device, error) {
 		want = nvml.COMPUTEMODE_EXCLUSIVE_PROCESS
 	}
 	if current, ret := c.device.GetComputeMode(); mode != "" && ret == nvml.SUCCESS && current != want {
-		switch ret := c.device.SetComputeMode(want); ret {
-		case nvml.SUCCESS:
+		if ret := c.device.SetComputeMode(want); ret == nvml.SUCCESS {
 			device.FormerMode = new(int32(current))
-		case nvml.ERROR_NO_PERMISSION, nvml.ERROR_NOT_SUPPORTED: // the booking still keeps other jobs off
-		default:
+		} else if !modeIsFixed(ret) {
 			return nil, check("setting the compute mode", ret)
 		}
 	}

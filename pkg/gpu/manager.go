@@ -175,10 +175,19 @@ func (m *Manager) Acquire(run job.RunID, grants []job.Grant, mode resreq.Mode) (
 }
 
 // Adopt records what a run acquired before this process started.
-func (m *Manager) Adopt(run job.RunID, grants []job.Grant, devices []job.Device) {
+func (m *Manager) Adopt(run job.RunID, grants []job.Grant, mode resreq.Mode, devices []job.Device) {
 	for i, grant := range grants {
+		if grant.Place == nil && len(devices) <= i && mode == resreq.ExclusiveProcess {
+			// The mode may have been set, and what it was before was never written down.
+			devices = append(devices, job.Device{Grant: i, FormerMode: new(int32(nvml.COMPUTEMODE_DEFAULT))})
+		}
 		m.card(grant.GPU).adopt(hold{run, grant, (&job.Start{Devices: devices}).DevicesOf(i)})
 	}
+}
+
+// Owes reports whether a run that was released has still to be cleared up after.
+func (m *Manager) Owes(run job.RunID, grants []job.Grant) bool {
+	return slices.ContainsFunc(grants, func(g job.Grant) bool { return m.card(g.GPU).owes(run) })
 }
 
 // Release frees what a run holds. All of its processes must be gone.

@@ -121,19 +121,18 @@ func (c *card) destroyIdle(in instance) error {
 }
 
 // tidy clears what is idle in a place, if Basalt manages MIG. A place that will not clear is stuck.
-func (c *card) tidy(at mig.Place) {
+func (c *card) tidy(at mig.Place) (cleared bool) {
 	if !c.manager.manageMIG.Load() || !c.info.MIG {
-		return
+		return true
 	}
-	if err := c.clear(at); err != nil {
+	err := c.clear(at)
+	if err != nil {
 		c.stuck = append(c.stuck, stuck{at, err})
 	}
+	return err == nil
 }
 
 func (c *card) clear(at mig.Place) error {
-	if c.device == nil {
-		return errLost
-	}
 	if err := c.readInstances(); err != nil {
 		return err
 	}

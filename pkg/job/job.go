@@ -4,6 +4,7 @@ package job
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -42,7 +43,7 @@ type Output struct {
 
 // For returns the output of one job. A path that ends in / is a directory, which gets ID.out or ID.err.
 func (o Output) For(id ID, extension string) Output {
-	if o.Path == "/dev/stdout" || o.Path == "/dev/stderr" {
+	if slices.Contains([]string{"/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2", "/proc/self/fd/1", "/proc/self/fd/2"}, o.Path) {
 		return Output{} // a job has none of its own until this is opened
 	}
 	if o.MakeDir = strings.HasSuffix(o.Path, "/"); o.MakeDir {

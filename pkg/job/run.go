@@ -75,6 +75,7 @@ type End struct {
 	Signal    int    `cbor:"3,keyasint,omitempty"`
 	Reason    Reason `cbor:"4,keyasint,omitempty"` // empty if the job ended by itself
 	CPUMillis int64  `cbor:"5,keyasint,omitempty"`
+	Noted     Time   `cbor:"6,keyasint,omitempty"` // when the masters heard of it, which after an outage is much later
 }
 
 // NotStarted is the end of a job that cannot be started as it was submitted.

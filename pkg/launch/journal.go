@@ -15,6 +15,7 @@ import (
 	"basalt/pkg/cgroup"
 	"basalt/pkg/codec"
 	"basalt/pkg/job"
+	"basalt/pkg/resreq"
 )
 
 // journalVersion is the format of the journals that this build writes. A running
@@ -28,6 +29,7 @@ type Order struct {
 	Grants    []job.Grant `cbor:"3,keyasint,omitempty"`
 	ManageMIG bool        `cbor:"4,keyasint,omitempty"` // at the time, for a lim that must clear up before it hears from a master
 	Boot      string      `cbor:"5,keyasint,omitempty"` // the kernel's ID of the boot in which the order came
+	Mode      resreq.Mode `cbor:"6,keyasint,omitempty"`
 }
 
 // Account is who a job runs as.

@@ -93,6 +93,9 @@ func openOutput(dir string, output job.Output) (file *os.File, err error) {
 	if output.Overwrite {
 		flags |= os.O_TRUNC
 	}
+	if path := filepath.Clean(output.Path); strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/self/") {
+		return nil, fmt.Errorf("its output file %s would be one of res's own; name a file", path)
+	}
 	if output.MakeDir {
 		err = os.MkdirAll(filepath.Dir(output.Path), 0o777)
 	}

@@ -19,14 +19,16 @@ type spawned struct {
 }
 
 // spawn starts the job from a thread of its own. Linux keeps credentials and
-// cgroups by thread, and the thread ends with the goroutine that locked it.
-func (p *Plan) spawn() <-chan spawned {
+// cgroups by thread, and the thread ends with the goroutine that locked it. That
+// must not be before the job is over, or it would fire PR_SET_PDEATHSIG.
+func (p *Plan) spawn(over <-chan struct{}) <-chan spawned {
 	outcome := make(chan spawned, 1)
 	go func() {
 		runtime.LockOSThread()
 		var s spawned
 		s.pid, s.dir, s.err = p.spawnHere()
 		outcome <- s
+		<-over
 	}()
 	return outcome
 }

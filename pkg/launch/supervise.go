@@ -64,7 +64,7 @@ func supervise(file *os.File, listener net.Listener) error {
 const startGrace = time.Second
 
 func (s *supervisor) run() (*job.End, error) {
-	outcome := s.plan.spawn()
+	outcome := s.plan.spawn(s.over)
 	var first spawned
 	select {
 	case first = <-outcome:
@@ -200,6 +200,8 @@ func (s *supervisor) obey(req request) {
 	if req.Kill != nil && s.reason == "" {
 		s.reason, s.interval = req.Kill.Reason, req.Kill.Interval
 		close(s.killed)
+	} else if req.Kill != nil && req.Kill.Interval == 0 && s.started {
+		go killAll(s.signal)
 	}
 }
 

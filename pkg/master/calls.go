@@ -82,6 +82,8 @@ func (c *call) serve() error {
 		}
 	}
 	switch c.view = c.state(); {
+	case c.view.Host(c.from) == nil:
+		return errNotMember(c.from)
 	case m.access == nobody:
 		return api.Errorf("This cluster has no call %q; use the commands of its own installation", c.Request.Method)
 	case m.access == admins && !c.admin():

@@ -53,6 +53,6 @@ func (s *State) kill(j *job.Job, by string) {
 
 func (s *State) endIfKilled(j *job.Job) {
 	if j.Kill != nil && j.Allocation == nil {
-		j.End = &job.End{At: s.Now, Code: job.NoCode, Reason: j.Kill.Reason}
+		j.End = &job.End{At: s.Now, Noted: s.Now, Code: job.NoCode, Reason: j.Kill.Reason}
 	}
 }

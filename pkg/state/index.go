@@ -51,7 +51,7 @@ func (s *State) index(j *job.Job) {
 	s.countSlots(j, j.Spec.Tasks)
 	if j.End != nil {
 		s.ended.Set(j.ID, j)
-		s.endedOrder.Set(dated[job.ID]{j.End.At, j.ID})
+		s.endedOrder.Set(dated[job.ID]{j.End.Noted, j.ID})
 		s.changes.Ended = append(s.changes.Ended, j.ID)
 		return
 	}
@@ -68,7 +68,7 @@ func (s *State) unindex(j *job.Job) {
 	s.countSlots(j, -j.Spec.Tasks)
 	if j.End != nil {
 		s.ended.Delete(j.ID)
-		s.endedOrder.Delete(dated[job.ID]{j.End.At, j.ID})
+		s.endedOrder.Delete(dated[job.ID]{j.End.Noted, j.ID})
 		return
 	}
 	s.active.Delete(j.ID)

@@ -72,7 +72,7 @@ func (s *State) advance(j *job.Job, p job.Progress) {
 	case p.End != nil:
 		// The host knows when it ended, but its clock may be wrong.
 		end := *p.End
-		end.At = min(max(end.At, j.Allocation.At), s.Now)
+		end.At, end.Noted = min(max(end.At, j.Allocation.At), s.Now), s.Now
 		j.End = &end
 	case p.Declined && j.Start == nil:
 		j.Allocation = nil

@@ -75,7 +75,7 @@ func (t top) lock() (unlock func(), err error) {
 		return nil, err
 	}
 	var stat syscall.Stat_t
-	if err = syscall.Fstat(int(dir.Fd()), &stat); err == nil && (int(stat.Uid) != os.Geteuid() || stat.Mode&0o002 != 0) {
+	if err = syscall.Fstat(int(dir.Fd()), &stat); err == nil && (int(stat.Uid) != os.Geteuid() || stat.Mode&0o002 != 0 || stat.Uid == 0 && stat.Mode&0o020 != 0) {
 		err = fmt.Errorf("--dir %s: another user owns it or can write to it; use a directory of your own", t)
 	}
 	if err == nil {

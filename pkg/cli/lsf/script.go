@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
 	"basalt/pkg/api"
@@ -12,17 +13,18 @@ import (
 	"basalt/pkg/text"
 )
 
-// shellLine joins a command's words for sh. A lone word is a line already. Of
-// several, one that was plainly quoted stays one word, while globs, variables
+// shellLine joins a command's words for sh. A first word that names no file
+// may be a line already. Any other that was plainly quoted stays one word, while globs, variables
 // and quoted operators are left to the job's shell, as LSF scripts expect.
 func shellLine(words []string) string {
-	if len(words) == 1 {
+	_, noProgram := os.Stat(words[0])
+	if len(words) == 1 && noProgram != nil {
 		return words[0]
 	}
 	line := make([]string, len(words))
 	for i, word := range words {
 		switch {
-		case i == 0 && strings.ContainsAny(word, " \t\n"):
+		case i == 0 && noProgram != nil && strings.ContainsAny(word, " \t\n"):
 			line[i] = word // a line, followed by more arguments for it
 		case word == "" || strings.ContainsAny(word, " \t\n'\"()\\#"):
 			line[i] = text.Quote(word)
