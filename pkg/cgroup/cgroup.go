@@ -119,7 +119,11 @@ func (g Group) Signal(signal syscall.Signal) int {
 func (g Group) Receive(attr *syscall.SysProcAttr) (done func(), err error) {
 	if !g.Unified {
 		// In version 1 a thread can step in, fork and step out.
-		return func() { _ = g.Child("..").write("tasks", "0") }, g.write("tasks", "0")
+		home, err := Own()
+		if err != nil {
+			return nil, err
+		}
+		return func() { _ = home.write("tasks", "0") }, g.write("tasks", "0")
 	}
 	dir, err := os.Open(g.Path)
 	if err != nil {
