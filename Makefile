@@ -1,7 +1,6 @@
 # Everything here needs only Go, gcc and make, as root or not.
 
 BUILD ?= $(shell git rev-parse --short HEAD 2>/dev/null || echo dev)
-COMMANDS := badmin bhosts bjobs bkill bqueues bresume bsub lshosts lsid lsload
 LINT_VERSION := v2.15.0
 
 # NVML's header deprecates calls that go-nvml wraps and Basalt never makes.
@@ -16,7 +15,7 @@ GOBUILD := go build -trimpath -buildvcs=false -tags urfave_cli_no_docs -ldflags 
 build:
 	CGO_ENABLED=0 $(GOBUILD) -o bin/ ./cmd/lsfcmd ./cmd/res ./cmd/mbatchd
 	CGO_ENABLED=1 $(GOBUILD) -o bin/ ./cmd/lim ./cmd/basalt
-	@for command in $(COMMANDS); do ln -sf lsfcmd bin/$$command; done
+	@for command in $$(bin/lsfcmd); do ln -sf lsfcmd bin/$$command; done
 
 demo: build
 	@sh test/demo.sh

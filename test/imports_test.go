@@ -9,8 +9,8 @@ import (
 
 // order lists the packages so that each imports only those before it. docs/architecture.md has the layers.
 var order = strings.Fields(`lsfconf codec text mig host resreq job conf
-	state sched
-	api client trust
+	state sched admit
+	api stream client trust
 	history gpu gpu/sim cgroup launch probe daemon
 	master agent
 	cli/option cli/table cli/lsf cli/basalt`)
@@ -43,9 +43,9 @@ func TestImportRule(t *testing.T) {
 		for _, path := range paths[1:] {
 			switch imported := shortName(path); {
 			case strings.HasPrefix(path, "basalt/") && slices.Index(order, imported) >= rank,
-				rank <= slices.Index(order, "sched") && slices.Contains(impure, path),
+				rank <= slices.Index(order, "admit") && slices.Contains(impure, path),
 				strings.Contains(path, "go-nvml") && !strings.HasPrefix(name, "gpu"),
-				name == "cli/lsf" && slices.Contains([]string{"state", "sched"}, imported):
+				name == "cli/lsf" && slices.Contains([]string{"state", "sched", "admit"}, imported):
 				t.Errorf("%s may not import %s", name, path)
 			}
 		}

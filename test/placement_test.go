@@ -32,15 +32,17 @@ type world struct {
 	scheduler sched.Scheduler
 	hardware  *sim.File
 	gpus      *gpu.Manager
-	devices   map[job.ID][]job.Device
+	devices   map[job.Key][]job.Device
 	requests  []string
 	initial   map[string]int // each GPU's last serial number before any job
 }
 
+func shareOf(j *job.Job) job.Share { return j.Allocation.Shares[0] }
+
 func newWorld(t *rapid.T, path string, model mig.Model) *world {
 	w := &world{
 		managed: rapid.Bool().Draw(t, "managed"), state: state.New(), replica: state.New(),
-		hardware: &sim.File{Path: path}, devices: map[job.ID][]job.Device{}, initial: map[string]int{},
+		hardware: &sim.File{Path: path}, devices: map[job.Key][]job.Device{}, initial: map[string]int{},
 	}
 	machine := &sim.Machine{}
 	for len(machine.GPUs) < 3 {
@@ -77,7 +79,8 @@ func (w *world) restartLim(t *rapid.T) {
 	w.gpus = gpu.Open(sim.New(w.hardware.Path), true)
 	w.gpus.SetManageMIG(w.managed)
 	for id, devices := range w.devices {
-		w.gpus.Adopt(w.state.Job(id).RunID(), w.state.Job(id).Allocation.Grants, w.state.Job(id).Spec.Needs.GPU.Mode, devices)
+		j := w.state.Job(id)
+		w.gpus.Adopt(j.RunID(), shareOf(j).Grants, shareOf(j).GPU.Mode, devices)
 	}
 	inventory := &host.Inventory{CPUs: 12}
 	inventory.GPUs, _ = w.gpus.Survey()
@@ -103,13 +106,13 @@ func (w *world) submit(t *rapid.T) {
 	request := rapid.SampledFrom([]string{"num=1", "num=1", "num=2", "num=4", "num=1/task"}).Draw(t, "num") +
 		rapid.SampledFrom(w.requests).Draw(t, "size") +
 		rapid.SampledFrom([]string{"", ":mode=shared", ":mode=shared", ":mode=exclusive_process", ":gmem=8G", ":mode=shared:gmem=5G"}).Draw(t, "more")
-	var parser resreq.Parser
-	if err := parser.AddGPU(request); err != nil {
+	needs, err := resreq.Site{}.Resolve("", resreq.Level{GPU: request})
+	if err != nil {
 		t.Fatal(err)
 	}
 	w.commit(t, state.Command{Submit: &state.Submit{Spec: &job.Spec{
 		User: rapid.SampledFrom([]string{"ann", "bo"}).Draw(t, "user"), Queue: "q", Tasks: rapid.IntRange(1, 2).Draw(t, "tasks"),
-		GPUReq: request, Needs: parser.Request,
+		Options: []job.Option{{Name: "gpu", Value: request}}, Needs: needs,
 	}}})
 }
 
@@ -117,34 +120,34 @@ func (w *world) endOne(t *rapid.T) {
 	if len(w.devices) == 0 {
 		t.Skip()
 	}
-	w.end(t, rapid.SampledFrom(slices.Sorted(maps.Keys(w.devices))).Draw(t, "job"))
+	w.end(t, rapid.SampledFrom(slices.SortedFunc(maps.Keys(w.devices), job.Key.Compare)).Draw(t, "job"))
 }
 
-func (w *world) end(t *rapid.T, id job.ID) {
+func (w *world) end(t *rapid.T, id job.Key) {
 	j := w.state.Job(id)
-	w.gpus.Release(j.RunID(), j.Allocation.Grants)
+	w.gpus.Release(j.RunID(), shareOf(j).Grants)
 	delete(w.devices, id)
 	w.commit(t, state.Command{Report: &state.Report{Host: "h", Runs: []job.Progress{{Run: j.RunID(), End: &job.End{}}}}})
 }
 
 // settle starts what fits. The strict simulator refuses an illegal placement.
 func (w *world) settle(t *rapid.T) {
-	input := sched.Input{State: w.state, Up: func(string) bool { return true }, Freed: w.state.TakeChanges().Freed}
+	input := sched.Input{State: w.state, Load: func(string) *host.Load { return &host.Load{} }, Freed: w.state.TakeChanges().Freed}
 	plan, _ := w.scheduler.Plan(input)
 	w.commit(t, state.Command{Dispatch: &state.Dispatch{Placements: plan}})
 	for _, p := range plan {
 		j := w.state.Job(p.Job)
 		if !j.Booked() {
-			t.Fatalf("the state refused the plan for %s: %+v", j.Spec.GPUReq, p.Grants)
+			t.Fatalf("the state refused the plan for %s: %+v", j.Spec.Written("gpu"), p.Shares[0].Grants)
 		}
-		devices, err := w.gpus.Acquire(j.RunID(), p.Grants, j.Spec.Needs.GPU.Mode)
-		if err != nil || len(devices) != j.Spec.Needs.GPU.Devices(j.Spec.Tasks) {
-			t.Fatalf("%s got %d devices: %v", j.Spec.GPUReq, len(devices), err)
+		devices, err := w.gpus.Acquire(j.RunID(), p.Shares[0].Grants, shareOf(j).GPU.Mode)
+		if err != nil || len(devices) != shareOf(j).GPU.Devices(j.Spec.Tasks) {
+			t.Fatalf("%s got %d devices: %v", j.Spec.Written("gpu"), len(devices), err)
 		}
-		w.devices[j.ID] = devices
+		w.devices[j.Key()] = devices
 	}
 	if missed, _ := new(sched.Scheduler).Plan(input); len(missed) > 0 {
-		t.Fatalf("a sleeping bucket fits: %s", w.state.Job(missed[0].Job).Spec.GPUReq)
+		t.Fatalf("a sleeping bucket fits: %s", w.state.Job(missed[0].Job).Spec.Written("gpu"))
 	}
 	if !bytes.Equal(saved(t, w.state), saved(t, w.replica)) {
 		t.Fatal("the masters disagree")
@@ -173,9 +176,10 @@ func (w *world) checkHardware(t *rapid.T) {
 		}
 	}
 	holders, sharers := map[string]job.ID{}, map[string]*job.Job{}
-	for _, j := range w.state.Host("h").Jobs {
-		for _, d := range w.devices[j.ID] {
-			grant := j.Allocation.Grants[d.Grant]
+	for _, booking := range w.state.Host("h").Bookings {
+		j := booking.Job
+		for _, d := range w.devices[j.Key()] {
+			grant := shareOf(j).Grants[d.Grant]
 			if booked := fmt.Sprint(grant.GPU, " ", grant.Place, " ", grant.CI); exists[d.Visible] != booked {
 				t.Fatalf("job %d has %s booked, and its device is %q", j.ID, booked, exists[d.Visible])
 			}
@@ -183,8 +187,8 @@ func (w *world) checkHardware(t *rapid.T) {
 				t.Fatalf("jobs %d and %d have the device %s", other, j.ID, d.Visible)
 			}
 			memory := fmt.Sprint(grant.GPU, grant.Place)
-			if other := sharers[memory]; other != nil && other != j && (!strings.Contains(j.Spec.GPUReq, "mode=shared") ||
-				!strings.Contains(other.Spec.GPUReq, "mode=shared") || grant.Place != nil && other.Spec.User != j.Spec.User) {
+			if other := sharers[memory]; other != nil && other != j && (!strings.Contains(j.Spec.Written("gpu"), "mode=shared") ||
+				!strings.Contains(other.Spec.Written("gpu"), "mode=shared") || grant.Place != nil && other.Spec.User != j.Spec.User) {
 				t.Fatalf("jobs %d and %d share %s", other.ID, j.ID, memory)
 			}
 			holders[d.Visible], sharers[memory] = j.ID, j
@@ -221,7 +225,7 @@ func TestPlacementsAreLegalAndMatchTheHardware(t *testing.T) {
 				}
 				for j := range w.state.Unfinished() {
 					if sched.Impossible(w.state, j.Spec) == "" {
-						t.Fatalf("%s waits on an idle host, and is not called impossible", j.Spec.GPUReq)
+						t.Fatalf("%s waits on an idle host, and is not called impossible", j.Spec.Written("gpu"))
 					}
 				}
 			})

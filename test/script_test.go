@@ -33,8 +33,8 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata", UpdateScripts: *update, RequireExplicitExec: true, WorkdirRoot: openDir(t),
 		Setup: func(env *testscript.Env) error {
-			name, err := agent.UserName(os.Geteuid())
-			env.Setenv("ME", name)
+			me, err := agent.Identify(uint32(os.Geteuid()))
+			env.Setenv("ME", me.User)
 			env.Setenv("PATH", bin+":"+env.Getenv("PATH"))
 			env.Setenv("UNTIL_FINISH", untilFinish)
 			return errors.Join(err, os.Chmod(env.WorkDir, 0o777))

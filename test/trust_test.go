@@ -60,7 +60,7 @@ func TestAnOrdinaryHostVouchesForNoAdministrator(t *testing.T) {
 	c.signal(syscall.SIGTERM, "host2/lim", "master1/lim")
 	c.awaitGone("host2", "lim")
 	c.awaitGone("master1", "lim")
-	root, submission := api.Caller{User: "root"}, api.Submission{Command: "true", Dir: "/", Held: true}
+	root, submission := api.Caller{User: "root"}, api.Submission{Command: "true", Dir: "/", Options: []job.Option{{Name: "H"}}}
 	for _, tc := range []struct {
 		host, method string
 		caller       api.Caller
@@ -95,7 +95,7 @@ func TestARemovedHostIsShutOutAtOnce(t *testing.T) {
 func TestARequestCannotNameItsUser(t *testing.T) {
 	c := startCluster(t)
 	// It has the fields of a Submission, and beside them a name in every free one.
-	forged := map[int]any{1: "true", 4: "/", 11: true}
+	forged := map[int]any{1: "true", 4: "/", 6: []job.Option{{Name: "H"}}}
 	for field := 100; field < 110; field++ {
 		forged[field] = "victim"
 	}

@@ -6,43 +6,81 @@ import (
 	"os"
 	"os/user"
 	"strconv"
+	"sync"
+	"time"
 
+	"basalt/pkg/api"
 	"basalt/pkg/client"
-	"basalt/pkg/job"
 	"basalt/pkg/launch"
 )
 
-// UserName asks the host's name service, and so knows NIS and LDAP users. lim's
+// Identify asks the host's name service, and so knows NIS and LDAP users. lim's
 // own user may have no name, as in a container, and then goes by its number.
-func UserName(uid int) (string, error) {
-	found, err := user.LookupId(strconv.Itoa(uid))
-	if _, unknown := errors.AsType[user.UnknownUserIdError](err); unknown && uid == os.Geteuid() {
-		return strconv.Itoa(uid), nil
+func Identify(uid uint32) (api.Caller, error) {
+	caller := api.Caller{UID: uid, User: fmt.Sprint(uid)}
+	found, err := user.LookupId(caller.User)
+	if _, unknown := errors.AsType[user.UnknownUserIdError](err); unknown && int(uid) == os.Geteuid() {
+		return caller, nil
 	} else if err != nil {
-		return "", err
+		return caller, err
 	}
-	return found.Username, nil
+	ids, err := found.GroupIds()
+	for _, id := range ids {
+		if group, err := user.LookupGroupId(id); err == nil {
+			caller.Groups = append(caller.Groups, group.Name)
+		}
+	}
+	caller.User = found.Username
+	return caller, err
+}
+
+// nameLife is how long an answer of the name service is used. A busy workflow would otherwise ask it for every command.
+const nameLife = 5 * time.Second
+
+// cache remembers lookups that succeeded.
+type cache[K comparable, V any] struct {
+	mu      sync.Mutex
+	entries map[K]V
+	since   time.Time
+}
+
+func (c *cache[K, V]) get(key K, lookup func(K) (V, error)) (V, error) {
+	c.mu.Lock()
+	if time.Since(c.since) > nameLife {
+		c.entries, c.since = map[K]V{}, time.Now()
+	}
+	value, known := c.entries[key]
+	c.mu.Unlock()
+	if known {
+		return value, nil
+	}
+	value, err := lookup(key)
+	if err == nil {
+		c.mu.Lock()
+		c.entries[key] = value
+		c.mu.Unlock()
+	}
+	return value, err
 }
 
 // account looks up who a job runs as. Nothing but the name comes from the order.
-func (a *agent) account(spec *job.Spec) (account launch.Account, err error) {
-	found, err := user.Lookup(spec.User)
-	if _, unknown := errors.AsType[user.UnknownUserError](err); unknown && spec.User == strconv.Itoa(os.Geteuid()) {
-		account = launch.Account{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), Home: "/"}
-	} else if unknown {
-		return account, cannotRun{fmt.Errorf("%s has no user %s", a.settings.Host, spec.User)}
-	} else if err != nil {
-		return account, err
-	} else if account, err = accountOf(found); err != nil {
-		return account, err
-	}
-	if account.UID == 0 && (!spec.Root || !a.allowsRoot()) {
+func (a *agent) account(name string, mayBeRoot bool) (launch.Account, error) {
+	account, err := a.accounts.get(name, lookUpAccount)
+	if _, unknown := errors.AsType[user.UnknownUserError](err); unknown {
+		return account, cannotRun{fmt.Errorf("%s has no user %s", a.settings.Host, name)}
+	} else if err == nil && account.UID == 0 && (!mayBeRoot || !a.allowsRoot()) {
 		return account, cannotRun{fmt.Errorf("%s runs no job as root; its lsf.conf needs LSF_ROOT_USER=Y", a.settings.Host)}
 	}
-	return account, nil
+	return account, err
 }
 
-func accountOf(found *user.User) (launch.Account, error) {
+func lookUpAccount(name string) (launch.Account, error) {
+	found, err := user.Lookup(name)
+	if _, unknown := errors.AsType[user.UnknownUserError](err); unknown && name == strconv.Itoa(os.Geteuid()) {
+		return launch.Account{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), Home: "/"}, nil
+	} else if err != nil {
+		return launch.Account{}, err
+	}
 	groups, err := found.GroupIds()
 	if err != nil {
 		return launch.Account{}, err

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"basalt/pkg/api"
 	"basalt/pkg/cgroup"
+	"basalt/pkg/client"
 	"basalt/pkg/conf"
 	"basalt/pkg/daemon"
 	"basalt/pkg/gpu"
@@ -36,14 +38,22 @@ type agent struct {
 	leader   leader
 	trouble  daemon.Bell // something failed that a fresh look may find mended
 	news     daemon.Bell // there is something to report
+	modesDue daemon.Bell
 	running  sync.WaitGroup
 
-	mu        sync.Mutex
-	runs      map[job.RunID]*run
-	unsent    map[job.RunID]bool
-	forgotten []*launch.Run // by the leader, and still in the spool
-	load      *host.Load
-	fault     string // why no job can start at present
+	programDir, serverDir string
+	streamPort            int
+	callers               cache[uint32, api.Caller]
+	accounts              cache[string, launch.Account]
+
+	mu                      sync.Mutex
+	runs                    map[job.RunID]*run
+	unsent                  map[job.RunID]bool
+	forgotten               []*launch.Run // by the leader, and still in the spool
+	load                    *host.Load
+	indices                 map[string]map[string]string // by elim
+	modeOrders, modeResults []host.MIGMode
+	fault                   string // why no job can start at present
 }
 
 // Run serves until ctx ends. Jobs go on without it.
@@ -60,8 +70,16 @@ func Run(ctx context.Context, settings *conf.Settings) error {
 		return err
 	}
 	defer listener.Close()
+	streams, err := a.listenForStreams()
+	if err != nil {
+		return err
+	}
+	defer streams.Close()
+	a.streamPort = streams.Addr().(*net.TCPAddr).Port
 	a.measure()
+	a.startElims(ctx)
 	slog.Info("started", "host", settings.Host)
+	go daemon.Accept(ctx, streams, a.keys, a.serveStream)
 	go a.acceptUsers(listener)
 	for _, master := range settings.Policy.Masters {
 		go a.court(ctx, master)
@@ -77,8 +95,8 @@ func EndJobs(ctx context.Context, settings *conf.Settings) error {
 		return err
 	}
 	a.mu.Lock()
-	for id, r := range a.runs {
-		r.kill(api.Kill{Run: id, Reason: job.TermAdmin})
+	for _, r := range a.runs {
+		r.steer(api.Steering{Kill: job.TermAdmin})
 	}
 	a.mu.Unlock()
 	ended := make(chan struct{})
@@ -101,16 +119,18 @@ func EndJobs(ctx context.Context, settings *conf.Settings) error {
 func open(settings *conf.Settings) (*agent, error) {
 	a := &agent{
 		settings: settings, dirs: settings.Dirs(settings.Host), trouble: daemon.NewBell(), news: daemon.NewBell(),
-		runs: map[job.RunID]*run{}, unsent: map[job.RunID]bool{},
+		modesDue: daemon.NewBell(), runs: map[job.RunID]*run{}, unsent: map[job.RunID]bool{}, indices: map[string]map[string]string{},
+		load: &host.Load{},
 	}
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
+	a.programDir, a.serverDir = filepath.Dir(program), client.ServerDir(settings)
 	if a.keys, err = trust.Load(a.dirs.Keys(), trust.Host); err != nil {
 		return nil, err
 	}
-	if a.spool, err = launch.OpenSpool(a.dirs.Local, filepath.Join(filepath.Dir(program), "res")); err != nil {
+	if a.spool, err = launch.OpenSpool(a.dirs.Local, filepath.Join(a.programDir, "res")); err != nil {
 		return nil, err
 	}
 	if a.probe, err = probe.New(); err != nil {

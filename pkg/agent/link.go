@@ -3,6 +3,7 @@ package agent
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"log/slog"
 	"math/rand/v2"
@@ -63,7 +64,7 @@ func (a *agent) link(ctx context.Context, master string) (served bool, err error
 		return false, err
 	}
 	var welcome api.Welcome
-	if err := codec.Write(stream, api.Hello{Version: api.Version}); err != nil {
+	if err := codec.Write(stream, api.Hello{Version: api.Version, StreamPort: a.streamPort}); err != nil {
 		return false, err
 	} else if err := codec.Read(stream, api.MaxReply, &welcome); err != nil {
 		return false, err
@@ -104,17 +105,13 @@ func (a *agent) report(session *yamux.Session, stream net.Conn) {
 	var sentInventory []byte
 	var sentLoad *host.Load
 	for {
-		report := a.takeNews()
+		report := a.takeNews(sentLoad)
 		if encoded := codec.Marshal(report.Inventory); bytes.Equal(encoded, sentInventory) {
 			report.Inventory = nil
 		} else {
 			sentInventory = encoded
 		}
-		if report.Load == sentLoad {
-			report.Load = nil
-		} else {
-			sentLoad = report.Load
-		}
+		sentLoad = cmp.Or(report.Load, sentLoad)
 		if codec.Write(stream, report) != nil {
 			return
 		}
@@ -127,10 +124,18 @@ func (a *agent) report(session *yamux.Session, stream net.Conn) {
 }
 
 // takeNews reads the GPUs after the runs, so a run that was declined comes with the cause.
-func (a *agent) takeNews() api.Report {
+func (a *agent) takeNews(sentLoad *host.Load) api.Report {
 	inventory := a.probe.Inventory()
 	a.mu.Lock()
-	report := api.Report{Inventory: &inventory, Load: a.load}
+	report := api.Report{Inventory: &inventory, Modes: a.modeResults}
+	if a.modeResults = nil; a.load != sentLoad {
+		report.Load = a.load
+		for id, r := range a.runs {
+			if r.usage != nil {
+				report.Usage = append(report.Usage, api.RunUsage{Run: id, Usage: *r.usage})
+			}
+		}
+	}
 	for id := range a.unsent {
 		if r := a.runs[id]; r != nil {
 			report.Runs = append(report.Runs, r.progress)

@@ -1,110 +1,192 @@
 package agent
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"basalt/pkg/api"
 	"basalt/pkg/job"
 	"basalt/pkg/launch"
+	"basalt/pkg/text"
 )
 
-// plan turns an order into all that res needs.
-func (a *agent) plan(order api.Start, account launch.Account, devices []job.Device) (*launch.Plan, error) {
-	spec := order.Spec
-	p := &launch.Plan{
-		Account: account, Dir: spec.Dir, Umask: spec.Umask, Devices: devices,
-		Stdout: spec.Stdout.For(order.Run.Job, ".out"), Stderr: spec.Stderr.For(order.Run.Job, ".err"),
+// planner turns an order into all that res needs.
+type planner struct {
+	*agent
+	api.Start
+	*launch.Plan
+	userDir string
+	named   map[string]string // the job's files, by the variables that name them
+}
+
+func (a *agent) plan(order api.Start, policy api.HostPolicy, account launch.Account, devices []job.Device) (*launch.Plan, error) {
+	spec, setup, key := order.Spec, order.Spec.Extras(), order.Run.Key
+	p := planner{agent: a, Start: order, named: map[string]string{}, Plan: &launch.Plan{
+		Account: account, Dir: spec.Dir, Umask: spec.Umask, Devices: devices, Nice: setup.Nice,
+		Steering: order.Steering, PerProcess: !policy.JobMemoryLimit,
 		Marker: fmt.Sprintf("BASALT_RUN=%s/%s/%v", a.keys.Cluster, a.settings.Host, order.Run),
-	}
+	}}
 	if a.cgroups != nil {
 		p.Cgroup = new(a.cgroups.Child("job." + order.Run.String()))
 	}
-	if p.Script = order.Script; p.Script == nil {
-		p.Command = spec.Command
+	var err error
+	if p.userDir, err = a.spool.UserDir(account); err != nil {
+		return nil, err
 	}
-	if p.Script != nil || p.Stdout.Path == "" {
-		dir, err := a.spool.UserDir(account)
-		if err != nil {
-			return nil, err
+	inDir := func(path string) string {
+		if path = spec.Expand(path, key, a.settings.Host); !filepath.IsAbs(path) {
+			return filepath.Join(spec.Dir, path)
 		}
-		if p.Script != nil {
-			p.JobFile = filepath.Join(dir, order.Run.String()+".job")
-		}
-		if p.KeptOutput = p.Stdout.Path == ""; p.KeptOutput {
-			p.Stdout.Path = filepath.Join(dir, fmt.Sprintf("%d.out", order.Run.Job))
-		}
+		return path
 	}
-	p.Env = a.environment(order, p)
-	return p, nil
+	if setup.Cwd != "" {
+		p.Dir, p.MakeDir = inDir(setup.Cwd), strings.Contains(setup.Cwd, "%")
+	}
+	p.bind()
+	p.listHosts()
+	if order.Hosts[0].Host == a.settings.Host {
+		if setup.OutDir != "" {
+			p.OutDir = inDir(setup.OutDir)
+		}
+		p.Stdin, p.Terminal = spec.Expand(setup.Stdin, key, a.settings.Host), setup.Terminal
+		p.PreExec, p.PostExec, p.WarnSignal, p.WarnBefore = setup.PreExec, setup.PostExec, setup.WarnSignal, setup.WarnBefore
+		p.Stdout, p.Stderr = spec.Stdout.For(key, ".out"), spec.Stderr.For(key, ".err")
+		if p.KeptOutput = p.Stdout.Path == "" && setup.Terminal == ""; p.KeptOutput {
+			p.Stdout.Path = filepath.Join(p.userDir, strings.TrimSuffix(job.RunID{Key: key}.String(), "0")+"out")
+		}
+		p.Argv, p.Report = p.command(), p.report(policy)
+	}
+	p.setEnvironment()
+	return p.Plan, nil
 }
 
-// environment is the submitter's, with the job's own variables in place of any that it inherited.
-func (a *agent) environment(order api.Start, p *launch.Plan) []string {
-	spec, name, tasks := order.Spec, a.settings.Host, order.Spec.Tasks
-	own := []string{
-		p.Marker,
-		fmt.Sprint("LSB_JOBID=", order.Run.Job), fmt.Sprint("LSB_BATCH_JID=", order.Run.Job), "LSB_JOBINDEX=0",
-		"LSB_JOBNAME=" + (&job.Job{Spec: spec}).Name(), "LSB_QUEUE=" + spec.Queue, "LSB_JOB_EXECUSER=" + spec.User,
-		"LSB_SUB_HOST=" + spec.FromHost, "LS_SUBCWD=" + spec.Dir,
-		fmt.Sprintf("LSB_MCPU_HOSTS=%s %d ", name, tasks),
-		fmt.Sprint("LSB_DJOB_NUMPROC=", tasks), fmt.Sprint("LSB_MAX_NUM_PROCESSORS=", tasks),
-		"LSF_ENVDIR=" + a.settings.EnvDir,
+func (p planner) addFile(extension string, content []byte, variables ...string) string {
+	path := filepath.Join(p.userDir, p.Run.String()+extension)
+	p.Files = append(p.Files, launch.File{Path: path, Content: content})
+	for _, name := range variables {
+		p.named[name] = path
 	}
-	// An empty value here only drops what was inherited.
-	optional := []string{
-		"LSB_OUTPUTFILE=" + spec.Stdout.For(order.Run.Job, ".out").Path, "LSB_ERRORFILE=" + p.Stderr.Path, "LSB_JOBFILENAME=" + p.JobFile,
-		"LSB_HOSTS=" + hostList(name, tasks), "PWD=", "LS_EXECCWD=",
-	}
-	own = append(own, gpuVariables(spec, p.Devices)...)
+	return path
+}
 
-	replaced := map[string]bool{}
-	for _, item := range slices.Concat(own, optional) {
-		key, _, _ := strings.Cut(item, "=")
-		replaced[key] = true
+func (p planner) listHosts() {
+	var list []byte
+	for _, h := range p.Hosts {
+		list = append(list, strings.Repeat(h.Host+"\n", h.Tasks)...)
 	}
-	var env []string
-	for item := range strings.SplitSeq(string(order.Env), "\x00") {
-		if key, _, _ := strings.Cut(item, "="); key != "" && !replaced[key] && !strings.HasPrefix(key, visibleDevices) {
-			env = append(env, item)
+	p.addFile(".hosts", list, "LSB_DJOB_HOSTFILE", "LSB_DJOB_RANKFILE")
+}
+
+// bind confines the job to its own CPUs, or else to those near its GPUs if they are enough.
+func (p planner) bind() {
+	share, threads := p.Share, p.probe.Inventory().Threads
+	if p.CPUs = slices.Concat(share.CPUs...); len(p.CPUs) > 0 {
+		var list []byte
+		for _, cpus := range share.CPUs {
+			list = fmt.Appendf(list, "%s %s\n", p.settings.Host, commas(cpus))
+		}
+		p.addFile(".affinity", list, "LSB_AFFINITY_HOSTFILE")
+		for _, t := range threads {
+			if share.LocalMemory && slices.Contains(p.CPUs, t.CPU) {
+				p.Nodes = append(p.Nodes, t.Node)
+			}
+		}
+	} else if share.GPU != nil && share.GPU.WantsNearCPUs() {
+		gpus, _ := p.gpus.Survey()
+		near := job.CPUsNear(gpus, share.Grants)
+		for _, t := range threads {
+			if slices.Contains(near, t.CPU) {
+				p.CPUs = append(p.CPUs, t.CPU)
+			}
+		}
+		if len(p.CPUs) < share.Tasks {
+			p.CPUs = nil
 		}
 	}
-	return slices.Concat(env, own, slices.DeleteFunc(optional, func(item string) bool { return strings.IndexByte(item, '=') == len(item)-1 }))
 }
 
-// maxHostList keeps LSB_HOSTS short. Past it, as in LSF, only LSB_MCPU_HOSTS is set.
-const maxHostList = 4096
-
-func hostList(name string, tasks int) string {
-	if (len(name)+1)*tasks > maxHostList {
-		return ""
-	}
-	return strings.TrimSpace(strings.Repeat(name+" ", tasks))
+func commas(numbers []int) string {
+	return strings.Trim(strings.ReplaceAll(fmt.Sprint(numbers), " ", ","), "[]")
 }
 
-const visibleDevices = "CUDA_VISIBLE_DEVICES"
+// command names a script's interpreter itself, so the spool may be mounted noexec.
+func (p planner) command() []string {
+	setup, argv, line := p.Spec.Extras(), []string(nil), p.Spec.Command
+	if p.Script != nil {
+		first, _, _ := bytes.Cut(p.Script, []byte("\n"))
+		interpreter, named := strings.CutPrefix(string(first), "#!")
+		// As in the kernel, all that follows the interpreter is one argument.
+		if interpreter = strings.TrimSpace(interpreter); !named || interpreter == "" {
+			argv = []string{"/bin/sh"}
+		} else if cut := strings.IndexAny(interpreter, " \t"); cut >= 0 {
+			argv = []string{interpreter[:cut], strings.TrimSpace(interpreter[cut:])}
+		} else {
+			argv = []string{interpreter}
+		}
+		argv = append(argv, p.addFile(".job", p.Script, "LSB_JOBFILENAME"))
+		line = strings.TrimSpace(quoted(argv) + " " + p.Spec.Arguments)
+	}
+	if argv == nil || setup.Starter != "" || p.Spec.Arguments != "" {
+		argv = []string{"/bin/sh", "-c", "--", job.Started(setup.Starter, line)}
+	}
+	switch shell := setup.LoginShell; {
+	case shell == "":
+		return argv
+	case strings.HasSuffix(shell, "csh"): // its -l cannot stand beside -c
+		return []string{shell, "-c", "if ( -r /etc/csh.login ) source /etc/csh.login\nif ( -r ~/.login ) source ~/.login\nexec " + quoted(argv)}
+	default:
+		return []string{shell, "-l", "-c", "exec " + quoted(argv)}
+	}
+}
 
-// maxTaskVariables bounds the variables that are set once for each task.
-const maxTaskVariables = 1024
+func quoted(argv []string) string {
+	words := make([]string, len(argv))
+	for i, word := range argv {
+		words[i] = text.Quote(word)
+	}
+	return strings.Join(words, " ")
+}
 
-// gpuVariables hides every GPU from a job that has none.
-func gpuVariables(spec *job.Spec, devices []job.Device) []string {
-	var names []string
-	for _, d := range devices {
-		names = append(names, d.Visible)
+// maxQuoted bounds the script in a job report.
+const maxQuoted = 8 << 10
+
+func (p planner) report(policy api.HostPolicy) *launch.Report {
+	spec, j := p.Spec, &job.Job{Index: p.Run.Key.Index, Spec: p.Spec}
+	r := &launch.Report{
+		Job: p.Run.Key, Name: j.Name(), Cluster: p.keys.Cluster, User: spec.User, Queue: spec.Queue, FromHost: spec.FromHost,
+		Host: p.settings.Host, SubmittedAt: p.SubmittedAt, Input: spec.Command, MailProgram: policy.MailProgram,
+		InFile: !p.KeptOutput && p.Stdout.Path != "" && p.Stdout.Path != os.DevNull && p.Terminal == "",
 	}
-	all := strings.Join(names, ",")
-	variables := []string{visibleDevices + "=" + all}
-	if len(devices) == 0 {
-		return variables
+	if r.MailProgram != "" {
+		r.Mail, r.MailOutput = spec.Extras().Mail, p.KeptOutput
+		r.Mail.To = cmp.Or(r.Mail.To, strings.NewReplacer("!U", spec.User, "!H", spec.FromHost).Replace(policy.MailTo))
+		r.Mail.AtEnd = r.Mail.AtEnd || p.KeptOutput && !r.Mail.IfFailed && !policy.NoReport
 	}
-	variables = append(variables, visibleDevices+"_ORIG="+all, "CUDA_DEVICE_ORDER=PCI_BUS_ID")
-	for task := range min(spec.Tasks, maxTaskVariables) {
-		from, to := spec.Needs.GPU.Share(task, spec.Tasks)
-		variables = append(variables, visibleDevices+strconv.Itoa(task+1)+"="+strings.Join(names[from:to], ","))
+	for item := range bytes.SplitSeq(p.Start.Env, []byte{0}) {
+		if value, set := bytes.CutPrefix(item, []byte("LSB_JOB_REPORT_MAIL=")); set {
+			policy.NoReport = bytes.EqualFold(value, []byte("n"))
+		}
 	}
-	return variables
+	if r.InFile = r.InFile && !policy.NoReport; !r.InFile && r.Mail == (job.Mail{To: r.Mail.To}) {
+		return nil
+	}
+	if p.Script != nil {
+		r.Input = string(p.Script[:min(len(p.Script), maxQuoted)])
+	}
+	var hosts []string
+	for _, h := range p.Hosts {
+		hosts = append(hosts, job.SlotsOn(h.Host, h.Tasks))
+	}
+	r.Hosts = strings.Join(hosts, "> <")
+	for _, reserved := range p.Share.Reserved {
+		if reserved.Resource == "mem" {
+			r.RequestedMiB = reserved.Amount
+		}
+	}
+	return r
 }

@@ -6,37 +6,41 @@ import (
 	"time"
 
 	"basalt/pkg/api"
+	"basalt/pkg/daemon"
 	"basalt/pkg/job"
 	"basalt/pkg/launch"
 )
 
 // run is one order, from its arrival until the leader says to forget it.
 type run struct {
-	kills chan api.Kill
+	steered daemon.Bell
 	// The agent's lock guards these.
+	steering *api.Steering // nil until this lim is told
 	progress job.Progress
+	usage    *job.Usage
 	record   *launch.Run // set once the run is over, if it was ever written down
 }
 
-func (r *run) kill(order api.Kill) {
-	select {
-	case r.kills <- order:
-	default: // one is waiting already
-	}
+func (r *run) over() bool { return r.progress.End != nil || r.progress.Declined }
+
+func (r *run) steer(steering api.Steering) {
+	r.steering = &steering
+	r.steered.Ring()
 }
 
 func (a *agent) add(id job.RunID) *run {
-	r := &run{kills: make(chan api.Kill, 1), progress: job.Progress{Run: id}}
+	r := &run{steered: daemon.NewBell(), progress: job.Progress{Run: id}}
 	a.runs[id] = r
 	return r
 }
 
 // obey ignores what it has done before.
 func (a *agent) obey(orders api.Orders) {
-	a.gpus.SetManageMIG(orders.ManageMIG)
+	a.gpus.SetManageMIG(orders.Policy.ManageMIG)
 	a.mu.Lock()
+	defer a.mu.Unlock()
 	for _, id := range orders.Forget {
-		if r := a.runs[id]; r != nil && (r.progress.End != nil || r.progress.Declined) {
+		if r := a.runs[id]; r != nil && r.over() {
 			if delete(a.runs, id); r.record != nil {
 				a.forgotten = append(a.forgotten, r.record)
 			}
@@ -45,15 +49,17 @@ func (a *agent) obey(orders api.Orders) {
 	for _, order := range orders.Start {
 		if a.runs[order.Run] == nil {
 			r := a.add(order.Run)
-			a.running.Go(func() { a.execute(r, order, orders.ManageMIG) })
+			a.running.Go(func() { a.execute(r, order, orders.Policy) })
 		}
 	}
-	for _, order := range orders.Kill {
+	for _, order := range orders.Steer {
 		if r := a.runs[order.Run]; r != nil {
-			r.kill(order)
+			r.steer(order.Steering)
 		}
 	}
-	a.mu.Unlock()
+	if a.modeOrders = append(a.modeOrders, orders.Modes...); len(orders.Modes) > 0 {
+		a.modesDue.Ring()
+	}
 	if len(orders.Forget) > 0 {
 		go a.clearSpool()
 	}
@@ -103,9 +109,9 @@ func (a *agent) recover() error {
 	return nil
 }
 
-func (a *agent) execute(r *run, order api.Start, manageMIG bool) {
-	booked := launch.Order{Run: order.Run, Grants: order.Grants, ManageMIG: manageMIG}
-	if want := order.Spec.Needs.GPU; want != nil {
+func (a *agent) execute(r *run, order api.Start, policy api.HostPolicy) {
+	booked := launch.Order{Run: order.Run, Grants: order.Share.Grants, ManageMIG: policy.ManageMIG}
+	if want := order.Share.GPU; want != nil {
 		booked.Mode = want.Mode
 	}
 	record, err := a.spool.Accept(booked)
@@ -114,7 +120,7 @@ func (a *agent) execute(r *run, order api.Start, manageMIG bool) {
 		a.finish(r, nil, nil)
 		return
 	}
-	if err = a.launch(r, record, order); err == nil {
+	if err = a.launch(r, record, order, policy); err == nil {
 		a.follow(r, record)
 		return
 	}
@@ -124,7 +130,7 @@ func (a *agent) execute(r *run, order api.Start, manageMIG bool) {
 	} else if !errors.Is(err, errKilled) {
 		a.fail(order.Run, err)
 	}
-	record.Follow(nil, nil) // with no res, it only clears up
+	record.Follow(a.follower(r)) // with no res, it only clears up
 	a.finish(r, record, end)
 }
 
@@ -136,32 +142,45 @@ type cannotRun struct{ error }
 // gpuFailure closes a GPU or some of its slices, and not the host.
 type gpuFailure struct{ error }
 
-func (a *agent) launch(r *run, record *launch.Run, order api.Start) error {
-	account, err := a.account(order.Spec)
+func (a *agent) launch(r *run, record *launch.Run, order api.Start, policy api.HostPolicy) error {
+	account, err := a.account(order.Spec.User, order.Spec.Root)
 	if err != nil {
 		return err
 	}
-	var devices []job.Device
-	if want := order.Spec.Needs.GPU; want != nil {
-		if devices, err = a.gpus.Acquire(order.Run, order.Grants, want.Mode); err != nil {
-			return gpuFailure{err}
-		}
+	devices, err := a.gpus.Acquire(order.Run, order.Share.Grants, record.Order.Mode)
+	if err != nil {
+		return gpuFailure{err}
 	}
-	if len(r.kills) > 0 {
+	if steering := a.follower(r).Steering(); steering != nil && steering.Kill != "" {
 		return errKilled
 	}
-	plan, err := a.plan(order, account, devices)
+	plan, err := a.plan(order, policy, account, devices)
 	if err != nil {
 		return err
 	}
 	return record.Launch(plan)
 }
 
+func (a *agent) follower(r *run) launch.Follower {
+	return launch.Follower{
+		Steered: r.steered,
+		Steering: func() *api.Steering {
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			return r.steering
+		},
+		Started: func(start *job.Start) { a.advance(r, func() { r.progress.Start = start }) },
+		Used: func(usage job.Usage) {
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			r.usage = &usage
+		},
+	}
+}
+
 func (a *agent) follow(r *run, record *launch.Run) {
 	launched := record.Launched()
-	end := record.Follow(r.kills, func(start *job.Start) {
-		a.advance(r, func() { r.progress.Start = start })
-	})
+	end := record.Follow(a.follower(r))
 	if end == nil && launched {
 		a.fail(record.Order.Run, errors.New("res ended before it started the job; lim's log says why"))
 	}
@@ -174,7 +193,7 @@ func (a *agent) finish(r *run, record *launch.Run, end *job.End) {
 		a.gpus.Release(record.Order.Run, record.Order.Grants)
 		a.noteStuck()
 	}
-	a.advance(r, func() { r.record, r.progress.End, r.progress.Declined = record, end, end == nil })
+	a.advance(r, func() { r.record, r.progress.End, r.progress.Declined, r.usage = record, end, end == nil, nil })
 }
 
 func (a *agent) advance(r *run, change func()) {

@@ -88,7 +88,7 @@ func (a *agent) relay(conn *net.UnixConn, calls *callCounts) *api.Error {
 	if calls.add(uid, 1) > maxCallsPerUser {
 		return unsent("you have too many commands running on this host")
 	}
-	call := api.Call{Caller: api.Caller{UID: uid}}
+	var call api.Call
 	if err := codec.Read(conn, api.MaxRequest, &call.Request); errors.Is(err, os.ErrDeadlineExceeded) {
 		return nil // closing makes a command that was stopped try again
 	} else if err != nil {
@@ -97,7 +97,7 @@ func (a *agent) relay(conn *net.UnixConn, calls *callCounts) *api.Error {
 	if own := os.Geteuid(); own != 0 && own != int(uid) {
 		return api.Errorf("User permission denied: this lim belongs to user ID %d and serves nobody else", own)
 	}
-	if call.Caller.User, err = UserName(int(uid)); err != nil {
+	if call.Caller, err = a.callers.get(uid, Identify); err != nil {
 		return api.Errorf("User permission denied: %s cannot find your account: %v", a.settings.Host, err)
 	}
 	if conn.SetDeadline(time.Now().Add(replyTimeout)) != nil {
@@ -113,12 +113,25 @@ func (a *agent) relay(conn *net.UnixConn, calls *callCounts) *api.Error {
 	}
 	defer stream.Close()
 	// From here the command notices a failure by the answer that does not come.
-	if codec.Write(stream, call) == nil {
-		buffer := relayBuffers.Get().(*[32 << 10]byte)
-		defer relayBuffers.Put(buffer)
-		_, _ = io.CopyBuffer(struct{ io.Writer }{conn}, stream, buffer[:])
+	if codec.Write(stream, call) != nil {
+		return nil
+	} else if call.Request.Method == string(api.Attach) {
+		return a.openStream(conn, call.Request, stream)
 	}
+	buffer := relayBuffers.Get().(*[32 << 10]byte)
+	defer relayBuffers.Put(buffer)
+	_, _ = io.CopyBuffer(patientWriter{conn}, stream, buffer[:])
 	return nil
+}
+
+// patientWriter lets an answer be as long as the command keeps reading.
+type patientWriter struct{ conn net.Conn }
+
+func (w patientWriter) Write(p []byte) (int, error) {
+	if err := w.conn.SetDeadline(time.Now().Add(replyTimeout)); err != nil {
+		return 0, err
+	}
+	return w.conn.Write(p)
 }
 
 var relayBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -26,6 +27,9 @@ func (a *agent) watch(ctx context.Context) {
 				retry, calm = min(2*retry, pollPeriod), false
 			}
 			continue
+		case <-a.modesDue:
+			a.switchModes()
+			continue
 		case <-next.C:
 		}
 		if calm {
@@ -46,9 +50,26 @@ func (a *agent) measure() {
 	load := a.probe.Load()
 	load.GPUs = a.gpus.Load()
 	a.mu.Lock()
-	a.load, a.fault = &load, ""
+	load.Site, a.load, a.fault = a.load.Site, &load, ""
 	a.mu.Unlock()
 	a.news.Ring()
+}
+
+func (a *agent) switchModes() {
+	a.mu.Lock()
+	orders := a.modeOrders
+	a.modeOrders = nil
+	a.mu.Unlock()
+	for _, mode := range orders {
+		if err := a.gpus.SetMIG(mode.GPU, mode.On); err != nil {
+			mode.Failure = err.Error()
+		}
+		slog.Info("tried to set a GPU's MIG mode", "gpu", mode.GPU, "on", mode.On, "failure", mode.Failure)
+		a.mu.Lock()
+		a.modeResults = append(a.modeResults, mode)
+		a.mu.Unlock()
+		a.news.Ring()
+	}
 }
 
 func (a *agent) noteStuck() {

@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"basalt/pkg/codec"
+	"basalt/pkg/job"
 )
 
 // Version is the version of the wire protocol.
@@ -18,9 +19,6 @@ const Version = 1
 const (
 	MaxScript  = 4 << 20
 	MaxEnv     = 2 << 20
-	MaxCommand = 120 << 10 // the kernel passes at most 128 KiB in one argument
-	MaxText    = 4094      // a name, a path or a comment
-	MaxTasks   = 1 << 20
 	MaxRequest = 8 << 20
 	MaxReply   = 256 << 20
 )
@@ -41,8 +39,9 @@ type Request struct {
 
 // Caller is a user for whom a lim vouches, having asked the kernel.
 type Caller struct {
-	User string `cbor:"1,keyasint,omitempty"`
-	UID  uint32 `cbor:"2,keyasint,omitempty"`
+	User   string   `cbor:"1,keyasint,omitempty"`
+	UID    uint32   `cbor:"2,keyasint,omitempty"`
+	Groups []string `cbor:"3,keyasint,omitempty"` // looked up by name, and never taken from the process
 }
 
 // Call is a Request as lim forwards it. The host is known by its certificate.
@@ -60,12 +59,12 @@ type Reply struct {
 
 // Error is a refusal.
 type Error struct {
-	Message string `cbor:"1,keyasint,omitempty"`
-	Option  string `cbor:"2,keyasint,omitempty"` // the bsub option at fault, if one is
-	Retry   bool   `cbor:"3,keyasint,omitempty"` // the cluster could not answer; the same request may work later
-	Unsent  bool   `cbor:"4,keyasint,omitempty"` // with Retry: the request reached no master
-	Value   string `cbor:"5,keyasint,omitempty"` // with Option: which of its values, if it has several
-	Advice  string `cbor:"6,keyasint,omitempty"` // the way out, where Message is LSF's own sentence
+	Message    string     `cbor:"1,keyasint,omitempty"`
+	Option     job.Option `cbor:"2,keyasint,omitempty"` // the bsub option at fault, if one is
+	Retry      bool       `cbor:"3,keyasint,omitempty"` // the cluster could not answer; the same request may work later
+	Unsent     bool       `cbor:"4,keyasint,omitempty"` // with Retry: the request reached no master
+	NotRunning bool       `cbor:"7,keyasint,omitempty"` // a stream cannot be opened, as the job has not started or has ended
+	Advice     string     `cbor:"6,keyasint,omitempty"` // the way out, where Message is LSF's own sentence
 }
 
 func (e *Error) Error() string { return e.Message }

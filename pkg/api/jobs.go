@@ -6,26 +6,22 @@ import "basalt/pkg/job"
 const (
 	Submit  Method[Submission, Submitted]     = "submit"
 	Jobs    Method[JobQuery, JobList]         = "jobs"
+	Account Method[JobQuery, Accounts]        = "account"
 	Control Method[JobControl, []job.Outcome] = "control"
-	// Wait answers when the job has ended, or after a while with no End.
-	Wait Method[job.ID, *job.End] = "wait"
+	Modify  Method[JobChange, []job.Outcome]  = "modify"
+	// Await answers when a condition of bsub -w is settled, or after a while that it is not.
+	Await Method[string, Awaited] = "await"
 )
 
 // Submission is a job as its user wrote it. The leader parses it and fills in defaults.
 type Submission struct {
-	Command string     `cbor:"1,keyasint,omitempty"` // a shell line; or else
-	Script  []byte     `cbor:"2,keyasint,omitempty"`
-	Env     []string   `cbor:"3,keyasint,omitempty"`
-	Dir     string     `cbor:"4,keyasint,omitempty"`
-	Umask   uint32     `cbor:"5,keyasint,omitempty"`
-	Name    string     `cbor:"6,keyasint,omitempty"`
-	Queues  []string   `cbor:"7,keyasint,omitempty"` // the first that admits the job gets it
-	Tasks   int        `cbor:"8,keyasint,omitempty"`
-	Stdout  job.Output `cbor:"9,keyasint,omitempty"`
-	Stderr  job.Output `cbor:"10,keyasint,omitempty"`
-	Held    bool       `cbor:"11,keyasint,omitempty"`
-	GPU     string     `cbor:"12,keyasint,omitempty"` // the argument of -gpu
-	ResReqs []string   `cbor:"13,keyasint,omitempty"` // the arguments of -R
+	Command   string       `cbor:"1,keyasint,omitempty"` // a shell line; beside Script, only how the job is shown
+	Script    []byte       `cbor:"2,keyasint,omitempty"`
+	Env       []string     `cbor:"3,keyasint,omitempty"`
+	Dir       string       `cbor:"4,keyasint,omitempty"`
+	Umask     uint32       `cbor:"5,keyasint,omitempty"`
+	Options   []job.Option `cbor:"6,keyasint,omitempty"` // bsub's; the times of -b and -t are @ and the seconds since 1970
+	Arguments string       `cbor:"7,keyasint,omitempty"` // with Script: shell words to pass to it
 }
 
 // Submitted says that a quorum of the masters has the job on disk.
@@ -39,13 +35,31 @@ type Submitted struct {
 const AllUsers = "all"
 
 // Filter selects jobs. An empty field selects all, except that an empty User
-// is the caller when no ID is given.
+// is the caller when no job is named.
 type Filter struct {
-	IDs   []job.ID `cbor:"1,keyasint,omitempty"`
-	User  string   `cbor:"2,keyasint,omitempty"`
-	Queue string   `cbor:"3,keyasint,omitempty"`
-	Host  string   `cbor:"4,keyasint,omitempty"`
-	Name  string   `cbor:"5,keyasint,omitempty"` // * matches any text
+	Targets   []job.Target `cbor:"1,keyasint,omitempty"`
+	User      string       `cbor:"2,keyasint,omitempty"` // or a group of lsb.users
+	Queue     string       `cbor:"3,keyasint,omitempty"`
+	Host      string       `cbor:"4,keyasint,omitempty"` // or a group
+	Name      string       `cbor:"5,keyasint,omitempty"` // * matches any text
+	Project   string       `cbor:"6,keyasint,omitempty"`
+	App       string       `cbor:"7,keyasint,omitempty"`
+	Group     string       `cbor:"8,keyasint,omitempty"` // a job group, with those inside it
+	UserGroup string       `cbor:"9,keyasint,omitempty"` // as -G gave it
+	Ended     Period       `cbor:"10,keyasint,omitempty"`
+	Submitted Period       `cbor:"11,keyasint,omitempty"`
+	Started   Period       `cbor:"12,keyasint,omitempty"`
+}
+
+// Period is a stretch of time. An end that is 0 is open.
+type Period struct {
+	From   job.Time `cbor:"1,keyasint,omitempty"`
+	Before job.Time `cbor:"2,keyasint,omitempty"`
+}
+
+// Has reports whether a time is in the period. One that is 0, as it has not come, is only in a period that is wholly open.
+func (p Period) Has(t job.Time) bool {
+	return p == Period{} || t != 0 && t >= p.From && (p.Before == 0 || t < p.Before)
 }
 
 // JobQuery asks for jobs.
@@ -53,36 +67,76 @@ type JobQuery struct {
 	Filter   Filter       `cbor:"1,keyasint,omitempty"`
 	Statuses []job.Status `cbor:"2,keyasint,omitempty"` // empty means the unfinished, or any job that is named by ID
 	Explain  bool         `cbor:"3,keyasint,omitempty"` // work out pending reasons
-	Detail   bool         `cbor:"4,keyasint,omitempty"` // add what the long form shows
+	Detail   Detail       `cbor:"4,keyasint,omitempty"`
+	History  bool         `cbor:"5,keyasint,omitempty"` // look past CLEAN_PERIOD
+	EveryRun bool         `cbor:"6,keyasint,omitempty"` // with History: each run that has ended, and no job that has not
+	Arrays   bool         `cbor:"7,keyasint,omitempty"` // one item for each array, with its Tally
 }
+
+// Detail is how much of each job is wanted.
+type Detail int
+
+// The levels.
+const (
+	Whole Detail = iota
+	Brief        // what the plain table shows
+	Long         // also requirements and GPUs
+)
 
 // JobList is jobs in the order in which bjobs shows them.
 type JobList struct {
-	Jobs    []JobInfo `cbor:"1,keyasint,omitempty"`
-	Missing []job.ID  `cbor:"2,keyasint,omitempty"`
+	Jobs    []JobInfo    `cbor:"1,keyasint,omitempty"`
+	Missing []job.Target `cbor:"2,keyasint,omitempty"`
+	Warning string       `cbor:"3,keyasint,omitempty"`
 }
 
-// JobInfo is a job with what the leader knows about it.
+// JobInfo is a record with what the leader knows about it. It may stand for many elements.
 type JobInfo struct {
-	Job         *job.Job   `cbor:"1,keyasint,omitempty"`
-	Status      job.Status `cbor:"2,keyasint,omitempty"`
-	Reasons     []string   `cbor:"3,keyasint,omitempty"`
-	Requirement string     `cbor:"4,keyasint,omitempty"` // the whole resource requirement, in the cluster's unit
-	GPUs        []GPUInfo  `cbor:"5,keyasint,omitempty"` // one for each grant
+	Job          *job.Job      `cbor:"1,keyasint,omitempty"`
+	Status       job.Status    `cbor:"2,keyasint,omitempty"`
+	Reasons      []string      `cbor:"3,keyasint,omitempty"`
+	Usage        *job.Usage    `cbor:"4,keyasint,omitempty"` // of a job that runs
+	Tally        *job.Tally    `cbor:"5,keyasint,omitempty"`
+	Requirements *Requirements `cbor:"6,keyasint,omitempty"`
+}
+
+// Requirements is what the long forms add, with memory in the cluster's unit.
+type Requirements struct {
+	Combined  string             `cbor:"1,keyasint,omitempty"`
+	Effective string             `cbor:"2,keyasint,omitempty"` // empty until the job is placed
+	GPU       string             `cbor:"3,keyasint,omitempty"`
+	GPUs      map[string]GPUInfo `cbor:"4,keyasint,omitempty"` // those granted, by UUID, where the host still has them
 }
 
 // GPUInfo describes a granted GPU.
 type GPUInfo struct {
-	Model      string `cbor:"1,keyasint,omitempty"`
-	MemoryMiB  int64  `cbor:"2,keyasint,omitempty"`
-	Capability string `cbor:"3,keyasint,omitempty"`
-	NUMANode   int    `cbor:"4,keyasint,omitempty"`
-	Links      []int  `cbor:"5,keyasint,omitempty"`
+	Capability string `cbor:"1,keyasint,omitempty"`
+	NUMANode   int    `cbor:"2,keyasint,omitempty"`
+	Links      []int  `cbor:"3,keyasint,omitempty"`
 }
 
-// JobControl acts on the jobs that a filter selects.
+// Selection is the jobs that a change is for.
+type Selection struct {
+	Filter Filter       `cbor:"1,keyasint,omitempty"`
+	All    bool         `cbor:"2,keyasint,omitempty"` // with no job named: every match, and not just the newest
+	Only   []job.Status `cbor:"3,keyasint,omitempty"` // if not empty, only jobs in these states
+}
+
+// JobControl acts on jobs.
 type JobControl struct {
-	Action job.Action `cbor:"1,keyasint,omitempty"`
-	Filter Filter     `cbor:"2,keyasint,omitempty"`
-	All    bool       `cbor:"3,keyasint,omitempty"` // without IDs: every match, and not just the newest
+	Action    job.Action `cbor:"1,keyasint,omitempty"`
+	Selection Selection  `cbor:"2,keyasint,omitempty"`
+}
+
+// JobChange changes jobs' options, which are then merged again.
+type JobChange struct {
+	Selection Selection    `cbor:"1,keyasint,omitempty"`
+	Options   []job.Option `cbor:"2,keyasint,omitempty"`
+	Drop      []string     `cbor:"3,keyasint,omitempty"` // names of options
+	Command   string       `cbor:"4,keyasint,omitempty"`
+}
+
+// Awaited is how a condition stands.
+type Awaited struct {
+	Verdict job.Verdict `cbor:"1,keyasint,omitempty"`
 }

@@ -13,7 +13,8 @@ import (
 
 // Hello opens a link.
 type Hello struct {
-	Version int `cbor:"1,keyasint,omitempty"`
+	Version    int `cbor:"1,keyasint,omitempty"`
+	StreamPort int `cbor:"2,keyasint,omitempty"` // on which other hosts reach this one's jobs
 }
 
 // Welcome answers Hello.
@@ -38,30 +39,68 @@ type Report struct {
 	Inventory *host.Inventory `cbor:"1,keyasint,omitempty"`
 	Load      *host.Load      `cbor:"2,keyasint,omitempty"`
 	Runs      []job.Progress  `cbor:"3,keyasint,omitempty"`
+	Usage     []RunUsage      `cbor:"4,keyasint,omitempty"` // with Load
+	Modes     []host.MIGMode  `cbor:"5,keyasint,omitempty"` // how changes of MIG mode went
+}
+
+// RunUsage is what a run has used so far on one host.
+type RunUsage struct {
+	Run   job.RunID `cbor:"1,keyasint,omitempty"`
+	Usage job.Usage `cbor:"2,keyasint,omitempty"`
 }
 
 // Orders is what a host must do, in the order of the fields. The first on a
 // link also says that the leader has committed the first Report.
 type Orders struct {
-	Reign     Reign       `cbor:"1,keyasint,omitempty"`
-	ManageMIG bool        `cbor:"2,keyasint,omitempty"`
-	Forget    []job.RunID `cbor:"3,keyasint,omitempty"` // the masters are done with these
-	Start     []Start     `cbor:"4,keyasint,omitempty"`
-	Kill      []Kill      `cbor:"5,keyasint,omitempty"`
+	Reign  Reign          `cbor:"1,keyasint,omitempty"`
+	Policy HostPolicy     `cbor:"2,keyasint,omitempty"`
+	Forget []job.RunID    `cbor:"3,keyasint,omitempty"` // the masters are done with these
+	Start  []Start        `cbor:"4,keyasint,omitempty"`
+	Steer  []Steer        `cbor:"5,keyasint,omitempty"`
+	Modes  []host.MIGMode `cbor:"6,keyasint,omitempty"`
 }
 
-// Start orders a run.
+// HostPolicy is the part of the configuration that hosts follow.
+type HostPolicy struct {
+	ManageMIG      bool   `cbor:"1,keyasint,omitempty"`
+	JobMemoryLimit bool   `cbor:"2,keyasint,omitempty"`
+	MailProgram    string `cbor:"3,keyasint,omitempty"`
+	MailTo         string `cbor:"4,keyasint,omitempty"`
+	NoReport       bool   `cbor:"5,keyasint,omitempty"`
+}
+
+// Start orders one host's share of a run.
 type Start struct {
-	Run    job.RunID   `cbor:"1,keyasint,omitempty"`
-	Spec   *job.Spec   `cbor:"2,keyasint,omitempty"`
-	Grants []job.Grant `cbor:"3,keyasint,omitempty"`
-	Script []byte      `cbor:"4,keyasint,omitempty"`
-	Env    []byte      `cbor:"5,keyasint,omitempty"` // as /proc/PID/environ has it
+	Run         job.RunID   `cbor:"1,keyasint,omitempty"`
+	Spec        *job.Spec   `cbor:"2,keyasint,omitempty"`
+	Share       job.Share   `cbor:"3,keyasint,omitempty"`
+	Hosts       []HostTasks `cbor:"4,keyasint,omitempty"` // all of the run's; the command runs on the first
+	Script      []byte      `cbor:"5,keyasint,omitempty"`
+	Env         []byte      `cbor:"6,keyasint,omitempty"` // as /proc/PID/environ has it
+	SubmittedAt job.Time    `cbor:"7,keyasint,omitempty"`
+	Requirement string      `cbor:"8,keyasint,omitempty"`
+	Again       bool        `cbor:"9,keyasint,omitempty"` // the job has run before
+	Steering    Steering    `cbor:"10,keyasint,omitempty"`
 }
 
-// Kill orders the end of a run: SIGINT, SIGTERM and SIGKILL, Interval apart.
-type Kill struct {
-	Run      job.RunID     `cbor:"1,keyasint,omitempty"`
-	Reason   job.Reason    `cbor:"2,keyasint,omitempty"`
-	Interval time.Duration `cbor:"3,keyasint,omitempty"`
+// HostTasks is a host and its number of a run's tasks.
+type HostTasks struct {
+	Host  string `cbor:"1,keyasint,omitempty"`
+	Tasks int    `cbor:"2,keyasint,omitempty"`
+}
+
+// Steer changes a run's Steering.
+type Steer struct {
+	Run      job.RunID `cbor:"1,keyasint,omitempty"`
+	Steering Steering  `cbor:"2,keyasint,omitempty"`
+}
+
+// Steering is all that may change while a job runs. Each one repeats those before it.
+type Steering struct {
+	Kill      job.Reason    `cbor:"1,keyasint,omitempty"` // if not empty, the run gets SIGINT, SIGTERM and SIGKILL
+	Interval  time.Duration `cbor:"2,keyasint,omitempty"` // between those; 0 sends SIGKILL alone
+	Suspended bool          `cbor:"3,keyasint,omitempty"`
+	Signals   []int         `cbor:"4,keyasint,omitempty"` // all so far, each to be sent once
+	Limits    job.Limits    `cbor:"5,keyasint,omitempty"`
+	Deadline  job.Time      `cbor:"6,keyasint,omitempty"`
 }

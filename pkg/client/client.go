@@ -5,10 +5,12 @@ package client
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"net"
@@ -31,6 +33,8 @@ type Client struct {
 	Patience time.Duration
 	// OnWait, if set, is called once by a call that has been kept waiting.
 	OnWait func()
+	// Settings is lsf.conf, in a Client from New.
+	Settings *conf.Settings
 }
 
 // OutageError means that the cluster did not answer in time.
@@ -59,23 +63,50 @@ func (c *Client) Jobs(ctx context.Context, query api.JobQuery) (api.JobList, err
 	var all api.JobList
 	for _, part := range parts {
 		all.Jobs, all.Missing = append(all.Jobs, part.Jobs...), append(all.Missing, part.Missing...)
+		all.Warning += part.Warning
 	}
 	return all, err
 }
 
-// collect retries one request until it has every part of an answer.
-func collect[Args, Result any](ctx context.Context, c *Client, method api.Method[Args, Result], args Args) ([]Result, error) {
-	request := api.Request{Version: api.Version, Method: string(method), ID: newRequestID(), Args: codec.Marshal(args)}
+// Attach opens a stream to a job. The caller closes it.
+func (c *Client) Attach(ctx context.Context, a api.Attachment) (net.Conn, error) {
+	var stream net.Conn
+	err := c.retry(ctx, string(api.Attach), a, func(conn net.Conn) error {
+		// No buffer, as what follows the answer is the stream's.
+		if _, err := readAnswer[api.Pass](conn, conn, c.Patience); err != nil {
+			return err
+		}
+		stream = conn
+		return cmp.Or(conn.SetDeadline(time.Time{}), errKeep)
+	})
+	return stream, err
+}
+
+// errKeep is a success after which the connection stays open.
+var errKeep = errors.New("keep the connection")
+
+// collect returns every part of an answer.
+func collect[Args, Result any](ctx context.Context, c *Client, method api.Method[Args, Result], args Args) (parts []Result, err error) {
+	err = c.retry(ctx, string(method), args, func(conn net.Conn) (err error) {
+		parts, err = readAnswer[Result](conn, bufio.NewReader(conn), c.Patience)
+		return err
+	})
+	return parts, err
+}
+
+// retry sends one request until read has its answer.
+func (c *Client) retry(ctx context.Context, method string, args any, read func(net.Conn) error) error {
+	request := api.Request{Version: api.Version, Method: method, ID: NewID(), Args: codec.Marshal(args)}
 	if len(request.Args) > api.MaxRequest-1024 {
-		return nil, api.Errorf("The request has %d bytes, and the limit is %d; send less at a time", len(request.Args), api.MaxRequest)
+		return api.Errorf("The request has %d bytes, and the limit is %d; send less at a time", len(request.Args), api.MaxRequest)
 	}
 	began, outage, told := time.Now(), &OutageError{}, false
 	deadline := began.Add(min(c.Patience, conf.MaxRetry))
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		parts, err := attempt[Result](ctx, c, request, deadline)
+		err := c.attempt(ctx, request, deadline, read)
 		refusal, _ := errors.AsType[*api.Error](err)
 		if err == nil || refusal != nil && !refusal.Retry {
-			return parts, err
+			return err
 		}
 		if outage.Cause == nil || !errors.Is(err, os.ErrDeadlineExceeded) {
 			outage.Cause = err
@@ -88,35 +119,39 @@ func collect[Args, Result any](ctx context.Context, c *Client, method api.Method
 		select {
 		case <-ctx.Done():
 			outage.Cause = ctx.Err()
-			return nil, outage
+			return outage
 		case <-time.After(pause):
 		}
 		if time.Now().After(deadline) {
-			return nil, outage
+			return outage
 		}
 	}
 }
 
-// newRequestID draws on the runtime's generator, which the kernel seeds.
-func newRequestID() string {
+// NewID names a request or a task. It draws on the runtime's generator, which the kernel seeds.
+func NewID() string {
 	return string(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, rand.Uint64()), rand.Uint64()))
 }
 
-func attempt[Result any](ctx context.Context, c *Client, request api.Request, deadline time.Time) ([]Result, error) {
+func (c *Client) attempt(ctx context.Context, request api.Request, deadline time.Time, read func(net.Conn) error) error {
 	conn, err := c.dial()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if err := conn.SetDeadline(deadline); err != nil {
-		return nil, err
+	if err = cmp.Or(conn.SetDeadline(deadline), codec.Write(conn, request)); err == nil {
+		err = read(conn)
 	}
-	if err := codec.Write(conn, request); err != nil {
-		return nil, err
+	if errors.Is(err, errKeep) {
+		return nil
 	}
-	var parts []Result
-	for r := bufio.NewReader(conn); ; {
+	conn.Close()
+	return err
+}
+
+// readAnswer waits for each further part as long as for the first.
+func readAnswer[Result any](conn net.Conn, r io.Reader, patience time.Duration) (parts []Result, err error) {
+	for {
 		var reply api.Reply
 		if err := codec.Read(r, api.MaxReply, &reply); err != nil {
 			return nil, fmt.Errorf("no answer came: %w", err)
@@ -130,6 +165,9 @@ func attempt[Result any](ctx context.Context, c *Client, request api.Request, de
 		}
 		if parts = append(parts, part); !reply.More {
 			return parts, nil
+		}
+		if err := conn.SetDeadline(time.Now().Add(patience)); err != nil {
+			return nil, err
 		}
 	}
 }

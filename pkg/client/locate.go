@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,6 +18,12 @@ func EnvDir() string {
 	}
 	program, _ := os.Executable() // without one, reading lsf.conf fails and says where
 	return filepath.Join(program, "../../../../conf")
+}
+
+// ServerDir returns the directory of the site's esub and elim programs.
+func ServerDir(settings *conf.Settings) string {
+	program, _ := os.Executable()
+	return cmp.Or(settings.ServerDir, filepath.Join(program, "../../etc"))
 }
 
 // ReadSettings reads envDir's lsf.conf, and fills in this host's name.
@@ -48,5 +55,5 @@ func New() (*Client, error) {
 			return nil, fmt.Errorf("the variable %s %q: %w", retry, value, err)
 		}
 	}
-	return &Client{RunDir: settings.Dirs(settings.Host).Run, Patience: settings.Retry}, nil
+	return &Client{RunDir: settings.Dirs(settings.Host).Run, Patience: settings.Retry, Settings: settings}, nil
 }

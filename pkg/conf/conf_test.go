@@ -39,7 +39,7 @@ func TestLoad(t *testing.T) {
 	}
 	high := c.Queues[0]
 	if !c.Policy.ManageMIG || c.Policy.Unit.MiB() != 1024 || c.Host("g1").Slots != 8 || c.Host("g2").Slots != 4 || c.Host("m1").Server ||
-		high.Name != "high" || !high.UsesHost("g1") || high.UsesHost("g2") || !slices.Equal(c.DefaultQueues, []string{"low"}) {
+		high.Name != "high" || !high.UsesHost("g1") || high.UsesHost("g2") || !slices.Equal(c.Params.DefaultQueues, []string{"low"}) {
 		t.Errorf("got %+v", c)
 	}
 }
@@ -70,7 +70,7 @@ func TestProblemsNameThePlaceTheValueAndTheWayOut(t *testing.T) {
 		{"/c/lsf.conf", "LSF_MANAGE_MIG", "LSF_MANGE_MIG", `/c/lsf.conf:2: warning: LSF_MANGE_MIG is unknown`},
 		{"/c/lsf.conf", `"m1"`, `"m1`, `/c/lsf.conf:1: error: LSF_MASTER_LIST "m1: the quote " is never closed`},
 		{"/c/lsf.cluster.lab", "g2 !", "g1 !", `/c/lsf.cluster.lab:8: error: the host "g1" is listed twice`},
-		{batch + "lsb.queues", "~g2", "~g3", `lsb.queues:8: error: HOSTS "all  ~g3": no host "g3"`},
+		{batch + "lsb.queues", "~g2", "~g3", `lsb.queues:8: error: HOSTS "all  ~g3": g3: Bad host name`},
 		{batch + "lsb.queues", "PRIORITY", "QJOB_LIMIT", `lsb.queues:7: error: QJOB_LIMIT is not implemented, and ignoring it would lift a restriction`},
 		{batch + "lsb.queues", "End Queue\n\n", "\n\n", `lsb.queues:1: error: "Begin Queue" is never closed`},
 		{batch + "lsb.params", "low", "lowly", `lsb.params:2: error: DEFAULT_QUEUE "lowly": lsb.queues has no queue lowly`},
@@ -95,7 +95,7 @@ func TestADamagedFileGivesAUsableConfigurationOrAnError(t *testing.T) {
 		if (c == nil) != problems.Fatal() {
 			t.Fatalf("config %v with problems %v", c, problems)
 		}
-		if c != nil && (c.Queue(c.DefaultQueues[0]) == nil || c.Host(c.Policy.Masters[0]) == nil) {
+		if c != nil && (c.Queue(c.Params.DefaultQueues[0]) == nil || len(c.Policy.Masters) > 0 && c.Host(c.Policy.Masters[0]) == nil) {
 			t.Fatalf("it refers to what it does not define: %+v", c)
 		}
 	})

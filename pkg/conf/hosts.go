@@ -3,123 +3,198 @@ package conf
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
+
+	"basalt/pkg/job"
+	"basalt/pkg/text"
 )
 
-// SlotPerCPU is the Slots of a host whose MXJ is "!".
-const SlotPerCPU = -1
-
-// Host is a member of the cluster.
-type Host struct {
-	Name   string `cbor:"1,keyasint,omitempty"`
-	Server bool   `cbor:"2,keyasint,omitempty"` // runs jobs; other hosts only submit them
-	Slots  int    `cbor:"3,keyasint,omitempty"`
-	Type   string `cbor:"4,keyasint,omitempty"` // empty to detect
-	Model  string `cbor:"5,keyasint,omitempty"` // empty to detect
+// Group is a named set of hosts or users.
+type Group struct {
+	Name    string   `cbor:"1,keyasint,omitempty"`
+	Written []string `cbor:"2,keyasint,omitempty"` // its members as the file has them
+	Hosts   []string `cbor:"3,keyasint,omitempty"` // a host group's, sorted
 }
 
-func (l *loader) loadShared(file string) {
-	for _, s := range l.sections(file, true) {
-		if s.name != "cluster" {
-			s.skip(false)
+// HostGroup returns the group of that name, or nil.
+func (c *Config) HostGroup(name string) *Group {
+	return find(c.HostGroups, func(g *Group) bool { return g.Name == name })
+}
+
+// ErrNoHost is wrapped by the error for a name that stands for no host.
+var ErrNoHost = errors.New("Bad host name, host group name or cluster name") //nolint:staticcheck // LSF's sentence
+
+// HostsNamed returns the hosts that one word stands for: a host, a group, all,
+// the cluster, a pattern such as gpu*, or a range such as node[01-20].
+func (c *Config) HostsNamed(word string) (names []string, err error) {
+	if c.Host(word) != nil {
+		return []string{word}, nil
+	} else if g := c.HostGroup(strings.TrimSuffix(word, "/")); g != nil {
+		return g.Hosts, nil
+	}
+	for _, h := range c.Hosts {
+		if isAll(word) || word == c.Cluster || text.Match(word, h.Name) || inRange(word, h.Name) {
+			names = append(names, h.Name)
+		}
+	}
+	if len(names) == 0 && !isAll(word) && !strings.ContainsAny(word, "*[") {
+		return nil, fmt.Errorf("%s: %w", word, ErrNoHost)
+	}
+	return names, nil
+}
+
+// inRange reports whether a name fits a pattern such as node[01-20,25]-ib.
+func inRange(pattern, name string) bool {
+	prefix, rest, opened := strings.Cut(pattern, "[")
+	list, suffix, closed := strings.Cut(rest, "]")
+	name, starts := strings.CutPrefix(name, prefix)
+	digits := name[:len(name)-len(strings.TrimLeft(name, "0123456789"))]
+	n, err := strconv.Atoi(digits)
+	if tail := name[len(digits):]; !opened || !closed || !starts || err != nil || !text.Match(suffix, tail) && !inRange(suffix, tail) {
+		return false
+	}
+	for item := range strings.SplitSeq(list, ",") {
+		first, last, _ := strings.Cut(strings.Replace(item, ":", "-", 1), "-")
+		from, _ := strconv.Atoi(first)
+		to, _ := strconv.Atoi(cmp.Or(last, first))
+		if from <= n && n <= to && digits == fmt.Sprintf("%0*d", len(first), n) {
+			return true
+		}
+	}
+	return false
+}
+
+func isAll(word string) bool { return strings.EqualFold(word, "all") }
+
+// ChooseHosts reads a list as bsub -m and a queue's HOSTS have it: words with +N for a
+// preference or ! for a first host, ~ to exclude, and others for all that are not named.
+func (c *Config) ChooseHosts(written string) ([]job.HostChoice, error) {
+	chosen, excluded := map[string]job.HostChoice{}, map[string]bool{}
+	var others *job.HostChoice
+	for item := range strings.FieldsSeq(strings.Trim(written, `"'`)) {
+		var choice job.HostChoice
+		item, without := strings.CutPrefix(strings.TrimSuffix(item, ","), "~")
+		item, choice.First = strings.CutSuffix(item, "!")
+		item, preference, preferred := strings.Cut(item, "+")
+		if preferred && setInt(&choice.Preference, cmp.Or(preference, "1"), 0, maxInt) != nil {
+			return nil, fmt.Errorf("%s+%s: want a whole number after +", item, preference)
+		}
+		if item == "others" {
+			others = &choice
 			continue
 		}
-		for _, row := range s.rows("CLUSTERNAME") {
-			s.apply(row, func(key, value string) error {
-				switch {
-				case key != "CLUSTERNAME":
-					return ErrUnimplemented
-				case l.Cluster != "":
-					return errors.New("Basalt runs one cluster; keep one row") //nolint:staticcheck // a name
-				}
-				return setName(&l.Cluster, value)
-			})
+		names, err := c.HostsNamed(item)
+		if err != nil {
+			return nil, err
+		}
+		for _, choice.Name = range names {
+			earlier := chosen[choice.Name]
+			excluded[choice.Name] = excluded[choice.Name] || without
+			chosen[choice.Name] = job.HostChoice{Name: choice.Name, Preference: max(choice.Preference, earlier.Preference), First: choice.First || earlier.First}
 		}
 	}
-	if l.Cluster == "" {
-		l.source(file).errorf(0, "no cluster is named; add a Cluster section with a ClusterName column")
+	for i := 0; others != nil && i < len(c.Hosts); i++ {
+		if others.Name = c.Hosts[i].Name; chosen[others.Name].Name == "" {
+			chosen[others.Name] = *others
+		}
 	}
+	maps.DeleteFunc(chosen, func(name string, _ job.HostChoice) bool { return excluded[name] })
+	return slices.SortedFunc(maps.Values(chosen), func(a, b job.HostChoice) int { return strings.Compare(a.Name, b.Name) }), nil
 }
 
-func (l *loader) loadCluster(file string) {
-	seen := map[string]bool{}
-	for _, s := range l.sections(file, true) {
+// loadBatchHosts reads lsb.hosts.
+func (l *loader) loadBatchHosts(file string) {
+	sections := l.sections(file, false)
+	for _, s := range sections {
 		switch s.name {
-		case "clusteradmins":
-			s.apply(s.settings(), func(key, value string) error {
-				if key != "ADMINISTRATORS" {
-					return ErrUnimplemented
-				}
-				l.Admins = append(l.Admins, list(value)...)
-				return nil
-			})
-		case "host":
-			for _, row := range s.rows("HOSTNAME") {
-				h := Host{Server: true, Slots: SlotPerCPU}
-				if s.apply(row, h.set); seen[h.Name] {
-					s.errorf(row[0].line, "the host %q is listed twice; keep one row", h.Name)
-				}
-				l.Hosts, seen[h.Name] = append(l.Hosts, h), true
+		case "hostgroup":
+			for _, row := range s.rows("GROUP_NAME") {
+				var g Group
+				s.apply(row, func(key, value string) error { return l.setHostGroup(&g, key, value) })
+				l.HostGroups = append(l.HostGroups, g)
 			}
+		case "host":
 		default:
-			s.skip(false)
+			s.skip(s.name == "hostpartition")
 		}
 	}
-	slices.SortFunc(l.Hosts, func(a, b Host) int { return strings.Compare(a.Name, b.Name) })
-	for _, name := range slices.Concat(l.Policy.Masters, l.Policy.AdminHosts) {
-		if !seen[name] {
-			l.source(file).errorf(0, "lsf.conf names the host %q, which is not listed here; add it to the Host section", name)
+	// A host's own row wins over its group's, model's or type's, and those over the default. Of equals the later wins.
+	ranks := map[string]int{}
+	for _, s := range sections {
+		for _, row := range s.rowsIf(s.name == "host", "HOST_NAME") {
+			settings := Host{Slots: SlotPerCPU}
+			s.apply(row, settings.setBatch)
+			names, rank := l.hostsOfRow(cell(row, "HOST_NAME"))
+			if len(names) == 0 && rank > 1 {
+				s.warnf(row[0].line, "the cluster file has no host, type or model %q, so this row has no effect; check its spelling", cell(row, "HOST_NAME"))
+			}
+			for _, name := range names {
+				if h := l.Host(name); rank >= ranks[name] {
+					ranks[name], h.Slots, h.Window = rank, settings.Slots, settings.Window
+				}
+			}
 		}
 	}
 }
 
-func (h *Host) set(key, value string) error {
+func (l *loader) hostsOfRow(word string) (names []string, rank int) {
+	if strings.EqualFold(word, "default") {
+		names, _ = l.HostsNamed("all")
+		return names, 1
+	} else if l.Host(word) != nil {
+		return []string{word}, 3
+	}
+	names, _ = l.HostsNamed(word)
+	for _, h := range l.Hosts {
+		if h.Type == word || h.Model == word {
+			names = append(slices.Clip(names), h.Name)
+		}
+	}
+	return names, 2
+}
+
+func (h *Host) setBatch(key, value string) (err error) {
 	switch {
-	case key == "HOSTNAME":
-		return setName(&h.Name, value)
-	case key == "SERVER":
-		return setBool(&h.Server, value)
-	case value == "!":
-		return nil
-	case key == "TYPE":
-		return setName(&h.Type, value)
-	case key == "MODEL":
-		return setName(&h.Model, value)
+	case key == "HOST_NAME", key == "MXJ" && value == "!":
+	case key == "MXJ":
+		return setInt(&h.Slots, value, 0, 1<<20)
+	case key == "DISPATCH_WINDOW":
+		h.Window, err = parseWindow(value)
+	case key == "AFFINITY":
+		return alwaysSo(value, true)
+	default:
+		return errGuard
+	}
+	return err
+}
+
+func (l *loader) setHostGroup(g *Group, key, value string) error {
+	switch key {
+	case "GROUP_NAME":
+		if l.Host(value) != nil || l.HostGroup(value) != nil || isAll(value) {
+			return errors.New("a host or another group has that name; choose another")
+		}
+		return setName(&g.Name, value)
+	case "GROUP_MEMBER":
+		choices, err := l.ChooseHosts(value)
+		for _, choice := range choices {
+			g.Hosts = append(g.Hosts, choice.Name)
+		}
+		g.Written = strings.Fields(value)
+		return withHostAdvice(err)
+	case "CONDENSE":
+		return alwaysSo(value, false)
 	}
 	return ErrUnimplemented
 }
 
-// loadSlots reads lsb.hosts. A host's own row wins over the default row, and a later row over an earlier.
-func (l *loader) loadSlots(file string) {
-	slots := map[string]*int{"default": new(SlotPerCPU)}
-	for _, s := range l.sections(file, false) {
-		if s.name != "host" {
-			s.skip(false)
-			continue
-		}
-		for _, row := range s.rows("HOST_NAME") {
-			count := SlotPerCPU
-			s.apply(row, func(key, value string) error {
-				switch {
-				case key == "HOST_NAME" && strings.EqualFold(value, "default"):
-					slots["default"] = &count
-				case key == "HOST_NAME" && l.Host(value) == nil:
-					return errors.New("no such host; name one from the cluster file, or default")
-				case key == "HOST_NAME":
-					slots[value] = &count
-				case key == "MXJ" && value != "!":
-					return setInt(&count, value, 0, 1<<20)
-				case key == "AFFINITY":
-					return ErrUnimplemented
-				case key != "MXJ":
-					return errGuard
-				}
-				return nil
-			})
-		}
+func withHostAdvice(err error) error {
+	if errors.Is(err, ErrNoHost) {
+		return fmt.Errorf("%w; want hosts of the cluster file, or groups that lsb.hosts has defined by then", err)
 	}
-	for i := range l.Hosts {
-		l.Hosts[i].Slots = *cmp.Or(slots[l.Hosts[i].Name], slots["default"])
-	}
+	return err
 }

@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -36,19 +37,27 @@ func (ps Problems) Fatal() bool {
 type source struct {
 	path     string
 	problems *Problems
+	read     ReadFile
+	depth    int // of #INCLUDE
 }
 
-func (s source) errorf(line int, format string, args ...any) {
-	*s.problems = append(*s.problems, Problem{s.path, line, true, fmt.Sprintf(format, args...)})
+// place is a line, perhaps of an included file. The zero place is the whole source.
+type place struct {
+	file string
+	line int
 }
 
-func (s source) warnf(line int, format string, args ...any) {
-	*s.problems = append(*s.problems, Problem{s.path, line, false, fmt.Sprintf(format, args...)})
+func (s source) errorf(at place, format string, args ...any) {
+	*s.problems = append(*s.problems, Problem{cmp.Or(at.file, s.path), at.line, true, fmt.Sprintf(format, args...)})
+}
+
+func (s source) warnf(at place, format string, args ...any) {
+	*s.problems = append(*s.problems, Problem{cmp.Or(at.file, s.path), at.line, false, fmt.Sprintf(format, args...)})
 }
 
 // unimplemented names what Basalt skips. That is an error for a guard, since
 // skipping it would let someone in or lift a limit.
-func (s source) unimplemented(line int, what string, guard bool) {
+func (s source) unimplemented(line place, what string, guard bool) {
 	if guard {
 		s.errorf(line, "%s is not implemented, and ignoring it would lift a restriction; remove it", what)
 	} else {

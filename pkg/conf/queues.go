@@ -2,29 +2,50 @@ package conf
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
+
+	"basalt/pkg/job"
+	"basalt/pkg/resreq"
+	"basalt/pkg/text"
 )
 
 // Queue is one section of lsb.queues.
 type Queue struct {
-	Name        string   `cbor:"1,keyasint,omitempty"`
-	Description string   `cbor:"2,keyasint,omitempty"`
-	Priority    int      `cbor:"3,keyasint,omitempty"`
-	Users       []string `cbor:"4,keyasint,omitempty"` // empty means all
-	Hosts       []string `cbor:"5,keyasint,omitempty"` // sorted; empty means all
+	Name           string             `cbor:"1,keyasint,omitempty"`
+	Profile        Profile            `cbor:"2,keyasint,omitempty"`
+	Priority       int                `cbor:"3,keyasint,omitempty"`
+	Users          []string           `cbor:"4,keyasint,omitempty"` // as written; empty means all
+	Admins         []string           `cbor:"5,keyasint,omitempty"`
+	Hosts          []job.HostChoice   `cbor:"6,keyasint,omitempty"` // empty means all
+	HostsText      string             `cbor:"7,keyasint,omitempty"`
+	Exclusive      bool               `cbor:"8,keyasint,omitempty"` // it takes bsub -x
+	Interactive    Interactive        `cbor:"9,keyasint,omitempty"`
+	DispatchWindow Window             `cbor:"10,keyasint,omitempty"`
+	RunWindow      Window             `cbor:"11,keyasint,omitempty"`
+	Reservable     []ReservationLimit `cbor:"12,keyasint,omitempty"`
 }
 
-// AdmitsUser reports whether the user may submit to the queue.
-func (q *Queue) AdmitsUser(name string) bool {
-	return len(q.Users) == 0 || slices.Contains(q.Users, name)
+// Interactive is a queue's policy on interactive jobs. It is empty if the queue takes both kinds.
+type Interactive string
+
+// The policies.
+const (
+	NoInteractive   Interactive = "NO_INTERACTIVE"
+	OnlyInteractive Interactive = "ONLY_INTERACTIVE"
+)
+
+// ReservationLimit is one range of RESRSV_LIMIT, in the units of resreq.Usage. GPUs count in thousandths.
+type ReservationLimit struct {
+	Resource string `cbor:"1,keyasint,omitempty"`
+	Least    int64  `cbor:"2,keyasint,omitempty"`
+	Most     int64  `cbor:"3,keyasint,omitempty"`
 }
 
 // UsesHost reports whether the queue's jobs may run on the host.
 func (q *Queue) UsesHost(name string) bool {
-	_, listed := slices.BinarySearch(q.Hosts, name)
-	return listed || len(q.Hosts) == 0
+	_, ok := job.FindHost(q.Hosts, name)
+	return ok
 }
 
 func (l *loader) loadQueues(file string) {
@@ -45,78 +66,86 @@ func (l *loader) loadQueues(file string) {
 		}
 	}
 	if len(l.Queues) == 0 {
-		l.source(file).errorf(0, "no queue is defined; add a Queue section with a QUEUE_NAME")
+		l.source(file).errorf(place{}, "no queue is defined; add a Queue section with a QUEUE_NAME")
 	}
 	slices.SortStableFunc(l.Queues, func(a, b Queue) int { return b.Priority - a.Priority })
 }
 
-func (l *loader) setQueue(q *Queue, key, value string) error {
+func (l *loader) setQueue(q *Queue, key, value string) (err error) {
 	switch key {
 	case "QUEUE_NAME":
 		if value == "all" {
 			return errors.New("badmin takes that word for every queue; choose another name")
 		}
-		return setName(&q.Name, strings.Trim(value, `"'`))
-	case "DESCRIPTION":
-		q.Description = value
-		return nil
+		return setName(&q.Name, text.Unquote(value))
 	case "PRIORITY":
-		return setInt(&q.Priority, value, 0, 1<<31-1)
+		return setInt(&q.Priority, value, 0, maxInt)
 	case "USERS":
-		return q.setUsers(value)
+		if q.Users = list(value); len(q.Users) == 0 {
+			return errors.New("want users, groups, all, or ~name to exclude")
+		}
+	case "ADMINISTRATORS":
+		q.Admins = list(value)
 	case "HOSTS":
 		return l.setQueueHosts(q, value)
+	case "EXCLUSIVE":
+		return setBool(&q.Exclusive, value)
 	case "INTERACTIVE":
-		if strings.EqualFold(value, "only") {
-			return errGuard
-		}
-	case "RUN_WINDOW", "DISPATCH_WINDOW", "PRE_EXEC", "JOB_STARTER", "RES_REQ", "GPU_REQ",
-		"R15S", "R1M", "R15M", "UT", "PG", "IO", "LS", "IT", "TMP", "SWP", "MEM":
+		return q.setInteractive(value)
+	case "DISPATCH_WINDOW":
+		q.DispatchWindow, err = parseWindow(value)
+	case "RUN_WINDOW":
+		q.RunWindow, err = parseWindow(value)
+	case "RESRSV_LIMIT":
+		return l.setReservable(q, value)
+	case "R15S", "R1M", "R15M", "UT", "PG", "IO", "LS", "IT", "TMP", "SWP", "MEM":
 		return errGuard
+	default:
+		return l.setProfile(&q.Profile, key, value)
 	}
-	if strings.HasSuffix(key, "LIMIT") {
-		return errGuard
-	}
-	return ErrUnimplemented
+	return err
 }
 
-func (q *Queue) setUsers(value string) error {
-	users := list(value)
-	switch {
-	case len(users) == 0:
-		return errors.New("want user names, or all")
-	case strings.Contains(value, "~"):
-		return errors.New("excluding users with ~ is not implemented; list the users who may submit")
-	case slices.ContainsFunc(users, isAll):
-		users = nil
+func (q *Queue) setInteractive(value string) error {
+	var allowed bool
+	switch q.Interactive = ""; {
+	case strings.EqualFold(value, "only"):
+		q.Interactive = OnlyInteractive
+	case setBool(&allowed, value) != nil:
+		return errors.New("want YES, NO or ONLY")
+	case !allowed:
+		q.Interactive = NoInteractive
 	}
-	q.Users = users
 	return nil
 }
 
-func isAll(word string) bool { return strings.EqualFold(word, "all") }
-
-func (l *loader) setQueueHosts(q *Queue, value string) error {
-	items := list(value)
-	if q.Hosts = nil; len(items) == 1 && isAll(items[0]) {
+func (l *loader) setQueueHosts(q *Queue, value string) (err error) {
+	if q.Hosts, q.HostsText = nil, strings.Join(list(value), " "); isAll(q.HostsText) {
 		return nil
 	}
-	wanted := map[string]bool{}
-	for _, item := range items {
-		name, excluded := strings.CutPrefix(item, "~")
-		if !isAll(item) && l.Host(name) == nil {
-			return fmt.Errorf("no host %q is in the cluster file; want host names, all, or ~name to exclude one", name)
-		}
-		wanted[name] = !excluded
-	}
-	all := slices.ContainsFunc(items, isAll)
-	for _, h := range l.Hosts {
-		if in, named := wanted[h.Name]; in || all && !named {
-			q.Hosts = append(q.Hosts, h.Name)
-		}
-	}
-	if len(q.Hosts) == 0 {
+	if q.Hosts, err = l.ChooseHosts(value); err == nil && len(q.Hosts) == 0 {
 		return errors.New("that leaves no host; name at least one")
+	}
+	return withHostAdvice(err)
+}
+
+// setReservable reads ranges such as [mem=1000,64000] [ngpus_physical=8].
+func (l *loader) setReservable(q *Queue, value string) error {
+	for item := range strings.FieldsFuncSeq(strings.ReplaceAll(value, " ", ""), func(r rune) bool { return r == '[' || r == ']' }) {
+		name, amounts, _ := strings.Cut(item, "=")
+		r, err := l.Site().Find(name)
+		if err != nil {
+			return err
+		}
+		bounds := append([]string{"0"}, strings.Split(amounts, ",")...)
+		var parsed []int64
+		for _, bound := range bounds[len(bounds)-2:] {
+			n, err := l.Site().ParseAmount(r.Name, bound)
+			if parsed = append(parsed, n); err != nil || len(bounds) > 3 || r.Kind != resreq.Numeric {
+				return errors.New("want ranges such as [mem=1000,64000] [ngpus_physical=8]")
+			}
+		}
+		q.Reservable = append(q.Reservable, ReservationLimit{r.Name, parsed[0], parsed[1]})
 	}
 	return nil
 }

@@ -1,16 +1,13 @@
 package conf
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"basalt/pkg/resreq"
 	"basalt/pkg/text"
 )
 
@@ -36,18 +33,14 @@ type Settings struct {
 	Retry           time.Duration
 	ElectionTimeout time.Duration
 	SnapshotEntries int
-}
+	ShareDir        string // holds lsb.acct
+	ServerDir       string // holds esub and elim programs; empty for the installation's own
+	LimPort         int    // for streams between hosts; 0 takes a free one
+	UnknownAfter    time.Duration
+	// ForCommands is the settings that only commands read. A variable of the same name overrides each.
+	ForCommands map[string]string
 
-// Policy is the part of lsf.conf that `badmin reconfig` commits for the whole cluster.
-type Policy struct {
-	Masters           []string      `cbor:"1,keyasint,omitempty"`
-	AdminHosts        []string      `cbor:"2,keyasint,omitempty"`
-	RootJobs          bool          `cbor:"3,keyasint,omitempty"`
-	Unit              resreq.Unit   `cbor:"4,keyasint,omitempty"`
-	ManageMIG         bool          `cbor:"5,keyasint,omitempty"`
-	GPUSyntax         resreq.Syntax `cbor:"6,keyasint,omitempty"`
-	GPUAutoConfig     bool          `cbor:"7,keyasint,omitempty"`
-	GPUResourceIgnore bool          `cbor:"8,keyasint,omitempty"`
+	gpuReqAt place
 }
 
 // ReadFile is how this package reaches files; os.ReadFile is one.
@@ -56,7 +49,7 @@ type ReadFile func(path string) ([]byte, error)
 // ReadSettings reads envDir's lsf.conf. A bad line leaves its default in place.
 func ReadSettings(read ReadFile, envDir string) (*Settings, Problems, error) {
 	var problems Problems
-	src := source{path.Join(envDir, "lsf.conf"), &problems}
+	src := source{path.Join(envDir, "lsf.conf"), &problems, read, 0}
 	file, err := read(src.path)
 	if err != nil {
 		return nil, nil, err
@@ -65,6 +58,7 @@ func ReadSettings(read ReadFile, envDir string) (*Settings, Problems, error) {
 		Policy: Policy{GPUAutoConfig: true, GPUResourceIgnore: true},
 		EnvDir: envDir, ConfDir: envDir, LocalDir: "/var/lib/basalt", RunDir: "/run/basalt", Port: 6881,
 		Retry: 2 * time.Minute, ElectionTimeout: 500 * time.Millisecond, SnapshotEntries: 8192,
+		LimPort: 7869, UnknownAfter: time.Minute,
 	}
 	for l := range src.lines(file) {
 		l.text = strings.TrimPrefix(l.text, "export ")
@@ -77,16 +71,18 @@ func ReadSettings(read ReadFile, envDir string) (*Settings, Problems, error) {
 			src.errorf(item.line, "%s %s: %v", item.key, item.value, err)
 			continue
 		}
-		item.value = strings.Join(words, " ")
+		if item.value = strings.Join(words, " "); item.key == "LSB_GPU_REQ" {
+			s.gpuReqAt = item.line
+		}
 		src.apply([]setting{item}, s.Set)
 	}
 	if s.BatchConfDir == "" {
 		s.BatchConfDir = path.Join(s.ConfDir, "lsbatch")
 	}
 	if n := len(s.Policy.Masters); n == 0 {
-		src.errorf(0, `LSF_MASTER_LIST is not set; name 1, 3 or 5 hosts, such as LSF_MASTER_LIST="m1 m2 m3"`)
+		src.warnf(place{}, `LSF_MASTER_LIST is not set, so no master can start; name 1, 3 or 5 hosts, such as LSF_MASTER_LIST="m1 m2 m3"`)
 	} else if n%2 == 0 {
-		src.warnf(0, "LSF_MASTER_LIST names %d masters, which survive no more failures than %d; name 1, 3 or 5", n, n-1)
+		src.warnf(place{}, "LSF_MASTER_LIST names %d masters, which survive no more failures than %d; name 1, 3 or 5", n, n-1)
 	}
 	return s, problems, nil
 }
@@ -94,8 +90,27 @@ func ReadSettings(read ReadFile, envDir string) (*Settings, Problems, error) {
 // Set applies one line of lsf.conf.
 func (s *Settings) Set(key, value string) error {
 	switch key {
-	case "LSF_TOP", "LSF_ENVDIR", "LSF_LOGDIR", "LSB_SHAREDIR", "LSF_VERSION":
+	case "LSF_TOP", "LSF_ENVDIR", "LSF_LOGDIR", "LSF_VERSION", "LSF_BINDIR", "LSF_LIBDIR", "LSF_MANDIR":
 		return nil // facts about the installation, for other programs to read
+	case "LSB_SUBK_SHOW_EXEC_HOST", "LSB_SHORT_HOSTLIST", "LSB_BJOBS_CONSISTENT_EXIT_CODE", "LSB_DISPLAY_YEAR", "LSB_PACK_SKIP_ERROR":
+		if err := setBool(new(bool), value); err != nil {
+			return err
+		}
+		fallthrough
+	case "LSB_ESUB_METHOD", "LSB_BJOBS_FORMAT":
+		if s.ForCommands == nil {
+			s.ForCommands = map[string]string{}
+		}
+		s.ForCommands[key] = value
+		return nil
+	case "LSB_SHAREDIR":
+		return setPath(&s.ShareDir, value)
+	case "LSF_SERVERDIR":
+		return setPath(&s.ServerDir, value)
+	case "LSF_LIM_PORT":
+		return setInt(&s.LimPort, value, 0, 65535)
+	case "BASALT_UNKNOWN_SECONDS":
+		return setDuration(&s.UnknownAfter, value, time.Second, 1, 86400)
 	case "LSF_CONFDIR":
 		return setPath(&s.ConfDir, value)
 	case "LSB_CONFDIR":
@@ -124,54 +139,6 @@ func (s *Settings) Set(key, value string) error {
 		return setInt(&s.SnapshotEntries, value, 4, 1<<24)
 	}
 	return s.Policy.set(key, value)
-}
-
-func (p *Policy) set(key, value string) error {
-	switch key {
-	case "LSF_MASTER_LIST":
-		if names := list(value); len(names) > 5 || len(slices.Compact(slices.Sorted(slices.Values(names)))) != len(names) {
-			return errors.New("want 1, 3 or 5 different hosts")
-		}
-		return setNames(&p.Masters, value)
-	case "BASALT_ADMIN_HOSTS":
-		return setNames(&p.AdminHosts, value)
-	case "LSF_ROOT_USER":
-		return setBool(&p.RootJobs, value)
-	case "LSF_UNIT_FOR_LIMITS":
-		unit, err := resreq.ParseUnit(value)
-		if err == nil {
-			p.Unit = unit
-		}
-		return err
-	case "LSF_MANAGE_MIG":
-		return setBool(&p.ManageMIG, value)
-	case "LSF_GPU_AUTOCONFIG":
-		return setBool(&p.GPUAutoConfig, value)
-	case "LSF_GPU_RESOURCE_IGNORE":
-		return setBool(&p.GPUResourceIgnore, value)
-	case "LSB_GPU_NEW_SYNTAX":
-		return p.setGPUSyntax(value)
-	case "LSB_RESOURCE_ENFORCE", "LSB_ESUB_METHOD":
-		if value != "" {
-			return errGuard
-		}
-	}
-	return ErrUnimplemented
-}
-
-func (p *Policy) setGPUSyntax(value string) error {
-	var on bool
-	switch {
-	case strings.EqualFold(value, "extend"):
-		p.GPUSyntax = resreq.SyntaxExtended
-	case setBool(&on, value) != nil:
-		return errors.New("want extend, Y or N")
-	case on:
-		p.GPUSyntax = resreq.SyntaxBasic
-	default:
-		p.GPUSyntax = resreq.SyntaxOff
-	}
-	return nil
 }
 
 func (s *Settings) setAddresses(value string) error {

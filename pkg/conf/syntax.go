@@ -2,6 +2,7 @@ package conf
 
 import (
 	"iter"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,7 +11,7 @@ import (
 )
 
 type line struct {
-	number int
+	number place
 	text   string
 }
 
@@ -18,12 +19,16 @@ type line struct {
 func (s source) lines(file []byte) iter.Seq[line] {
 	return func(yield func(line) bool) {
 		var pending line
-		number := 0
+		number := place{file: s.path}
 		for raw := range strings.SplitSeq(text.Decode(file)+"\n", "\n") {
-			number++
+			number.line++
 			raw = strings.TrimSpace(raw)
 			if strings.HasPrefix(raw, "#") {
-				s.checkComment(number, raw)
+				for included := range s.directive(number, raw) {
+					if !yield(included) {
+						return
+					}
+				}
 				continue
 			}
 			if pending.text == "" {
@@ -42,14 +47,48 @@ func (s source) lines(file []byte) iter.Seq[line] {
 	}
 }
 
-// checkComment catches the directives that look like comments.
-func (s source) checkComment(number int, comment string) {
+// maxIncludes ends a file that includes itself.
+const maxIncludes = 8
+
+// directive follows what only looks like a comment, and returns the lines that it stands for.
+func (s source) directive(number place, comment string) iter.Seq[line] {
 	word, rest, _ := strings.Cut(strings.ReplaceAll(comment, "\t", " "), " ")
 	rest = strings.TrimSpace(rest)
-	if strings.EqualFold(word, "#include") && strings.HasPrefix(text.Straighten(rest), `"`) ||
-		strings.EqualFold(word, "#if") && strings.HasPrefix(rest, "time") {
+	if strings.EqualFold(word, "#if") && strings.HasPrefix(rest, "time") {
 		s.unimplemented(number, word, true)
 	}
+	quoted := strings.Split(text.Straighten(rest), `"`)
+	if !strings.EqualFold(word, "#include") || len(quoted) < 3 || quoted[0] != "" {
+		return func(func(line) bool) {}
+	}
+	included := source{quoted[1], s.problems, s.read, s.depth + 1}
+	if !path.IsAbs(included.path) {
+		included.path = path.Join(path.Dir(s.path), included.path)
+	}
+	content, err := s.read(included.path)
+	if err != nil {
+		s.errorf(number, "the included file %s %s", included.path, unreadable(included.path, err).Message)
+	} else if included.depth > maxIncludes {
+		s.errorf(number, "files are included more than %d deep; see that none includes itself", maxIncludes)
+		content = nil
+	}
+	return included.lines(content)
+}
+
+// uncomment cuts a line at its first #, but for one in quotes or in gmodel=K80#12G.
+func uncomment(s string) string {
+	var quote rune
+	for i, r := range s {
+		switch {
+		case r == quote:
+			quote = 0
+		case quote == 0 && (r == '"' || r == '\'') && strings.ContainsRune(s[i+1:], r):
+			quote = r
+		case r == '#' && quote == 0 && !strings.Contains(s[strings.LastIndexAny(s[:i], " \t:")+1:i], "gmodel="):
+			return s[:i]
+		}
+	}
+	return s
 }
 
 // section is the lines between Begin and End, without comments.
@@ -64,7 +103,7 @@ func (s source) sections(file []byte) []section {
 	var all []section
 	var open *section
 	for l := range s.lines(file) {
-		l.text, _, _ = strings.Cut(l.text, "#")
+		l.text = uncomment(l.text)
 		words := strings.Fields(strings.ToLower(l.text))
 		switch {
 		case len(words) == 0:
@@ -77,7 +116,7 @@ func (s source) sections(file []byte) []section {
 			s.errorf(l.number, "%q is outside any section; put it between Begin and End lines, or make it a comment", l.text)
 		case words[0] == "end" && len(words) <= 2:
 			if len(words) == 2 && words[1] != open.name {
-				s.errorf(l.number, "%q does not match %q on line %d; give both one name", l.text, open.begin.text, open.begin.number)
+				s.errorf(l.number, "%q does not match %q on line %d; give both one name", l.text, open.begin.text, open.begin.number.line)
 			}
 			all, open = append(all, *open), nil
 		default:
@@ -103,7 +142,7 @@ func (s section) skip(guard bool) {
 
 // setting is a KEY = value line, or a cell of a table.
 type setting struct {
-	line  int
+	line  place
 	key   string // in capitals
 	value string
 }
@@ -127,6 +166,21 @@ func (s section) settings() []setting {
 	return all
 }
 
+// cell returns a row's value in one column.
+func cell(row []setting, key string) string {
+	if c := find(row, func(c *setting) bool { return c.key == key }); c != nil {
+		return c.value
+	}
+	return ""
+}
+
+func (s section) rowsIf(wanted bool, nameColumn string) [][]setting {
+	if !wanted {
+		return nil
+	}
+	return s.rows(nameColumn)
+}
+
 // rows reads a table. Cells that ask for the default are left out.
 func (s section) rows(nameColumn string) [][]setting {
 	if len(s.body) == 0 {
@@ -137,21 +191,24 @@ func (s section) rows(nameColumn string) [][]setting {
 		s.errorf(s.body[0].number, "the header %q has no column %s; add it", s.body[0].text, nameColumn)
 		return nil
 	}
-	cell := regexp.MustCompile(`\([^()]*(\([^()]*\)[^()]*)*\)|\S+`)
+	cellPattern := regexp.MustCompile(`\([^()]*(\([^()]*\)[^()]*)*\)|\S+`)
 	var rows [][]setting
 	for _, l := range s.body[1:] {
-		cells := cell.FindAllString(l.text, -1)
+		cells := cellPattern.FindAllString(l.text, -1)
 		if len(cells) > len(header) || strings.Count(l.text, "(") != strings.Count(l.text, ")") {
 			s.errorf(l.number, "%q does not fit the header's %d columns; put ( ) round a cell of several words", l.text, len(header))
 			continue
 		}
 		var row []setting
 		for i, value := range cells {
-			if value = strings.Trim(value, "() \t"); value != "" && value != "-" {
+			if strings.HasPrefix(value, "(") {
+				value = strings.TrimSpace(strings.TrimSuffix(value[1:], ")"))
+			}
+			if value != "" && value != "-" {
 				row = append(row, setting{l.number, header[i], value})
 			}
 		}
-		if !slices.ContainsFunc(row, func(c setting) bool { return c.key == nameColumn }) {
+		if cell(row, nameColumn) == "" {
 			s.errorf(l.number, "%q has no %s; add it", l.text, nameColumn)
 			continue
 		}

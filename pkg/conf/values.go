@@ -15,12 +15,29 @@ var ErrUnimplemented = errors.New("not implemented")
 // errGuard is for a key that cannot be skipped.
 var errGuard = errors.New("a restriction that is not implemented")
 
+// warning is a setter's own words for a key that it skips.
+type warning string
+
+func (w warning) Error() string { return string(w) }
+
+const maxInt = 1<<31 - 1
+
+// alwaysSo takes a switch whose value says what Basalt does anyway.
+func alwaysSo(value string, so bool) error {
+	if asked := !so; setBool(&asked, value) != nil || asked != so {
+		return ErrUnimplemented
+	}
+	return nil
+}
+
 // apply passes each setting to set, and reports what set refuses.
 func (s source) apply(settings []setting, set func(key, value string) error) {
 	for _, item := range settings {
 		switch err := set(item.key, item.value); {
 		case errors.Is(err, ErrUnimplemented), errors.Is(err, errGuard):
 			s.unimplemented(item.line, item.key, errors.Is(err, errGuard))
+		case errors.As(err, new(warning)):
+			s.warnf(item.line, "%v", err)
 		case err != nil:
 			s.errorf(item.line, "%s %q: %v", item.key, item.value, err)
 		}

@@ -65,13 +65,14 @@ func (c *card) lock() (unlock func()) {
 	}
 }
 
-func (c *card) lose() {
-	defer c.lock()()
-	c.device, c.info.Fault = nil, errLost.Error()
-}
-
-func (c *card) refresh(d found, peers []found) {
-	defer c.lock()()
+// refresh takes the GPUs that answer. The caller holds the card.
+func (c *card) refresh(peers []found) {
+	i := slices.IndexFunc(peers, func(d found) bool { return d.uuid == c.uuid })
+	if i < 0 {
+		c.device, c.info.Fault = nil, errLost.Error()
+		return
+	}
+	d := peers[i]
 	c.device, c.info.Fault = d.Device, ""
 	if err := c.discover(d, peers); err != nil {
 		c.info.Fault = err.Error()

@@ -18,7 +18,7 @@ import (
 )
 
 // Manager owns one host's GPUs. It is safe for concurrent use, and a slow call
-// on one GPU holds up no other. Only one goroutine may call Refresh.
+// on one GPU holds up no other. Only one goroutine may call Refresh and SetMIG.
 type Manager struct {
 	lib       nvml.Interface
 	simulated bool
@@ -60,13 +60,13 @@ func (m *Manager) Refresh() {
 		return
 	}
 	devices, err := m.devices()
-	for _, c := range m.all() {
-		if !slices.ContainsFunc(devices, func(d found) bool { return d.uuid == c.uuid }) {
-			c.lose()
-		}
-	}
 	for _, d := range devices {
-		m.card(d.uuid).refresh(d, devices)
+		m.card(d.uuid)
+	}
+	for _, c := range m.all() {
+		unlock := c.lock()
+		c.refresh(devices)
+		unlock()
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -181,7 +181,7 @@ func (m *Manager) Adopt(run job.RunID, grants []job.Grant, mode resreq.Mode, dev
 			// The mode may have been set, and what it was before was never written down.
 			devices = append(devices, job.Device{Grant: i, FormerMode: new(int32(nvml.COMPUTEMODE_DEFAULT))})
 		}
-		m.card(grant.GPU).adopt(hold{run, grant, (&job.Start{Devices: devices}).DevicesOf(i)})
+		m.card(grant.GPU).adopt(hold{run, grant, job.DevicesOf(devices, i)})
 	}
 }
 

@@ -14,14 +14,24 @@ import (
 
 // Inventory is what a host has to offer.
 type Inventory struct {
-	Type      string `cbor:"1,keyasint,omitempty"` // such as X86_64
-	Model     string `cbor:"2,keyasint,omitempty"`
-	CPUs      int    `cbor:"3,keyasint,omitempty"`
-	MemoryMiB int64  `cbor:"4,keyasint,omitempty"`
-	SwapMiB   int64  `cbor:"5,keyasint,omitempty"`
-	GPUs      []GPU  `cbor:"6,keyasint,omitempty"`
-	WhyNoGPUs string `cbor:"7,keyasint,omitempty"`
-	Fault     string `cbor:"8,keyasint,omitempty"` // why the host can start no job at present
+	Type      string   `cbor:"1,keyasint,omitempty"` // such as X86_64
+	Model     string   `cbor:"2,keyasint,omitempty"`
+	CPUs      int      `cbor:"3,keyasint,omitempty"`
+	MemoryMiB int64    `cbor:"4,keyasint,omitempty"`
+	SwapMiB   int64    `cbor:"5,keyasint,omitempty"`
+	GPUs      []GPU    `cbor:"6,keyasint,omitempty"`
+	WhyNoGPUs string   `cbor:"7,keyasint,omitempty"`
+	Fault     string   `cbor:"8,keyasint,omitempty"` // why the host can start no job at present
+	TmpMiB    int64    `cbor:"9,keyasint,omitempty"`
+	Threads   []Thread `cbor:"10,keyasint,omitempty"` // the CPUs that jobs may use
+}
+
+// Thread is one CPU as the kernel numbers it, with its place in the machine.
+type Thread struct {
+	CPU    int `cbor:"1,keyasint,omitempty"`
+	Core   int `cbor:"2,keyasint,omitempty"` // the lowest CPU of its core
+	Socket int `cbor:"3,keyasint,omitempty"`
+	Node   int `cbor:"4,keyasint,omitempty"`
 }
 
 // GPU is one physical GPU.
@@ -68,6 +78,23 @@ func (inv *Inventory) GPU(uuid string) *GPU {
 	return nil
 }
 
+// MIGMode is the mode that a GPU should be in.
+type MIGMode struct {
+	GPU     string `cbor:"1,keyasint,omitempty"` // UUID
+	On      bool   `cbor:"2,keyasint,omitempty"`
+	Pending bool   `cbor:"3,keyasint,omitempty"` // the host has yet to try
+	Attempt int    `cbor:"4,keyasint,omitempty"` // counts the tries, so that word of an earlier one is stale
+	Failure string `cbor:"5,keyasint,omitempty"` // of the latest
+}
+
+// FindMode returns a GPU's mode, which is off if nothing is known.
+func FindMode(modes []MIGMode, uuid string) MIGMode {
+	if i := slices.IndexFunc(modes, func(m MIGMode) bool { return m.GPU == uuid }); i >= 0 {
+		return modes[i]
+	}
+	return MIGMode{GPU: uuid}
+}
+
 // Load is a host's load indices at one moment.
 type Load struct {
 	Run15s      float64            `cbor:"1,keyasint,omitempty"`
@@ -82,6 +109,7 @@ type Load struct {
 	SwapMiB     int64              `cbor:"10,keyasint,omitempty"`
 	MemoryMiB   int64              `cbor:"11,keyasint,omitempty"`
 	GPUs        map[string]GPULoad `cbor:"12,keyasint,omitempty"` // by UUID
+	Site        map[string]string  `cbor:"13,keyasint,omitempty"` // what elim programs report
 }
 
 // Unknown stands for a reading that the driver does not give.

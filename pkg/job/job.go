@@ -3,89 +3,46 @@
 package job
 
 import (
-	"fmt"
-	"slices"
-	"strings"
-	"time"
+	"iter"
+	"strconv"
 
 	"basalt/pkg/resreq"
 )
 
-// ID numbers a job. IDs rise from 1 and are never reused.
-type ID uint64
-
-// Time is a moment, in milliseconds since 1970.
-type Time int64
-
-// At converts t.
-func At(t time.Time) Time { return Time(t.UnixMilli()) }
-
-// Add returns the moment d later.
-func (t Time) Add(d time.Duration) Time { return t + Time(d.Milliseconds()) }
-
-// Sub returns the time since earlier, which is never negative, whatever the clocks say.
-func (t Time) Sub(earlier Time) time.Duration {
-	return time.Duration(max(t-earlier, 0)) * time.Millisecond
-}
-
-// Local converts t.
-func (t Time) Local() time.Time { return time.UnixMilli(int64(t)) }
-
-// Digest is the SHA-256 of a script or an environment, which is stored once under it.
-type Digest string
-
-// Output says where a stream of the job goes. %J in Path stands for the job's ID.
-type Output struct {
-	Path      string `cbor:"1,keyasint,omitempty"`
-	Overwrite bool   `cbor:"2,keyasint,omitempty"`
-	MakeDir   bool   `cbor:"3,keyasint,omitempty"` // create the directory that Path is in
-}
-
-// For returns the output of one job. A path that ends in / is a directory, which gets ID.out or ID.err.
-func (o Output) For(id ID, extension string) Output {
-	if slices.Contains([]string{"/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2", "/proc/self/fd/1", "/proc/self/fd/2"}, o.Path) {
-		return Output{} // a job has none of its own until this is opened
-	}
-	if o.MakeDir = strings.HasSuffix(o.Path, "/"); o.MakeDir {
-		o.Path += "%J" + extension
-	}
-	if strings.Contains(o.Path, "%") {
-		o.Path = strings.NewReplacer("%J", fmt.Sprint(id), "%I", "0").Replace(o.Path)
-	}
-	return o
-}
-
-// Spec is a job as it was submitted, with the leader's defaults filled in.
-type Spec struct {
-	User     string         `cbor:"1,keyasint,omitempty"`
-	FromHost string         `cbor:"2,keyasint,omitempty"`
-	Queue    string         `cbor:"3,keyasint,omitempty"`
-	Name     string         `cbor:"4,keyasint,omitempty"`
-	Command  string         `cbor:"5,keyasint,omitempty"` // a shell line, or a summary of Script
-	Script   Digest         `cbor:"6,keyasint,omitempty"`
-	Env      Digest         `cbor:"7,keyasint,omitempty"`
-	Dir      string         `cbor:"8,keyasint,omitempty"`
-	Umask    uint32         `cbor:"9,keyasint,omitempty"`
-	Stdout   Output         `cbor:"10,keyasint,omitempty"`
-	Stderr   Output         `cbor:"11,keyasint,omitempty"`
-	Tasks    int            `cbor:"12,keyasint,omitempty"`
-	ResReq   string         `cbor:"13,keyasint,omitempty"` // -R as typed
-	GPUReq   string         `cbor:"14,keyasint,omitempty"` // -gpu as typed
-	Needs    resreq.Request `cbor:"15,keyasint,omitempty"`
-	Root     bool           `cbor:"16,keyasint,omitempty"` // the leader allowed it to run as root
-}
-
-// Job is a job and all that has happened to it.
+// Job is a job and all that has happened to it. The elements of an array to which
+// nothing of their own has happened are one Job, with Indices and no Index.
 type Job struct {
-	ID          ID          `cbor:"1,keyasint,omitempty"`
-	Spec        *Spec       `cbor:"2,keyasint,omitempty"`
-	SubmittedAt Time        `cbor:"3,keyasint,omitempty"`
-	Held        bool        `cbor:"4,keyasint,omitempty"`
-	Run         uint32      `cbor:"5,keyasint,omitempty"` // counts dispatches, so that reports about an earlier one are stale
-	Allocation  *Allocation `cbor:"6,keyasint,omitempty"`
-	Start       *Start      `cbor:"7,keyasint,omitempty"`
-	Kill        *Kill       `cbor:"8,keyasint,omitempty"`
-	End         *End        `cbor:"9,keyasint,omitempty"`
+	ID              ID          `cbor:"1,keyasint,omitempty"`
+	Index           int         `cbor:"2,keyasint,omitempty"`
+	Indices         Ranges      `cbor:"3,keyasint,omitempty"`
+	Spec            *Spec       `cbor:"4,keyasint,omitempty"`
+	Revision        uint32      `cbor:"5,keyasint,omitempty"` // counts changes of Spec, so that a plan or a bmod for an earlier one is stale
+	SubmittedAt     Time        `cbor:"6,keyasint,omitempty"`
+	Order           int64       `cbor:"7,keyasint,omitempty"` // its place among pending jobs of equal priority, if not that of its ID
+	Held            bool        `cbor:"8,keyasint,omitempty"`
+	Gate            Verdict     `cbor:"9,keyasint,omitempty"`  // of its dependency
+	NotBefore       Time        `cbor:"10,keyasint,omitempty"` // 0 once that has passed
+	Run             uint32      `cbor:"11,keyasint,omitempty"` // counts dispatches, so that reports about an earlier one are stale
+	Allocation      *Allocation `cbor:"12,keyasint,omitempty"`
+	Start           *Start      `cbor:"13,keyasint,omitempty"`
+	Kill            *Kill       `cbor:"14,keyasint,omitempty"`
+	End             *End        `cbor:"15,keyasint,omitempty"`
+	Stopped         bool        `cbor:"16,keyasint,omitempty"` // by bstop
+	Paused          bool        `cbor:"17,keyasint,omitempty"` // by its queue's run window
+	Signals         []int       `cbor:"18,keyasint,omitempty"` // sent to this run by bkill -s
+	Requeues        int         `cbor:"19,keyasint,omitempty"` // for its exit codes
+	PreExecFailures int         `cbor:"20,keyasint,omitempty"`
+	Avoid           []string    `cbor:"21,keyasint,omitempty"` // hosts
+	Message         *Event      `cbor:"22,keyasint,omitempty"` // from bpost
+	Events          []Event     `cbor:"23,keyasint,omitempty"`
+	Since           Time        `cbor:"24,keyasint,omitempty"` // when it entered its state
+	Spent           Spent       `cbor:"25,keyasint,omitempty"` // before that
+}
+
+// Event is something in a job's life that its other fields do not show.
+type Event struct {
+	At   Time   `cbor:"1,keyasint,omitempty"`
+	Text string `cbor:"2,keyasint,omitempty"`
 }
 
 // Status is a job's state, in LSF's words.
@@ -93,50 +50,129 @@ type Status string
 
 // The states. Unknown is never stored: the leader shows it for a job on a silent host.
 const (
-	Pending Status = "PEND"
-	Held    Status = "PSUSP"
-	Running Status = "RUN"
-	Done    Status = "DONE"
-	Exited  Status = "EXIT"
-	Unknown Status = "UNKWN"
+	Pending         Status = "PEND"
+	Held            Status = "PSUSP"
+	Running         Status = "RUN"
+	UserSuspended   Status = "USUSP"
+	SystemSuspended Status = "SSUSP"
+	Done            Status = "DONE"
+	Exited          Status = "EXIT"
+	Unknown         Status = "UNKWN"
 )
 
-// Status returns the job's state. A GPU job is pending until its devices are ready.
+// Status returns the job's state. A job is pending until its devices and all its hosts are ready.
 func (j *Job) Status() Status {
-	switch {
-	case j.End != nil && j.End.Code == 0 && j.End.Reason == "":
+	switch a := j.Allocation; {
+	case j.End != nil && j.End.Succeeded():
 		return Done
 	case j.End != nil:
 		return Exited
-	case j.Start != nil, j.Allocation != nil && len(j.Allocation.Grants) == 0:
-		return Running
-	case j.Held:
+	case a == nil && j.Held:
 		return Held
+	case a == nil, j.Start == nil && (len(a.Shares) > 1 || len(a.Shares[0].Grants) > 0):
+		return Pending
+	case j.Stopped:
+		return UserSuspended
+	case j.Paused:
+		return SystemSuspended
 	}
-	return Pending
+	return Running
 }
 
+// Key names the job.
+func (j *Job) Key() Key { return Key{j.ID, j.Index} }
+
+// RunID names the job's latest dispatch.
+func (j *Job) RunID() RunID { return RunID{j.Key(), j.Run} }
+
+// Queued reports whether the job is neither placed nor ended.
+func (j *Job) Queued() bool { return j.End == nil && j.Allocation == nil }
+
 // Waiting reports whether the scheduler may place the job.
-func (j *Job) Waiting() bool { return j.End == nil && j.Allocation == nil && !j.Held }
+func (j *Job) Waiting() bool { return j.Queued() && !j.Held && j.Gate == Met && j.NotBefore == 0 }
 
 // Booked reports whether the job holds resources on a host.
 func (j *Job) Booked() bool { return j.End == nil && j.Allocation != nil }
 
-// Name returns the job's name, which is its command unless -J gave one.
-func (j *Job) Name() string {
-	if j.Spec.Name != "" {
-		return j.Spec.Name
+// Count returns how many jobs this record stands for.
+func (j *Job) Count() int { return max(j.Indices.Len(), 1) }
+
+// Element returns one of the elements that the record stands for.
+func (j *Job) Element(index int) *Job {
+	element := *j
+	element.Index, element.Indices = index, nil
+	return &element
+}
+
+// Elements yields the jobs that the record stands for.
+func (j *Job) Elements() iter.Seq[*Job] {
+	return func(yield func(*Job) bool) {
+		if len(j.Indices) == 0 {
+			yield(j)
+		}
+		for index := range j.Indices.All() {
+			if !yield(j.Element(index)) {
+				return
+			}
+		}
 	}
-	return j.Spec.Command
 }
 
-// RunID names one dispatch of a job.
-type RunID struct {
-	Job ID     `cbor:"1,keyasint,omitempty"`
-	Run uint32 `cbor:"2,keyasint,omitempty"`
+// Tasks returns the slots that the job has, or else the fewest that it asks for.
+func (j *Job) Tasks() (tasks int) {
+	if j.Allocation == nil {
+		return j.Spec.Tasks
+	}
+	for _, share := range j.Allocation.Shares {
+		tasks += share.Tasks
+	}
+	return tasks
 }
 
-// RunID names the job's latest dispatch.
-func (j *Job) RunID() RunID { return RunID{j.ID, j.Run} }
+// Name returns the job's name with any index. It is the command unless -J gave one.
+func (j *Job) Name() string {
+	if j.Index > 0 {
+		return j.Spec.Name + "[" + strconv.Itoa(j.Index) + "]"
+	}
+	return j.Spec.BareName()
+}
 
-func (r RunID) String() string { return fmt.Sprintf("%d.%d", r.Job, r.Run) }
+// Effective returns the alternative of its requirement that a job was placed by, or "".
+func (j *Job) Effective(unit resreq.Unit) string {
+	choices := j.Spec.Needs.Alternatives()
+	if j.Allocation == nil || j.Allocation.Choice >= len(choices) {
+		return ""
+	}
+	return resreq.Request{Choices: choices[j.Allocation.Choice:][:1]}.Format(unit)
+}
+
+// Rank is a pending job's place in its queue.
+type Rank struct {
+	Priority int
+	Order    int64
+	Key      Key
+}
+
+// OrderGap leaves room for btop between the places of two IDs.
+const OrderGap = 1 << 16
+
+// Rank returns the job's place.
+func (j *Job) Rank() Rank {
+	if j.Order != 0 {
+		return Rank{j.Spec.Priority, j.Order, j.Key()}
+	}
+	return Rank{j.Spec.Priority, int64(j.ID) * OrderGap, j.Key()}
+}
+
+// Compare is negative if r comes first.
+func (r Rank) Compare(other Rank) int {
+	switch {
+	case r.Priority != other.Priority:
+		return other.Priority - r.Priority
+	case r.Order < other.Order:
+		return -1
+	case r.Order > other.Order:
+		return 1
+	}
+	return r.Key.Compare(other.Key)
+}

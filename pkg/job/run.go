@@ -1,49 +1,15 @@
 package job
 
-import "basalt/pkg/mig"
+import "strings"
 
-// Allocation is what the master booked for one run.
-type Allocation struct {
-	Host   string  `cbor:"1,keyasint,omitempty"`
-	At     Time    `cbor:"2,keyasint,omitempty"`
-	Grants []Grant `cbor:"3,keyasint,omitempty"`
-}
-
-// Grant is a whole GPU, or Count compute instances in one GPU instance.
-type Grant struct {
-	GPU   string     `cbor:"1,keyasint,omitempty"` // UUID
-	Index int        `cbor:"2,keyasint,omitempty"` // the GPU's number on its host at the time
-	Place *mig.Place `cbor:"3,keyasint,omitempty"` // nil for a whole GPU
-	CI    int        `cbor:"4,keyasint,omitempty"` // compute slices of each compute instance
-	Count int        `cbor:"5,keyasint,omitempty"`
-}
-
-// Device is a GPU or compute instance as the host read it back from the hardware.
-type Device struct {
-	Grant      int         `cbor:"1,keyasint,omitempty"` // index into the allocation's grants
-	Visible    string      `cbor:"2,keyasint,omitempty"` // its item in CUDA_VISIBLE_DEVICES
-	Instance   uint32      `cbor:"3,keyasint,omitempty"` // NVML's ID of the GPU instance
-	Compute    mig.Compute `cbor:"4,keyasint,omitempty"`
-	FormerMode *int32      `cbor:"5,keyasint,omitempty"` // NVML's compute mode of a whole GPU, if it was changed for the job
-}
-
-// Start records that a run's first process exists.
+// Start records that a run's first process exists, or that another of its hosts is ready.
 type Start struct {
-	PID        int      `cbor:"1,keyasint,omitempty"`
-	Home       string   `cbor:"2,keyasint,omitempty"`
-	Dir        string   `cbor:"3,keyasint,omitempty"`
-	Devices    []Device `cbor:"4,keyasint,omitempty"`
-	KeptOutput string   `cbor:"5,keyasint,omitempty"` // the file on the host that takes the output of a job without -o
-}
-
-// DevicesOf returns the devices of one grant. s may be nil.
-func (s *Start) DevicesOf(grant int) (devices []Device) {
-	for i := 0; s != nil && i < len(s.Devices); i++ {
-		if s.Devices[i].Grant == grant {
-			devices = append(devices, s.Devices[i])
-		}
-	}
-	return devices
+	PID     int      `cbor:"1,keyasint,omitempty"`
+	Home    string   `cbor:"2,keyasint,omitempty"`
+	Dir     string   `cbor:"3,keyasint,omitempty"`
+	Devices []Device `cbor:"4,keyasint,omitempty"` // the state moves them to the share
+	Stdout  string   `cbor:"5,keyasint,omitempty"` // the file on the host, even that of a job without -o
+	Stderr  string   `cbor:"6,keyasint,omitempty"`
 }
 
 // Reason says why a job was ended, in LSF's words.
@@ -51,32 +17,89 @@ type Reason string
 
 // The reasons.
 const (
-	TermOwner   Reason = "TERM_OWNER: job killed by owner"
-	TermAdmin   Reason = "TERM_ADMIN: job killed by root or LSF administrator"
-	TermRes     Reason = "TERM_EXTERNAL_SIGNAL: job killed because its res was killed"
-	TermReboot  Reason = "TERM_ZOMBIE: job lost when its host restarted"
-	TermNoTrace Reason = "TERM_ZOMBIE: job lost because its host has no record of it"
+	TermOwner        Reason = "TERM_OWNER: job killed by owner"
+	TermAdmin        Reason = "TERM_ADMIN: job killed by root or LSF administrator"
+	TermForceOwner   Reason = "TERM_FORCE_OWNER: job killed by owner without time for cleanup"
+	TermForceAdmin   Reason = "TERM_FORCE_ADMIN: job killed by root or LSF administrator without time for cleanup"
+	TermRequeueOwner Reason = "TERM_REQUEUE_OWNER: job killed and requeued by owner"
+	TermRequeueAdmin Reason = "TERM_REQUEUE_ADMIN: job killed and requeued by root or LSF administrator"
+	TermRunLimit     Reason = "TERM_RUNLIMIT: job killed after reaching LSF run time limit"
+	TermDeadline     Reason = "TERM_DEADLINE: job killed after deadline expires"
+	TermCPULimit     Reason = "TERM_CPULIMIT: job killed after reaching LSF CPU usage limit"
+	TermMemoryLimit  Reason = "TERM_MEMLIMIT: job killed after reaching LSF memory usage limit"
+	TermSwapLimit    Reason = "TERM_SWAP: job killed after reaching LSF swap usage limit"
+	TermProcessLimit Reason = "TERM_PROCESSLIMIT: job killed after reaching LSF process limit"
+	TermThreadLimit  Reason = "TERM_THREADLIMIT: job killed after reaching LSF thread limit"
+	TermOrphan       Reason = "TERM_ORPHAN_SYSTEM: job killed because its dependency can never be met"
+	TermPreExec      Reason = "TERM_PRE_EXEC_FAIL: job killed after reaching pre-execution retry limit"
+	TermRes          Reason = "TERM_EXTERNAL_SIGNAL: job killed because its res was killed"
+	TermDetached     Reason = "TERM_EXTERNAL_SIGNAL: job killed because its bsub went away"
+	TermReboot       Reason = "TERM_ZOMBIE: job lost when its host restarted"
+	TermNoTrace      Reason = "TERM_ZOMBIE: job lost because its host has no record of it"
+	TermSilent       Reason = "TERM_ZOMBIE: job given up because its host is silent"
+	TermPeer         Reason = "TERM_ZOMBIE: job killed because another of its hosts lost it"
 )
 
-// Kill is a standing request to end a job.
+// Name returns the reason's TERM_ word.
+func (r Reason) Name() string {
+	name, _, _ := strings.Cut(string(r), ":")
+	return name
+}
+
+// HostFailed reports whether the job is not to blame, so that a rerunnable one runs again.
+func (r Reason) HostFailed() bool { return r.Name() == TermReboot.Name() || r == TermRes }
+
+// Kill is a standing request to end a run.
 type Kill struct {
-	By     string `cbor:"1,keyasint,omitempty"`
-	At     Time   `cbor:"2,keyasint,omitempty"`
-	Reason Reason `cbor:"3,keyasint,omitempty"`
+	By      string `cbor:"1,keyasint,omitempty"`
+	At      Time   `cbor:"2,keyasint,omitempty"`
+	Reason  Reason `cbor:"3,keyasint,omitempty"`
+	Requeue bool   `cbor:"4,keyasint,omitempty"`
+	Hold    bool   `cbor:"5,keyasint,omitempty"` // with Requeue
+	AsDone  bool   `cbor:"6,keyasint,omitempty"`
+	Now     bool   `cbor:"7,keyasint,omitempty"` // with no time to clear up
+	Comment string `cbor:"8,keyasint,omitempty"`
 }
 
 // NoCode is the exit code of a job that never ran, or whose end nobody saw.
 const NoCode = -1
 
+// Usage is what a run has used.
+type Usage struct {
+	CPUMillis    int64 `cbor:"1,keyasint,omitempty"`
+	SystemMillis int64 `cbor:"2,keyasint,omitempty"` // the kernel's part of CPUMillis, once it has ended
+	MemoryKiB    int64 `cbor:"3,keyasint,omitempty"`
+	PeakKiB      int64 `cbor:"4,keyasint,omitempty"`
+	MeanKiB      int64 `cbor:"5,keyasint,omitempty"`
+	SwapKiB      int64 `cbor:"6,keyasint,omitempty"`
+	Processes    int   `cbor:"7,keyasint,omitempty"` // the most, once it has ended
+	Threads      int   `cbor:"8,keyasint,omitempty"` // likewise
+	PIDs         []int `cbor:"9,keyasint,omitempty"`
+}
+
+// Add returns the usage of two hosts together.
+func (u Usage) Add(other Usage) Usage {
+	return Usage{
+		u.CPUMillis + other.CPUMillis, u.SystemMillis + other.SystemMillis, u.MemoryKiB + other.MemoryKiB, u.PeakKiB + other.PeakKiB,
+		u.MeanKiB + other.MeanKiB, u.SwapKiB + other.SwapKiB, u.Processes + other.Processes, u.Threads + other.Threads, u.PIDs,
+	}
+}
+
 // End records that all of a run's processes are gone and its devices are free.
 type End struct {
-	At        Time   `cbor:"1,keyasint,omitempty"`
-	Code      int    `cbor:"2,keyasint,omitempty"` // 128 plus the signal, if one ended the job
-	Signal    int    `cbor:"3,keyasint,omitempty"`
-	Reason    Reason `cbor:"4,keyasint,omitempty"` // empty if the job ended by itself
-	CPUMillis int64  `cbor:"5,keyasint,omitempty"`
-	Noted     Time   `cbor:"6,keyasint,omitempty"` // when the masters heard of it, which after an outage is much later
+	At             Time   `cbor:"1,keyasint,omitempty"`
+	Code           int    `cbor:"2,keyasint,omitempty"` // 128 plus the signal, if one ended the job
+	Signal         int    `cbor:"3,keyasint,omitempty"`
+	Reason         Reason `cbor:"4,keyasint,omitempty"` // empty if the job ended by itself
+	Usage          Usage  `cbor:"5,keyasint,omitempty"`
+	Noted          Time   `cbor:"6,keyasint,omitempty"` // when the masters heard of it, which after an outage is much later
+	AsDone         bool   `cbor:"7,keyasint,omitempty"` // bkill -d
+	PostExecFailed bool   `cbor:"8,keyasint,omitempty"`
+	Requeued       bool   `cbor:"9,keyasint,omitempty"` // in history: the job ran again
 }
+
+// Succeeded reports whether the job is DONE.
+func (e *End) Succeeded() bool { return e.AsDone || e.Code == 0 && e.Reason == "" }
 
 // NotStarted is the end of a job that cannot be started as it was submitted.
 func NotStarted(at Time, cause error) *End {
@@ -90,4 +113,10 @@ type Progress struct {
 	Start    *Start `cbor:"2,keyasint,omitempty"`
 	End      *End   `cbor:"3,keyasint,omitempty"`
 	Declined bool   `cbor:"4,keyasint,omitempty"` // the host could not start it, and never will: the job may run elsewhere
+}
+
+// Record is a run that is over, or a job that ended without one, as history keeps it.
+type Record struct {
+	Serial uint64 `cbor:"1,keyasint,omitempty"` // records are numbered from 1 without gaps, alike on every master
+	Job    *Job   `cbor:"2,keyasint,omitempty"`
 }

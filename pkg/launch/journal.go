@@ -12,6 +12,7 @@ import (
 	"os"
 	"time"
 
+	"basalt/pkg/api"
 	"basalt/pkg/cgroup"
 	"basalt/pkg/codec"
 	"basalt/pkg/job"
@@ -40,21 +41,48 @@ type Account struct {
 	Home   string   `cbor:"4,keyasint,omitempty"`
 }
 
-// Plan is all that res needs to start a job.
+// Plan is all that res needs for one host's share of a run.
 type Plan struct {
 	Account    Account       `cbor:"1,keyasint,omitempty"`
 	Dir        string        `cbor:"2,keyasint,omitempty"`
-	Umask      uint32        `cbor:"3,keyasint,omitempty"`
-	Env        []string      `cbor:"4,keyasint,omitempty"`
-	Command    string        `cbor:"5,keyasint,omitempty"`
-	Script     []byte        `cbor:"6,keyasint,omitempty"`
-	JobFile    string        `cbor:"7,keyasint,omitempty"` // where Script is written
-	Stdout     job.Output    `cbor:"8,keyasint,omitempty"`
-	Stderr     job.Output    `cbor:"9,keyasint,omitempty"`  // no Path joins it to Stdout
-	KeptOutput bool          `cbor:"10,keyasint,omitempty"` // Stdout is a file of Basalt's choosing, removed if it stays empty
-	Devices    []job.Device  `cbor:"11,keyasint,omitempty"`
-	Cgroup     *cgroup.Group `cbor:"12,keyasint,omitempty"` // nil on a host without cgroups
-	Marker     string        `cbor:"13,keyasint,omitempty"` // an item of Env by which such a host finds the processes
+	MakeDir    bool          `cbor:"3,keyasint,omitempty"` // Dir is created if it is missing
+	OutDir     string        `cbor:"4,keyasint,omitempty"` // created if it is missing
+	Umask      uint32        `cbor:"5,keyasint,omitempty"`
+	Env        []string      `cbor:"6,keyasint,omitempty"`
+	HostEnv    []string      `cbor:"7,keyasint,omitempty"` // what a task on this host has in place of its caller's
+	Argv       []string      `cbor:"8,keyasint,omitempty"` // empty on a host that only takes tasks
+	Files      []File        `cbor:"9,keyasint,omitempty"`
+	Stdin      string        `cbor:"10,keyasint,omitempty"`
+	Stdout     job.Output    `cbor:"11,keyasint,omitempty"`
+	Stderr     job.Output    `cbor:"12,keyasint,omitempty"` // no Path joins it to Stdout
+	KeptOutput bool          `cbor:"13,keyasint,omitempty"` // Stdout is a file of Basalt's choosing, removed if it stays empty
+	Terminal   job.Terminal  `cbor:"14,keyasint,omitempty"`
+	PreExec    []string      `cbor:"15,keyasint,omitempty"`
+	PostExec   []string      `cbor:"16,keyasint,omitempty"`
+	Nice       int           `cbor:"17,keyasint,omitempty"`
+	CPUs       []int         `cbor:"18,keyasint,omitempty"` // empty means all
+	Tasks      []TaskPlan    `cbor:"19,keyasint,omitempty"` // by rank, where they differ
+	Nodes      []int         `cbor:"20,keyasint,omitempty"` // the NUMA nodes that its memory must be on
+	Steering   api.Steering  `cbor:"21,keyasint,omitempty"`
+	PerProcess bool          `cbor:"22,keyasint,omitempty"` // the memory limit bounds each process
+	WarnSignal int           `cbor:"23,keyasint,omitempty"`
+	WarnBefore time.Duration `cbor:"28,keyasint,omitempty"`
+	Report     *Report       `cbor:"24,keyasint,omitempty"` // nil if there is neither a report nor mail
+	Devices    []job.Device  `cbor:"25,keyasint,omitempty"`
+	Cgroup     *cgroup.Group `cbor:"26,keyasint,omitempty"` // nil on a host without cgroups
+	Marker     string        `cbor:"27,keyasint,omitempty"` // an item of Env by which such a host finds the processes
+}
+
+// File is written with the owner's rights before the job starts, and removed after it.
+type File struct {
+	Path    string `cbor:"1,keyasint,omitempty"`
+	Content []byte `cbor:"2,keyasint,omitempty"`
+}
+
+// TaskPlan is what is one task's own.
+type TaskPlan struct {
+	CPUs []int    `cbor:"1,keyasint,omitempty"`
+	Env  []string `cbor:"2,keyasint,omitempty"`
 }
 
 // Journal is what is known of one run. Its file is a series of frames, each a
@@ -67,24 +95,28 @@ type Journal struct {
 	End       *job.End   `cbor:"5,keyasint,omitempty"`
 }
 
-// read adds the frames that follow to j. It stops before one that is still being written.
-func (j *Journal) read(file *os.File) error {
-	for r := bufio.NewReader(io.NewSectionReader(file, 0, 1<<62)); ; {
+// read adds the frames that follow offset to j, and returns where they end. It stops before one that is still being written.
+func (j *Journal) read(file *os.File, offset int64) (int64, error) {
+	section := io.NewSectionReader(file, offset, 1<<62)
+	for r, end := bufio.NewReader(section), offset; ; {
 		switch err := codec.Read(r, codec.Unlimited, j); {
 		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-			return nil
+			return end, nil
 		case err != nil:
-			return fmt.Errorf("%s: %w", file.Name(), err)
+			return end, fmt.Errorf("%s: %w", file.Name(), err)
 		}
+		read, _ := section.Seek(0, io.SeekCurrent)
+		end = offset + read - int64(r.Buffered())
 	}
 }
 
-// request is a message from lim to res. res answers with a byte whenever the journal grows.
+// request is a message from lim to res. One with an Attachment turns its connection into a stream.
 type request struct {
-	Kill *killRequest `cbor:"1,keyasint,omitempty"`
+	Steering   *api.Steering   `cbor:"1,keyasint,omitempty"`
+	Attachment *api.Attachment `cbor:"2,keyasint,omitempty"`
 }
 
-type killRequest struct {
-	Reason   job.Reason    `cbor:"1,keyasint,omitempty"`
-	Interval time.Duration `cbor:"2,keyasint,omitempty"`
+// notice is a message from res to lim. It comes whenever the journal or the usage has changed.
+type notice struct {
+	Usage *job.Usage `cbor:"1,keyasint,omitempty"`
 }

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,103 +9,153 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/creack/pty"
+
 	"basalt/pkg/job"
 )
 
 // opened is all that a job needs from the file system.
 type opened struct {
-	dir     string
-	argv    []string
-	streams []*os.File
+	dir                    string
+	streams                []*os.File // the job's stdin, stdout and stderr
+	stdoutPath, stderrPath string
+	// res's ends of an interactive job's streams. With a pty, input is the first output too.
+	input   *os.File
+	outputs []*os.File
 }
 
-func (o *opened) close() {
-	for _, stream := range o.streams {
-		stream.Close()
+func (o *opened) close() { closeAll(o.streams) }
+
+func closeAll(files []*os.File) {
+	for _, file := range files {
+		file.Close()
 	}
 }
 
-// descriptors also makes the files blocking, as programs expect.
-func (o *opened) descriptors() (fds []uintptr) {
-	for _, stream := range o.streams {
-		fds = append(fds, stream.Fd())
+// openFiles acts with the owner's rights, so it reaches only what the owner could.
+func (s *supervisor) openFiles() (*opened, error) {
+	o := &opened{}
+	err := s.thread.do(func() error { return s.plan.Account.act(func() error { return o.open(s.plan) }) })
+	if err != nil {
+		closeAll(append(append(o.streams, o.input), o.outputs...))
 	}
-	return fds
+	return o, err
 }
 
-// open runs with the owner's rights, so it reaches only what the owner could.
-// It leaves res in the job's directory and with its umask, for the job to inherit.
-func (p *Plan) open() (o *opened, err error) {
-	o = &opened{dir: p.Dir}
-	if os.Chdir(o.dir) != nil {
-		o.dir = "/tmp" // as LSF does
-		if err := os.Chdir(o.dir); err != nil {
-			return nil, err
+func (o *opened) open(p *Plan) error {
+	syscall.Umask(0o077)
+	for _, file := range p.Files {
+		if err := os.WriteFile(file.Path, file.Content, 0o700); err != nil {
+			return err
 		}
 	}
-	syscall.Umask(0o077)
-	if o.argv, err = p.command(); err != nil {
-		return nil, err
+	if p.OutDir != "" {
+		if err := os.MkdirAll(p.OutDir, 0o700); err != nil {
+			return err
+		}
 	}
 	syscall.Umask(int(p.Umask))
-	stdin, err := os.Open(os.DevNull)
-	if err != nil {
-		return nil, err
+	if p.MakeDir {
+		if err := os.MkdirAll(p.Dir, 0o777); err != nil {
+			return err
+		}
 	}
-	o.streams = []*os.File{stdin}
-	for _, output := range []job.Output{p.Stdout, p.Stderr} {
-		stream := o.streams[len(o.streams)-1]
-		if output.Path != "" {
-			if stream, err = openOutput(o.dir, output); err != nil {
-				o.close()
-				return nil, err
+	// Looking up "." needs the same right as entering.
+	if o.dir = p.Dir; syscall.Stat(p.Dir+"/.", new(syscall.Stat_t)) != nil {
+		o.dir = "/tmp" // as LSF does
+	}
+	if len(p.Argv) == 0 {
+		return nil
+	}
+	if err := o.connect(p.Terminal); err != nil {
+		return err
+	}
+	return o.redirect(p)
+}
+
+// connect gives the job streams that lead to res, or for a batch job to nothing.
+func (o *opened) connect(terminal job.Terminal) error {
+	switch terminal {
+	case job.Pty:
+		master, slave, err := pty.Open()
+		o.input, o.outputs, o.streams = master, []*os.File{master}, []*os.File{slave, slave, slave}
+		return err
+	case job.Pipes:
+		for fd := range 3 {
+			r, w, err := os.Pipe()
+			if err != nil {
+				return err
+			}
+			if fd == 0 {
+				o.streams, o.input = append(o.streams, r), w
+			} else {
+				o.streams, o.outputs = append(o.streams, w), append(o.outputs, r)
 			}
 		}
-		o.streams = append(o.streams, stream)
+		return nil
 	}
-	return o, nil
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	o.streams = []*os.File{null, null, null}
+	return err
 }
 
-// command names a script's interpreter itself, so the spool may be mounted noexec.
-func (p *Plan) command() ([]string, error) {
-	if p.Script == nil {
-		return []string{"/bin/sh", "-c", "--", p.Command}, nil
+// redirect puts the job's files in place of those streams. What they replace is kept at the end, to be closed.
+func (o *opened) redirect(p *Plan) error {
+	set := func(fd int, file *os.File) {
+		o.streams = append(o.streams, o.streams[fd])
+		o.streams[fd] = file
 	}
-	if err := os.WriteFile(p.JobFile, p.Script, 0o700); err != nil {
-		return nil, fmt.Errorf("storing its script: %w", err)
-	}
-	first, _, _ := bytes.Cut(p.Script, []byte("\n"))
-	line, named := strings.CutPrefix(string(first), "#!")
-	if line = strings.TrimSpace(line); !named || line == "" {
-		return []string{"/bin/sh", p.JobFile}, nil
-	}
-	// As in the kernel, all that follows the interpreter is one argument.
-	if cut := strings.IndexAny(line, " \t"); cut >= 0 {
-		return []string{line[:cut], strings.TrimSpace(line[cut:]), p.JobFile}, nil
-	}
-	return []string{line, p.JobFile}, nil
-}
-
-// openOutput always appends, so two streams or two jobs in one file lose nothing.
-func openOutput(dir string, output job.Output) (file *os.File, err error) {
-	flags := os.O_WRONLY | os.O_CREATE | os.O_APPEND | syscall.O_NOCTTY
-	if output.Overwrite {
-		flags |= os.O_TRUNC
-	}
-	if path := filepath.Clean(output.Path); strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/self/") {
-		return nil, fmt.Errorf("its output file %s would be one of res's own; name a file", path)
-	}
-	if output.MakeDir {
-		err = os.MkdirAll(filepath.Dir(output.Path), 0o777)
-	}
-	if err == nil {
-		file, err = os.OpenFile(output.Path, flags, 0o666)
-	}
-	if cause, ok := errors.AsType[*fs.PathError](err); ok {
-		if !filepath.IsAbs(output.Path) {
-			output.Path = filepath.Join(dir, output.Path)
+	if p.Stdin != "" {
+		file, err := openStream("input", under(o.dir, p.Stdin), os.O_RDONLY)
+		if err != nil {
+			return err
 		}
-		return nil, fmt.Errorf("its output file %s cannot be opened: %w", output.Path, cause.Err)
+		set(0, file)
+	}
+	base := o.dir
+	if p.OutDir != "" {
+		base = p.OutDir
+	}
+	for i, output := range []job.Output{p.Stdout, p.Stderr} {
+		if output.Path == "" {
+			if i == 1 && o.stdoutPath != "" {
+				set(2, o.streams[1])
+			}
+			continue
+		}
+		// It always appends, so two streams or two jobs in one file lose nothing.
+		path, flags := under(base, output.Path), os.O_WRONLY|os.O_CREATE|os.O_APPEND
+		if output.Overwrite {
+			flags |= os.O_TRUNC
+		}
+		if output.MakeDir {
+			_ = os.MkdirAll(filepath.Dir(path), 0o777) // if this fails, so will the opening
+		}
+		file, err := openStream("output", path, flags)
+		if err != nil {
+			return err
+		}
+		set(i+1, file)
+		*[]*string{&o.stdoutPath, &o.stderrPath}[i] = path
+	}
+	return nil
+}
+
+// under does not clean the path, since .. may follow a link.
+func under(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return strings.TrimSuffix(dir, "/") + "/" + path
+}
+
+func openStream(kind, path string, flags int) (*os.File, error) {
+	if clean := filepath.Clean(path); strings.HasPrefix(clean, "/dev/fd/") || strings.HasPrefix(clean, "/proc/self/") {
+		return nil, fmt.Errorf("its %s file %s would be one of res's own; name a file", kind, path)
+	}
+	file, err := os.OpenFile(path, flags|syscall.O_NOCTTY, 0o666)
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("its %s file %s cannot be opened: %w", kind, path, cause.Err)
 	}
 	return file, err
 }

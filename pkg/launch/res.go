@@ -21,6 +21,11 @@ const (
 // Main is the program res. It looks after one run at a time, and ends once it is
 // idle and its lim has gone. Its first thread must be locked to the main goroutine.
 func Main() error {
+	if len(os.Args) > 3 && os.Args[1] == limitsArg {
+		return execWithLimits(os.Args[2], os.Args[3:])
+	}
+	children := make(chan os.Signal, 1)
+	signal.Notify(children, syscall.SIGCHLD)
 	// A signal that is caught here, even one that was ignored, is at its default in the job.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
 	if err := errors.Join(SealDescriptors(), unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)); err != nil {
@@ -35,7 +40,7 @@ func Main() error {
 		if socket.Close(); err != nil {
 			return err
 		}
-		if err := supervise(journal, listener); err != nil {
+		if err := supervise(journal, listener, children); err != nil {
 			return err
 		}
 	}
@@ -45,11 +50,12 @@ func Main() error {
 func receiveRun() (journal, socket *os.File, err error) {
 	rights := make([]byte, unix.CmsgSpace(2*4))
 	n, size, _, _, err := unix.Recvmsg(controlFD, make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC)
-	if errors.Is(err, syscall.EINTR) {
+	switch {
+	case errors.Is(err, syscall.EINTR):
 		return receiveRun()
-	} else if err != nil {
+	case err != nil:
 		return nil, nil, fmt.Errorf("only lim starts this program: %w", err)
-	} else if n == 0 {
+	case n == 0:
 		return nil, nil, nil
 	}
 	if messages, _ := unix.ParseSocketControlMessage(rights[:size]); len(messages) == 1 {

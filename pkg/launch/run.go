@@ -2,6 +2,7 @@ package launch
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"log/slog"
 	"net"
@@ -18,15 +19,16 @@ import (
 // Run is lim's handle on one run. One goroutine uses it at a time.
 type Run struct {
 	Journal
-	spool *Spool
-	name  string
-	res   *worker // nil if an earlier lim started it
+	spool  *Spool
+	name   string
+	offset int64   // up to which the journal has been read
+	res    *worker // nil if an earlier lim started it
 }
 
 func (r *Run) path(suffix string) string { return filepath.Join(r.spool.dir.Name(), r.name+suffix) }
 
-func (r *Run) address() *net.UnixAddr {
-	return &net.UnixAddr{Net: "unix", Name: api.SocketPath(r.spool.dir, r.name+socketSuffix)}
+func (s *Spool) address(run string) *net.UnixAddr {
+	return &net.UnixAddr{Net: "unix", Name: api.SocketPath(s.dir, run+socketSuffix)}
 }
 
 func (r *Run) reload() error {
@@ -35,12 +37,7 @@ func (r *Run) reload() error {
 		return err
 	}
 	defer file.Close()
-	// Decoding into fresh values leaves alone those that have been reported.
-	var latest Journal
-	err = latest.read(file)
-	if latest.Order != nil {
-		r.Journal = latest
-	}
+	r.offset, err = r.read(file, r.offset)
 	return err
 }
 
@@ -54,12 +51,15 @@ func (r *Run) Launch(plan *Plan) error {
 	if err := codec.Write(journal, Journal{Plan: plan}); err != nil {
 		return err
 	}
+	if r.offset, err = journal.Seek(0, io.SeekCurrent); err != nil {
+		return err
+	}
 	if r.Plan = plan; plan.Cgroup != nil {
 		if err := plan.Cgroup.Create(); err != nil {
 			return err
 		}
 	}
-	listener, err := net.ListenUnix("unix", r.address())
+	listener, err := net.ListenUnix("unix", r.spool.address(r.name))
 	if err != nil {
 		return err
 	}
@@ -77,15 +77,22 @@ func (r *Run) Launch(plan *Plan) error {
 // Launched reports whether this lim started the run's res.
 func (r *Run) Launched() bool { return r.res != nil }
 
-// Follow waits until all of the run's processes are gone. Meanwhile it passes a
-// kill on to res, and calls started if the job starts. It returns nil if the
-// job never got to run, and never will.
-func (r *Run) Follow(kills <-chan api.Kill, started func(*job.Start)) *job.End {
+// Follower is told how a run goes, and steers it.
+type Follower struct {
+	Steered <-chan struct{}
+	// Steering returns the latest, or nil if there has been none since the plan.
+	Steering func() *api.Steering
+	Started  func(*job.Start)
+	Used     func(job.Usage)
+}
+
+// Follow waits until all of the run's processes are gone. It returns nil if the job never got to run, and never will.
+func (r *Run) Follow(f Follower) *job.End {
 	sameBoot := r.Order.Boot == r.spool.boot
-	if sameBoot {
-		r.attend(kills, started)
+	for r.catchUp(f); sameBoot && r.End == nil && r.attend(f); {
+		r.catchUp(f)
 	}
-	r.catchUp(started)
+	r.catchUp(f)
 	// An end without a start may be that of a res that gave up, just as the job forked.
 	clean := r.End != nil && r.Start != nil
 	if r.res != nil && clean {
@@ -95,7 +102,7 @@ func (r *Run) Follow(kills <-chan api.Kill, started func(*job.Start)) *job.End {
 	}
 	if r.Plan != nil {
 		if !clean && sameBoot {
-			killAll(r.Plan.strays)
+			r.Plan.killStrays()
 		}
 		r.Plan.clearUp()
 	}
@@ -111,42 +118,48 @@ func (r *Run) Follow(kills <-chan api.Kill, started func(*job.Start)) *job.End {
 	return lost
 }
 
-func (r *Run) catchUp(started func(*job.Start)) {
+func (r *Run) catchUp(f Follower) {
 	known := r.Start != nil
-	if err := r.reload(); err != nil {
+	if r.End != nil {
+		return
+	} else if err := r.reload(); err != nil {
 		slog.Error("cannot read a journal", "error", err)
 		r.Launching = r.Plan != nil // it may have run, so it must not run again
 	}
 	if r.Start != nil && !known {
-		started(r.Start)
+		f.Started(r.Start)
 	}
 }
 
-// attend returns once res has let go of the run.
-func (r *Run) attend(kills <-chan api.Kill, started func(*job.Start)) {
+// attend returns when its connection to res ends, or false if res has let go of the run.
+func (r *Run) attend(f Follower) bool {
 	conn := r.dial()
 	if conn == nil {
-		return
+		return false
 	}
 	defer conn.Close()
-	grown := make(chan struct{})
+	notices := make(chan notice)
 	go func() {
-		defer close(grown)
-		for buf := make([]byte, 8); ; grown <- struct{}{} {
-			if _, err := conn.Read(buf); err != nil {
-				return
-			}
+		defer close(notices)
+		for n := (notice{}); codec.Read(conn, api.MaxRequest, &n) == nil; n = (notice{}) {
+			notices <- n
 		}
 	}()
-	for {
+	// A write fails only if the run is over.
+	for _ = codec.Write(conn, request{Steering: f.Steering()}); ; {
 		select {
-		case kill := <-kills:
-			_ = codec.Write(conn, request{Kill: &killRequest{kill.Reason, kill.Interval}}) // fails only if the run is over
-		case _, more := <-grown:
+		case <-f.Steered:
+			_ = codec.Write(conn, request{Steering: f.Steering()})
+		case n, more := <-notices:
 			if !more {
-				return
+				return true
 			}
-			r.catchUp(started)
+			if n.Usage != nil {
+				f.Used(*n.Usage)
+			}
+			if r.Start == nil {
+				r.catchUp(f)
+			}
 		}
 	}
 }
@@ -154,7 +167,7 @@ func (r *Run) attend(kills <-chan api.Kill, started func(*job.Start)) {
 // dial returns nil only if res has certainly let go.
 func (r *Run) dial() net.Conn {
 	for {
-		conn, err := net.DialUnix("unix", nil, r.address())
+		conn, err := net.DialUnix("unix", nil, r.spool.address(r.name))
 		if err == nil {
 			return conn
 		}
@@ -166,10 +179,23 @@ func (r *Run) dial() net.Conn {
 	}
 }
 
+// Attach opens a stream to a run's res, which first answers with an api.Reply.
+func (s *Spool) Attach(run job.RunID, a api.Attachment) (net.Conn, error) {
+	conn, err := net.DialUnix("unix", nil, s.address(run.String()))
+	if err != nil {
+		return nil, err
+	}
+	if err := codec.Write(conn, request{Attachment: &a}); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
 // clearUp removes what the run needed. Removing never follows a link that the user left.
 func (p *Plan) clearUp() {
-	if p.Script != nil {
-		_ = os.Remove(p.JobFile) // the job may never have started
+	for _, file := range p.Files {
+		_ = syscall.Unlink(file.Path) // the job may never have started
 	}
 	if p.KeptOutput {
 		if info, err := os.Lstat(p.Stdout.Path); err == nil && info.Size() == 0 {

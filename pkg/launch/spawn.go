@@ -1,95 +1,155 @@
 package launch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
+	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"basalt/pkg/job"
 )
 
-// spawned is a job's first process, or why there is none.
-type spawned struct {
-	pid int
-	dir string
-	err error
+// process is a program to run inside the job. What it leaves empty is the job's own.
+type process struct {
+	argv        []string
+	env         []string
+	extraEnv    []string
+	dir         string
+	cpus        []int
+	streams     []*os.File
+	controlling bool // its stdin becomes its controlling terminal
 }
 
-// spawn starts the job from a thread of its own. Linux keeps credentials and
-// cgroups by thread, and the thread ends with the goroutine that locked it. That
-// must not be before the job is over, or it would fire PR_SET_PDEATHSIG.
-func (p *Plan) spawn(over <-chan struct{}) <-chan spawned {
-	outcome := make(chan spawned, 1)
-	go func() {
-		runtime.LockOSThread()
-		var s spawned
-		s.pid, s.dir, s.err = p.spawnHere()
-		outcome <- s
-		<-over
-	}()
-	return outcome
-}
-
-func (p *Plan) spawnHere() (pid int, dir string, err error) {
-	attr := &syscall.SysProcAttr{Setsid: true}
-	if uid := os.Getuid(); uid == 0 {
-		attr.Credential = &syscall.Credential{Uid: p.Account.UID, Gid: p.Account.GID, Groups: p.Account.Groups}
-	} else if uint32(uid) != p.Account.UID {
-		return 0, "", fmt.Errorf("lim runs as user ID %d, and cannot become %d", uid, p.Account.UID)
+// spawn starts a process as the job's owner, inside its cgroup, and has ended called when it has.
+func (s *supervisor) spawn(p process, ended func(syscall.WaitStatus)) (pid int, err error) {
+	if p.env == nil {
+		p.env = s.plan.Env
 	}
-	defer func() { _ = os.Chdir("/") }() // an idle res must not hold a mount
-	var opened *opened
-	if err := asUser(attr.Credential, func() (err error) {
-		opened, err = p.open()
+	if p.cpus == nil {
+		p.cpus = s.plan.CPUs
+	}
+	p.dir, p.argv = cmp.Or(p.dir, s.files.dir), withLimits(s.steering.Limits, p.argv)
+	err = s.thread.do(func() (err error) {
+		pid, err = s.plan.fork(p, s.files.dir)
 		return err
-	}); err != nil {
-		return 0, "", err
+	})
+	if err == nil {
+		s.waiters[pid], s.anyChild = ended, true
 	}
-	defer opened.close()
+	return pid, err
+}
 
-	if g := p.Cgroup; g != nil {
-		leave, err := g.Receive(attr)
+// fork runs on the job's thread. In cgroup v1 that is inside the job's cgroup
+// for a moment, which is why the supervisor sends no signal meanwhile.
+func (plan *Plan) fork(p process, jobDir string) (int, error) {
+	who, err := plan.Account.credential()
+	if err != nil {
+		return 0, err
+	}
+	if err := plan.placeThread(p.cpus); err != nil {
+		return 0, err
+	}
+	attr := &syscall.ProcAttr{
+		Dir: p.dir, Env: Override(p.env, append(p.extraEnv, "PWD="+p.dir, "LS_EXECCWD="+jobDir)),
+		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: p.controlling, Credential: who},
+	}
+	for _, stream := range p.streams {
+		attr.Files = append(attr.Files, stream.Fd())
+	}
+	if g := plan.Cgroup; g != nil {
+		leave, err := g.Receive(attr.Sys)
 		if err != nil {
-			return 0, "", fmt.Errorf("joining its cgroup: %w", err)
+			return 0, fmt.Errorf("joining its cgroup: %w", err)
 		}
 		defer leave()
 	}
-	// The child sets its groups, group and user in that order, and runs nothing if one fails.
-	pid, err = syscall.ForkExec(opened.argv[0], opened.argv, &syscall.ProcAttr{
-		Env: append(p.Env, "PWD="+opened.dir, "LS_EXECCWD="+opened.dir), Files: opened.descriptors(), Sys: attr,
-	})
+	// The child sets its groups, group and user, and then its directory. It runs nothing if one fails.
+	syscall.Umask(int(plan.Umask))
+	pid, err := syscall.ForkExec(p.argv[0], p.argv, attr)
 	if err != nil {
-		return 0, "", fmt.Errorf("running %s: %w", opened.argv[0], err)
+		return 0, fmt.Errorf("running %s in %s: %w", p.argv[0], p.dir, err)
 	}
-	return pid, opened.dir, nil
+	return pid, nil
 }
 
-// asUser runs f on this locked thread with only a user's rights. The calls are
-// raw, since package syscall's would change every thread.
-func asUser(who *syscall.Credential, f func() error) error {
-	if who == nil {
-		return f()
+// placeThread gives this thread the priority, CPUs and memory policy that its children should have.
+func (plan *Plan) placeThread(cpus []int) error {
+	if plan.Nice != 0 {
+		_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), plan.Nice) // only root may raise a priority
 	}
-	const unchanged = ^uintptr(0)
-	if _, _, errno := unix.RawSyscall(unix.SYS_SETGROUPS, uintptr(len(who.Groups)), uintptr(unsafe.Pointer(unsafe.SliceData(who.Groups))), 0); errno != 0 {
-		return fmt.Errorf("setting its groups: %w", errno)
+	if len(cpus) > 0 {
+		var set unix.CPUSet
+		for _, cpu := range cpus {
+			set.Set(cpu)
+		}
+		if err := unix.SchedSetaffinity(0, &set); err != nil {
+			return fmt.Errorf("binding it to the CPUs %v: %w", cpus, err)
+		}
 	}
-	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESGID, unchanged, uintptr(who.Gid), unchanged); errno != 0 {
-		return fmt.Errorf("setting its group: %w", errno)
+	if len(plan.Nodes) > 0 {
+		var nodes unix.CPUSet // a set of nodes has the same form
+		for _, node := range plan.Nodes {
+			nodes.Set(node)
+		}
+		if _, _, errno := unix.RawSyscall(unix.SYS_SET_MEMPOLICY, unix.MPOL_BIND, uintptr(unsafe.Pointer(&nodes)), 8*unsafe.Sizeof(nodes)); errno != 0 {
+			return fmt.Errorf("binding its memory to the nodes %v: %w", plan.Nodes, errno)
+		}
 	}
-	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(who.Uid), unchanged); errno != 0 {
-		return fmt.Errorf("setting its user: %w", errno)
+	return nil
+}
+
+// Override returns an environment with some items in place of those of the same names.
+func Override(env, items []string) []string {
+	names := make(map[string]bool, len(items))
+	for _, item := range items {
+		name, _, _ := strings.Cut(item, "=")
+		names[name] = true
 	}
-	// This leaves res's own files in /proc to root, whatever fs.suid_dumpable says.
-	err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
-	if err == nil {
-		err = f()
+	return append(slices.DeleteFunc(slices.Clone(env), func(item string) bool {
+		name, _, _ := strings.Cut(item, "=")
+		return names[name]
+	}), items...)
+}
+
+const limitsArg = "limits"
+
+// withLimits puts this program before a job's, to set the limits that the kernel
+// keeps for each process. Nothing can be run between Go's fork and exec.
+func withLimits(limits job.Limits, argv []string) []string {
+	var settings []string
+	for _, l := range []struct {
+		limit    job.Limit
+		resource int
+	}{{job.StackLimit, unix.RLIMIT_STACK}, {job.CoreLimit, unix.RLIMIT_CORE}, {job.FileLimit, unix.RLIMIT_FSIZE}, {job.DataLimit, unix.RLIMIT_DATA}} {
+		if kib, set := limits[l.limit]; set {
+			settings = append(settings, fmt.Sprint(l.resource, "=", kib<<10))
+		}
 	}
-	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, unchanged, 0, unchanged); errno != 0 {
-		return errors.Join(err, errno)
+	if settings == nil {
+		return argv
 	}
-	return err
+	return append([]string{"/proc/self/exe", limitsArg, strings.Join(settings, ",")}, argv...)
+}
+
+// execWithLimits runs as the job's owner. It returns only if it fails.
+func execWithLimits(settings string, argv []string) error {
+	env := os.Environ()
+	for setting := range strings.SplitSeq(settings, ",") {
+		name, value, _ := strings.Cut(setting, "=")
+		resource, _ := strconv.Atoi(name)
+		size, _ := strconv.ParseUint(value, 10, 64)
+		var now unix.Rlimit
+		err := unix.Getrlimit(resource, &now)
+		if err = errors.Join(err, unix.Setrlimit(resource, &unix.Rlimit{Cur: min(size, now.Max), Max: min(size, now.Max)})); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("running %s: %w", argv[0], syscall.Exec(argv[0], argv, env))
 }

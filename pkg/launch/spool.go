@@ -3,6 +3,7 @@ package launch
 import (
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -61,7 +62,10 @@ func (s *Spool) Accept(order Order) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(codec.Write(file, r.Journal), file.Close()); err != nil {
+	if err = codec.Write(file, r.Journal); err == nil {
+		r.offset, err = file.Seek(0, io.SeekCurrent)
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
 		r.Forget()
 		return nil, err
 	}

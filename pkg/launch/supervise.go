@@ -6,53 +6,64 @@ import (
 	"io"
 	"net"
 	"os"
-	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"basalt/pkg/api"
 	"basalt/pkg/codec"
 	"basalt/pkg/job"
 )
 
-// supervisor is res while it looks after one run.
+// supervisor is res while it looks after one run. One goroutine uses it; others send it events.
 type supervisor struct {
-	file   *os.File
-	plan   *Plan
-	killed chan struct{} // closed by the first kill
-	over   chan struct{}
-	cpu    time.Duration
-
-	mu       sync.Mutex
+	file     *os.File
+	plan     *Plan
+	children <-chan os.Signal
+	events   chan func()
+	over     chan struct{}
+	thread   thread
+	notices  chan notice // to the latest lim
 	lim      net.Conn
-	reason   job.Reason    // why the job is being killed
-	interval time.Duration // between its signals
-	started  bool
+
+	files    *opened
+	start    *job.Start
+	began    time.Time
+	waiters  map[int]func(syscall.WaitStatus) // by process ID
+	anyChild bool
+	closing  bool // the command has ended, so no task may start
+	terminal *session
+	tasks    map[string]*session
+	watch
 }
 
 // supervise returns once the run's end is on disk. After an error res must take no other run.
-func supervise(file *os.File, listener net.Listener) error {
+func supervise(file *os.File, listener net.Listener, children <-chan os.Signal) error {
 	defer file.Close()
 	var journal Journal
-	if err := journal.read(file); err != nil {
+	if _, err := journal.read(file, 0); err != nil {
 		return err
 	}
 	if journal.Plan == nil {
 		return errors.New("the journal holds no plan")
 	}
+	size, _ := file.Seek(0, io.SeekEnd)
 	if err := errors.Join(codec.Write(file, Journal{Launching: true}), unix.Fdatasync(int(file.Fd())), unix.Fsync(spoolFD)); err != nil {
-		return errors.Join(err, file.Truncate(0)) // without the mark, the job may run elsewhere
+		return errors.Join(err, file.Truncate(size)) // without the mark, the job may run elsewhere
 	}
-	s := &supervisor{file: file, plan: journal.Plan, killed: make(chan struct{}), over: make(chan struct{})}
-	go s.serve(listener)
+	s := &supervisor{
+		file: file, plan: journal.Plan, children: children, events: make(chan func()), over: make(chan struct{}),
+		began: time.Now(), waiters: map[int]func(syscall.WaitStatus){}, tasks: map[string]*session{},
+	}
+	s.thread = newThread(s.over)
+	s.steer(s.plan.Steering)
+	go s.accept(listener)
 	end, err := s.run()
 	s.record(Journal{End: end})
 	if err != nil {
 		return err // the exit tells lim, and comes before this res could be given more
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	close(s.over)
 	if listener.Close(); s.lim != nil {
 		s.lim.Close()
@@ -60,40 +71,66 @@ func supervise(file *os.File, listener net.Listener) error {
 	return nil
 }
 
-// startGrace is how long a kill waits for a job that is still opening its files.
-const startGrace = time.Second
-
-func (s *supervisor) run() (*job.End, error) {
-	outcome := s.plan.spawn(s.over)
-	var first spawned
+// post has the supervisor's goroutine run an event, and reports whether the run still goes on.
+func (s *supervisor) post(event func()) bool {
 	select {
-	case first = <-outcome:
-	case <-s.killed:
-		select {
-		case first = <-outcome:
-		case <-time.After(startGrace):
-			// Only the end of res ends a thread that hangs in a pipe or a dead mount.
-			return &job.End{At: job.At(time.Now()), Code: job.NoCode, Reason: s.killReason()}, errAbandoned
-		}
+	case s.events <- event:
+		return true
+	case <-s.over:
+		return false
 	}
-	if first.err != nil {
-		return job.NotStarted(job.At(time.Now()), first.err), nil
-	}
-	start := &job.Start{PID: first.pid, Home: s.plan.Account.Home, Dir: first.dir, Devices: s.plan.Devices}
-	if s.plan.KeptOutput {
-		start.KeptOutput = s.plan.Stdout.Path
-	}
-	s.record(Journal{Start: start})
-	go s.escalate()
-	return s.wait(first.pid), nil
 }
 
-var errAbandoned = errors.New("a job was killed while its files were being opened")
+// until deals with all that happens until a condition holds.
+func (s *supervisor) until(done func() bool) {
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for !done() {
+		timer.Reset(time.Until(s.nextDuty()))
+		select {
+		case <-s.children:
+			s.reap()
+		case event := <-s.events:
+			event()
+		case <-timer.C:
+			s.doDuties()
+		}
+	}
+}
 
-func (s *supervisor) killReason() job.Reason {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.reason
+// within is until with a time limit. It reports whether the condition holds.
+func (s *supervisor) within(limit time.Duration, done func() bool) bool {
+	late := false
+	defer time.AfterFunc(limit, func() { s.post(func() { late = true }) }).Stop()
+	s.until(func() bool { return late || done() })
+	return done()
+}
+
+// reap collects the children that have ended. res is a subreaper, so with none left the job has no process.
+func (s *supervisor) reap() {
+	for {
+		var status syscall.WaitStatus
+		var usage syscall.Rusage
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, &usage)
+		if s.anyChild = !errors.Is(err, syscall.ECHILD); pid <= 0 {
+			return
+		}
+		s.count(usage)
+		if waiter := s.waiters[pid]; waiter != nil {
+			delete(s.waiters, pid)
+			waiter(status)
+		}
+	}
+}
+
+// sweep kills what is left. In a job that is being killed, that keeps its time to
+// clear up, since the first process is often a shell that dies at once.
+func (s *supervisor) sweep() {
+	s.until(func() bool { return !s.anyChild || s.reason == "" })
+	for pause := time.Millisecond; s.anyChild; pause = min(2*pause, time.Second) {
+		s.plan.offspring(syscall.SIGKILL)
+		s.within(pause, func() bool { return !s.anyChild })
+	}
 }
 
 // record adds to the journal and tells lim. On a full disk it waits for room, and loses nothing.
@@ -113,56 +150,20 @@ func (s *supervisor) record(entry Journal) {
 		time.Sleep(time.Second)
 		_ = s.file.Truncate(size) // if this fails, so will the write
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.started = true; s.lim != nil && entry.End == nil { // closing the connection tells of the end
-		_, _ = s.lim.Write([]byte{0}) // failing that, the next lim will read the journal
+	if entry.End == nil { // closing the connection tells of the end
+		s.notify(notice{})
 	}
 }
 
-// reap collects one child. It returns 0 if none has ended yet, and -1 if none is left.
-func (s *supervisor) reap(options int) (int, syscall.WaitStatus) {
-	var status syscall.WaitStatus
-	var usage syscall.Rusage
-	pid, err := syscall.Wait4(-1, &status, options, &usage)
-	if err != nil && !errors.Is(err, syscall.ECHILD) {
-		return 0, 0
+// notify never waits. A lim that is behind reads the journal when it takes the notice before.
+func (s *supervisor) notify(n notice) {
+	select {
+	case s.notices <- n:
+	default:
 	}
-	s.cpu += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-	return pid, status
 }
 
-// wait reaps until the job's first process ends, and then kills the rest. In a
-// job that is being killed they keep their time to clear up, since the first
-// process is often a shell that dies at once.
-func (s *supervisor) wait(first int) *job.End {
-	pid, status := s.reap(0)
-	for pid != first {
-		pid, status = s.reap(0)
-	}
-	end := &job.End{At: job.At(time.Now()), Code: status.ExitStatus(), Reason: s.killReason()}
-	if status.Signaled() {
-		end.Signal = int(status.Signal())
-		end.Code = 128 + end.Signal
-	}
-	for end.Reason != "" && pid >= 0 {
-		pid, _ = s.reap(0)
-	}
-	killAll(func(signal syscall.Signal) int {
-		for pid = 1; pid > 0; {
-			pid, _ = s.reap(syscall.WNOHANG)
-		}
-		if pid < 0 {
-			return 0
-		}
-		return max(s.signal(signal), 1)
-	})
-	end.CPUMillis = s.cpu.Milliseconds()
-	return end
-}
-
-// serve listens to each lim in turn.
-func (s *supervisor) serve(listener net.Listener) {
+func (s *supervisor) accept(listener net.Listener) {
 	for {
 		conn, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -171,64 +172,45 @@ func (s *supervisor) serve(listener net.Listener) {
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
-		s.mu.Lock()
-		if s.lim = conn; s.isOver() {
-			conn.Close()
-		} else if s.started {
-			_, _ = conn.Write([]byte{0}) // the journal has grown while nobody listened
+		go s.serve(conn)
+	}
+}
+
+// serve reads a connection from lim, whose first request says what it is for.
+func (s *supervisor) serve(conn net.Conn) {
+	for first := true; ; first = false {
+		var req request
+		if codec.Read(conn, api.MaxRequest, &req) != nil {
+			break
 		}
-		s.mu.Unlock()
-		for req := (request{}); codec.Read(conn, codec.Unlimited, &req) == nil; req = (request{}) {
-			s.obey(req)
-		}
-		conn.Close()
-	}
-}
-
-func (s *supervisor) isOver() bool {
-	select {
-	case <-s.over:
-		return true
-	default:
-		return false
-	}
-}
-
-func (s *supervisor) obey(req request) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if req.Kill != nil && s.reason == "" {
-		s.reason, s.interval = req.Kill.Reason, req.Kill.Interval
-		close(s.killed)
-	} else if req.Kill != nil && req.Kill.Interval == 0 && s.started {
-		go killAll(s.signal)
-	}
-}
-
-// escalate gives a job that is killed two chances to end by itself.
-func (s *supervisor) escalate() {
-	select {
-	case <-s.over:
-		return
-	case <-s.killed:
-	}
-	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
-		s.signal(signal)
-		select {
-		case <-s.over:
+		if req.Attachment != nil && s.post(func() { s.attach(conn, req.Attachment) }) {
 			return
-		case <-time.After(s.interval):
+		}
+		if !s.post(func() { s.obey(conn, req, first) }) {
+			break
 		}
 	}
-	killAll(s.signal)
+	conn.Close()
 }
 
-// signal never reaches the next job of this res.
-func (s *supervisor) signal(signal syscall.Signal) int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.isOver() {
-		return 0
+func (s *supervisor) obey(conn net.Conn, req request, first bool) {
+	if first {
+		notices := make(chan notice, 1)
+		if s.lim, s.notices = conn, notices; s.start != nil {
+			s.notify(notice{}) // the journal has grown while nobody listened
+		}
+		go func() {
+			for err := error(nil); err == nil; {
+				select {
+				case n := <-notices:
+					err = codec.Write(conn, n)
+				case <-s.over:
+					return
+				}
+			}
+		}()
 	}
-	return s.plan.offspring(signal)
+	if req.Steering != nil {
+		s.steer(*req.Steering)
+	}
 }

@@ -4,8 +4,10 @@ import (
 	"os"
 	"slices"
 
+	"basalt/pkg/admit"
 	"basalt/pkg/api"
 	"basalt/pkg/conf"
+	"basalt/pkg/host"
 	"basalt/pkg/state"
 )
 
@@ -30,7 +32,7 @@ func flip(c *call, s api.Switch) (names []string, err error) {
 		for _, q := range config.Queues {
 			all = append(all, q.Name)
 		}
-		defaults = config.DefaultQueues
+		defaults = config.Params.DefaultQueues
 	default:
 		return nil, api.Errorf("This cluster has no switch %q", s.Switch)
 	}
@@ -38,6 +40,10 @@ func flip(c *call, s api.Switch) (names []string, err error) {
 		names = defaults
 	} else if slices.Contains(names, api.AllNames) {
 		names = all
+	} else if s.Switch == conf.HostClosed {
+		if names, err = c.hostsNamed(names); err != nil {
+			return nil, err
+		}
 	}
 	_, err = c.change(func() (state.Command, error) {
 		known := slices.Sorted(slices.Values(all))
@@ -46,12 +52,31 @@ func flip(c *call, s api.Switch) (names []string, err error) {
 				return state.Command{}, unknown(name)
 			}
 		}
-		if len(s.Comment) > api.MaxText {
-			return state.Command{}, api.Errorf("The comment has %d bytes, and the limit is %d; shorten it", len(s.Comment), api.MaxText)
-		}
-		return state.Command{Switch: &state.Switch{Switch: s.Switch, On: s.On, Names: names, Comment: s.Comment}}, nil
+		command := state.Command{Switch: &state.Switch{Switch: s.Switch, On: s.On, Names: names, Comment: s.Comment}}
+		return command, checkSize("comment", "", len(s.Comment), admit.MaxText)
 	})
 	return names, err
+}
+
+func setMIG(c *call, change api.MIGChange) (pending []host.MIGMode, err error) {
+	h := c.view.Host(change.Host)
+	if h == nil {
+		return nil, errNoHost(change.Host)
+	}
+	command := &state.SetMIG{Host: h.Name, On: change.On}
+	for _, card := range h.Cards(false) {
+		if len(change.GPUs) == 0 || slices.Contains(change.GPUs, card.Index) {
+			command.GPUs = append(command.GPUs, card.UUID)
+		}
+	}
+	if len(command.GPUs) < max(len(change.GPUs), 1) {
+		return nil, api.Errorf("%s has no such GPU; lshosts -gpu %[1]s lists those that it has", h.Name)
+	}
+	_, err = c.change(func() (state.Command, error) { return state.Command{SetMIG: command}, nil })
+	for _, uuid := range command.GPUs {
+		pending = append(pending, host.MIGMode{GPU: uuid, On: change.On, Pending: true})
+	}
+	return pending, err
 }
 
 // reconfigure commits the leader's files, so the masters cannot disagree. A fatal problem changes nothing.

@@ -1,11 +1,12 @@
 package master
 
 import (
+	"cmp"
 	"errors"
 	"net"
-	"slices"
 	"time"
 
+	"basalt/pkg/admit"
 	"basalt/pkg/api"
 	"basalt/pkg/codec"
 	"basalt/pkg/conf"
@@ -41,7 +42,13 @@ var methods = map[string]method{
 	string(api.Hosts):       {anyUser, reads, single(api.Hosts, listHosts)},
 	string(api.Queues):      {anyUser, reads, single(api.Queues, listQueues)},
 	string(api.Jobs):        {anyUser, reads, parts(api.Jobs, listJobs)},
-	string(api.Wait):        {anyUser, reads, single(api.Wait, awaitEnd)},
+	string(api.Describe):    {anyUser, reads, single(api.Describe, describe)},
+	string(api.Count):       {anyUser, reads, single(api.Count, count)},
+	string(api.Account):     {anyUser, reads, single(api.Account, account)},
+	string(api.Await):       {anyUser, reads, single(api.Await, await)},
+	string(api.Attach):      {anyUser, reads, single(api.Attach, issuePass)},
+	string(api.Modify):      {anyUser, changes, single(api.Modify, modify)},
+	string(api.SetMIG):      {admins, changes, single(api.SetMIG, setMIG)},
 	string(api.Submit):      {anyUser, changes, single(api.Submit, submit)},
 	string(api.Control):     {anyUser, changes, single(api.Control, control)},
 	string(api.Flip):        {admins, changes, single(api.Flip, flip)},
@@ -63,7 +70,7 @@ const callTimeout = 2 * time.Minute
 func (r *reign) serveCall(stream net.Conn, from string) {
 	defer stream.Close()
 	c := &call{reign: r, from: from, stream: stream}
-	if stream.SetDeadline(time.Now().Add(callTimeout)) != nil || codec.Read(stream, api.MaxRequest+4096, &c.Call) != nil {
+	if stream.SetDeadline(time.Now().Add(callTimeout)) != nil || codec.Read(stream, 2*api.MaxRequest, &c.Call) != nil {
 		return
 	}
 	if err := c.serve(); err != nil {
@@ -97,7 +104,7 @@ func (c *call) serve() error {
 func (c *call) root() bool { return c.Caller.UID == 0 || c.Caller.User == "root" }
 
 func (c *call) adminUser() bool {
-	return c.root() || slices.Contains(c.view.Config.Admins, c.Caller.User)
+	return c.root() || c.view.Config.Among(conf.Person{Name: c.Caller.User, Groups: c.Caller.Groups}, c.view.Config.Admins)
 }
 
 // admin needs the host too, since root on any host can pose as any user of it.
@@ -118,21 +125,28 @@ func (c *call) key() state.RequestKey { return state.KeyOf(c.Caller.User, c.Requ
 // change returns the result of a request that has been carried out, and else
 // commits the command that build returns.
 func (c *call) change(build func() (state.Command, error)) (state.Result, error) {
-	if result, repeated := c.view.Receipt(c.key()); repeated && result.Refusal == "" {
-		return result, nil
+	for ; ; c.view = c.state() {
+		if result, repeated := c.view.Receipt(c.key()); repeated && result.Refusal == "" {
+			return result, nil
+		}
+		command, err := build()
+		if err != nil {
+			// A deposed leader must not refuse what its successor would allow, or has done.
+			return state.Result{}, cmp.Or(c.confirm(), err)
+		}
+		command.Request = c.key()
+		if result, err := c.commit(command); !result.Stale {
+			return result, err
+		}
 	}
-	command, err := build()
-	if err != nil {
-		// A deposed leader must not refuse what its successor would allow, or has done.
-		return state.Result{}, errors.Join(c.confirm(), err)
-	}
-	command.Request = c.key()
-	return c.commit(command)
 }
 
 func refusal(err error) *api.Error {
 	if known, ok := errors.AsType[*api.Error](err); ok || err == nil {
 		return known
+	}
+	if refused, ok := errors.AsType[*admit.Refusal](err); ok {
+		return &api.Error{Message: refused.Message, Advice: refused.Advice, Option: refused.Option}
 	}
 	return &api.Error{Message: err.Error()}
 }
@@ -145,7 +159,7 @@ func parts[Args, Result any](_ api.Method[Args, Result], f func(c *call, args Ar
 			return api.Errorf("The request cannot be read: %v", err)
 		}
 		last, err := f(c, args, func(part Result) error {
-			return codec.Write(c.stream, api.Reply{Result: codec.Marshal(part), More: true})
+			return cmp.Or(c.stream.SetDeadline(time.Now().Add(callTimeout)), codec.Write(c.stream, api.Reply{Result: codec.Marshal(part), More: true}))
 		})
 		if err != nil {
 			return err

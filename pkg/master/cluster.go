@@ -1,38 +1,68 @@
 package master
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"basalt/pkg/api"
+	"basalt/pkg/conf"
+	"basalt/pkg/job"
 	"basalt/pkg/resreq"
+	"basalt/pkg/sched"
 	"basalt/pkg/state"
 )
 
 func errNoHost(name string) error {
-	return &api.Error{Message: name + ": Bad host name, host group name or cluster name", Advice: "lshosts lists the hosts."}
+	return &api.Error{Message: name + ": " + conf.ErrNoHost.Error(), Advice: "lshosts lists the hosts."}
 }
 
 func errNoQueue(name string) error {
 	return &api.Error{Message: name + ": No such queue", Advice: "bqueues lists the queues."}
 }
 
+func (c *call) input() sched.Input { return sched.Input{State: c.view, Load: c.hosts.load} }
+
 func identify(c *call, _ api.None) (api.Identity, error) {
 	return api.Identity{Cluster: c.view.Config.Cluster, Leader: c.settings.Host}, nil
 }
 
-func listHosts(c *call, names []string) (api.HostList, error) {
-	list := api.HostList{Policy: c.policy()}
-	if len(names) == 0 {
-		for h := range c.view.Hosts() {
+// hostsNamed expands groups and patterns, and returns each host once, by name.
+func (c *call) hostsNamed(words []string) (names []string, err error) {
+	for _, word := range words {
+		more, err := c.view.Config.HostsNamed(word)
+		if err != nil {
+			return nil, errNoHost(word)
+		}
+		names = slices.Compact(slices.Sorted(slices.Values(append(names, more...))))
+	}
+	return names, nil
+}
+
+func listHosts(c *call, q api.HostQuery) (api.HostList, error) {
+	config := c.view.Config
+	list := api.HostList{Policy: config.Policy}
+	if len(q.Names) == 0 {
+		q.Names = []string{api.AllNames}
+	}
+	names, err := c.hostsNamed(q.Names)
+	if err = cmp.Or(err, checkSize("requirement", "", len(q.Requirement), resreq.MaxLength)); err != nil {
+		return list, err
+	}
+	wanted, err := config.Site().Resolve("", resreq.Level{ResReqs: []string{q.Requirement}})
+	if err != nil {
+		return list, err
+	}
+	for _, name := range names {
+		h := c.view.Host(name)
+		if !slices.ContainsFunc(wanted.Alternatives()[0].Parts[0].Select, func(s resreq.Condition) bool { return !s.Holds(sched.Facts(c.input(), h)) }) {
 			list.Hosts = append(list.Hosts, c.describeHost(h))
 		}
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		h := c.view.Host(name)
-		if h == nil {
-			return list, errNoHost(name)
-		}
-		list.Hosts = append(list.Hosts, c.describeHost(h))
+	for i, pool := range config.Pools {
+		list.Shared = append(list.Shared, api.SharedResource{
+			Resource: pool.Resource, Total: sched.PoolTotal(c.input(), &config.Pools[i]), Reserved: c.view.PoolUse(pool.Name), Hosts: pool.Hosts,
+		})
 	}
 	return list, nil
 }
@@ -40,38 +70,79 @@ func listHosts(c *call, names []string) (api.HostList, error) {
 func (c *call) describeHost(h *state.Host) api.HostInfo {
 	latest := c.hosts.of(h.Name)
 	info := api.HostInfo{
-		Conf: h.Conf, Up: latest.up, Closed: h.Closed, Comment: h.Comment, Slots: h.Slots(),
-		UsedSlots: h.UsedSlots, ReservedMiB: h.UsedMiB, Inventory: h.Inventory, Load: latest.load,
+		Conf: h.Conf, Up: latest.load != nil, Closed: h.Closed, Comment: h.Comment, Slots: h.Slots(), ReservedMiB: h.Reserved("mem"),
+		Inventory: h.Inventory, Load: latest.load, Modes: h.Modes, Exclusive: h.Exclusive(), OutsideWindow: h.OutsideWindow,
 	}
-	if latest.up && c.policy().GPUAutoConfig {
+	if info.Up && c.policy().GPUAutoConfig {
 		info.Inventory = latest.inventory
 	}
-	for _, j := range h.Jobs {
-		for i, grant := range j.Allocation.Grants {
-			want := j.Spec.Needs.GPU
+	for _, b := range h.Bookings {
+		info.Used = info.Used.With(b.Job, b.Tasks)
+		for i, grant := range b.Grants {
 			info.Holds = append(info.Holds, api.Hold{
-				Job: j.ID, User: j.Spec.User, Grant: grant, Shares: want.Shares(), ReservedMiB: want.MemoryMiB, Devices: j.Start.DevicesOf(i),
-				ExclusiveProcess: want.Mode == resreq.ExclusiveProcess,
+				Job: b.Job.Key(), User: b.Job.Spec.User, Grant: grant, Shares: b.GPU.Shares(), ReservedMiB: b.GPU.MemoryMiB,
+				Devices: job.DevicesOf(b.Devices, i), ExclusiveProcess: b.GPU.Mode == resreq.ExclusiveProcess, Suspended: b.Job.Stopped || b.Job.Paused,
 			})
 		}
 	}
 	return info
 }
 
-func listQueues(c *call, names []string) (queues []api.QueueInfo, err error) {
+func listQueues(c *call, query api.QueueQuery) (queues []api.QueueInfo, err error) {
 	config := c.view.Config
-	for _, name := range names {
+	for _, name := range query.Names {
 		if config.Queue(name) == nil {
 			return nil, errNoQueue(name)
 		}
 	}
+	hosts, err := c.hostsNamed([]string{cmp.Or(query.Host, api.AllNames)})
+	who := conf.Person{Name: query.User}
+	if who.Name == c.Caller.User {
+		who.Groups = c.Caller.Groups
+	}
 	for _, configured := range config.Queues {
-		if q := c.view.Queue(configured.Name); len(names) == 0 || slices.Contains(names, q.Name) {
+		q := c.view.Queue(configured.Name)
+		if (len(query.Names) == 0 || slices.Contains(query.Names, q.Name)) && slices.ContainsFunc(hosts, configured.UsesHost) &&
+			(who.Name == "" || who.Name == api.AllUsers || len(configured.Users) == 0 || config.Among(who, configured.Users)) {
+			configured.Hosts = nil // HostsText says it in fewer words
 			queues = append(queues, api.QueueInfo{
-				Conf: configured, Default: slices.Contains(config.DefaultQueues, q.Name),
-				Inactive: q.Inactive, Closed: q.Closed, Waiting: q.Waiting, Held: q.Held, Running: q.Booked, PendingJobs: q.PendingJobs,
+				Conf: configured, Default: slices.Contains(config.Params.DefaultQueues, q.Name),
+				Inactive: q.Inactive, Closed: q.Closed, OutsideWindow: q.OutsideWindow, Slots: q.Slots, PendingJobs: q.PendingJobs,
 			})
 		}
 	}
-	return queues, nil
+	return queues, err
+}
+
+func describe(c *call, _ api.None) (api.Description, error) {
+	d := api.Description{Config: *c.view.Config, Settings: c.settings.Shown(c.policy()), Leader: c.settings.Host, Since: job.At(c.hosts.began)}
+	d.Config.Hosts, d.Config.Queues, d.Config.Types = nil, nil, slices.Clone(d.Config.Types)
+	for h := range c.view.Hosts() {
+		if d.Hosts++; h.Conf.Server {
+			d.Servers, d.Slots = d.Servers+1, d.Slots+h.Slots()
+		}
+		if h.Conf.Server && c.hosts.load(h.Name) != nil {
+			d.ServersUp++
+		}
+		if kind := sched.Facts(c.input(), h)("type").Text; kind != "" && !slices.Contains(d.Config.Types, kind) {
+			d.Config.Types = append(d.Config.Types, kind)
+		}
+	}
+	return d, nil
+}
+
+func count(c *call, by api.Grouping) (all []api.Counted, err error) {
+	counts := map[string]api.Counted{}
+	if by == api.ByUser {
+		counts[c.Caller.User] = api.Counted{Name: c.Caller.User, Caller: true}
+	}
+	for j := range c.view.Unfinished() {
+		name := j.Spec.User
+		if by == api.ByApp {
+			name = j.Spec.App
+		}
+		n := counts[name]
+		counts[name] = api.Counted{Name: name, Slots: n.Slots.With(j, j.Tasks()), Jobs: n.Jobs.With(j, 1), Caller: n.Caller}
+	}
+	return slices.SortedFunc(maps.Values(counts), func(a, b api.Counted) int { return cmp.Compare(a.Name, b.Name) }), nil
 }

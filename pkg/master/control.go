@@ -2,104 +2,94 @@ package master
 
 import (
 	"slices"
-	"sync"
-	"time"
 
+	"basalt/pkg/admit"
 	"basalt/pkg/api"
+	"basalt/pkg/conf"
 	"basalt/pkg/job"
 	"basalt/pkg/state"
 )
 
+func (c *call) actor() state.Actor {
+	actor, config := state.Actor{User: c.Caller.User, Admin: c.admin()}, c.view.Config
+	for _, q := range config.Queues {
+		if len(q.Admins) > 0 && config.AdminHost(c.from) && config.Among(conf.Person{Name: c.Caller.User, Groups: c.Caller.Groups}, q.Admins) {
+			actor.Queues = append(actor.Queues, q.Name)
+		}
+	}
+	return actor
+}
+
 func control(c *call, request api.JobControl) ([]job.Outcome, error) {
-	result, err := c.change(func() (state.Command, error) {
-		if request.Action != job.ActionKill && request.Action != job.ActionResume {
-			return state.Command{}, api.Errorf("This cluster has no action %q", request.Action)
+	var refused []job.Outcome
+	result, err := c.change(func() (_ state.Command, err error) {
+		verbs := []job.Verb{job.Terminate, job.Send, job.Stop, job.Resume, job.Requeue, job.Top, job.Bottom, job.Post}
+		a := request.Action
+		if !slices.Contains(verbs, a.Verb) || a.Signal < 0 || a.Signal > 64 || a.Verb == job.Send && a.Signal == 0 {
+			return state.Command{}, api.Errorf("This cluster has no action %q with the signal %d", a.Verb, a.Signal)
+		} else if err := checkSize("text", a.Text, len(a.Text), admit.MaxText); err != nil {
+			return state.Command{}, err
 		}
-		ids, err := c.targets(request)
-		return state.Command{Control: &state.Control{Action: request.Action, Jobs: ids, User: c.Caller.User, Admin: c.admin()}}, err
+		command := &state.Control{Action: a, Actor: c.actor(), Only: request.Selection.Only}
+		command.Targets, refused, err = c.targets(request.Selection)
+		return state.Command{Control: command}, err
 	})
-	return result.Outcomes, err
-}
-
-// targets returns the jobs to act on. One that is named is passed on even if it is unknown, to get its refusal.
-func (c *call) targets(request api.JobControl) (ids []job.ID, err error) {
-	f := request.Filter
-	if err := c.checkFilter(f); err != nil {
-		return nil, err
-	}
-	for _, id := range f.IDs {
-		if j := c.view.Job(id); j == nil || c.selects(f, j) {
-			ids = append(ids, id)
+	outcomes := slices.Concat(result.Outcomes, refused)
+	for i, o := range outcomes {
+		if o.Refusal == state.NoSuchJob && o.Job.Index == 0 && 0 < o.Job.ID && o.Job.ID <= c.view.LastID && c.view.Tally(o.Job).Total == 0 {
+			outcomes[i].Refusal = state.Finished // only history has it
 		}
 	}
-	if len(f.IDs) == 0 {
-		for j := range c.selected(f, c.view.Unfinished()) {
-			if request.Action != job.ActionResume || j.Held {
-				ids = append(ids, j.ID)
+	return outcomes, err
+}
+
+// targets returns the jobs to act on, and refusals for those that are named and fail the filter.
+func (c *call) targets(selection api.Selection) (targets []job.Target, refused []job.Outcome, err error) {
+	filter, err := c.live(selection.Filter)
+	if err != nil {
+		return nil, nil, err
+	}
+	takes := func(j *job.Job) bool {
+		return filter.takes(j) && (len(selection.Only) == 0 || slices.Contains(selection.Only, j.Status()))
+	}
+	for _, target := range filter.Targets {
+		if family := c.view.Family(target.ID); len(family) == 0 || slices.ContainsFunc(family, takes) {
+			targets = append(targets, target)
+		} else {
+			refused = append(refused, job.Outcome{Job: job.Key{ID: target.ID}, Refusal: state.NoSuchJob})
+		}
+	}
+	if len(filter.Targets) > 0 {
+		return targets, refused, nil
+	}
+	candidates := c.view.Unfinished()
+	if slices.Contains(selection.Only, job.Done) || slices.Contains(selection.Only, job.Exited) {
+		candidates = c.view.Jobs()
+	}
+	var found []*job.Job
+	for j := range candidates {
+		filter.narrow(j, func(j *job.Job) {
+			if takes(j) {
+				found = append(found, j)
 			}
+		})
+	}
+	if len(found) == 0 {
+		return nil, nil, api.Errorf(state.NoSuchJob)
+	}
+	slices.SortStableFunc(found, func(a, b *job.Job) int { return a.Key().Compare(b.Key()) })
+	for _, j := range found {
+		// An array is one target, unless the filter tells its elements apart.
+		whole := filter.Host == "" && filter.Queue == "" && filter.takesName(&job.Job{Spec: j.Spec})
+		switch target := (job.Target{ID: j.ID, Indices: j.Indices}); {
+		case !selection.All && j.ID != found[len(found)-1].ID:
+		case !whole && j.Index > 0:
+			targets = append(targets, job.TargetOf(j.Key()))
+		case !whole:
+			targets = append(targets, target)
+		case len(targets) == 0 || targets[len(targets)-1].ID != j.ID:
+			targets = append(targets, job.Target{ID: j.ID})
 		}
 	}
-	switch {
-	case len(ids) == 0:
-		return nil, api.Errorf("No matching job found")
-	case len(f.IDs) == 0 && !request.All:
-		return ids[len(ids)-1:], nil
-	}
-	return ids, nil
-}
-
-// longPoll is how long one Wait lasts, so that a caller who has gone costs little.
-const longPoll = 30 * time.Second
-
-func awaitEnd(c *call, id job.ID) (*job.End, error) {
-	ended, forget := c.endings.watch(id)
-	defer forget()
-	for timeout := time.After(longPoll); ; ended = nil {
-		if j := c.state().Job(id); j == nil {
-			return nil, api.Errorf("Job <%d> is not found", id)
-		} else if j.End != nil {
-			return j.End, nil
-		}
-		select {
-		case <-ended:
-		case <-timeout:
-			return nil, nil
-		case <-c.ctx.Done():
-			return nil, errNoLeader
-		}
-	}
-}
-
-// endings wakes those who wait for a job to end.
-type endings struct {
-	mu       sync.Mutex
-	watchers map[job.ID][]chan struct{}
-}
-
-func (e *endings) watch(id job.ID) (_ <-chan struct{}, forget func()) {
-	ended := make(chan struct{})
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.watchers == nil {
-		e.watchers = map[job.ID][]chan struct{}{}
-	}
-	e.watchers[id] = append(e.watchers[id], ended)
-	return ended, func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		if e.watchers[id] = slices.DeleteFunc(e.watchers[id], func(c chan struct{}) bool { return c == ended }); len(e.watchers[id]) == 0 {
-			delete(e.watchers, id)
-		}
-	}
-}
-
-func (e *endings) announce(ids []job.ID) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, id := range ids {
-		for _, ended := range e.watchers[id] {
-			close(ended)
-		}
-		delete(e.watchers, id)
-	}
+	return targets, nil, nil
 }

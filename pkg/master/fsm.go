@@ -17,6 +17,7 @@ import (
 // fsm gives raft's entries to the state, and everyone else a copy of the outcome.
 type fsm struct {
 	state    *state.State // raft's goroutine alone uses it
+	archive  *archive
 	view     atomic.Pointer[state.State]
 	observer atomic.Pointer[func(state.Changes)]
 
@@ -28,8 +29,8 @@ type fsm struct {
 
 var _ raft.BatchingFSM = (*fsm)(nil)
 
-func newFSM(entryLimit int) *fsm {
-	f := &fsm{state: state.New(), entryLimit: entryLimit, snapshotDue: daemon.NewBell()}
+func newFSM(entryLimit int, archive *archive) *fsm {
+	f := &fsm{state: state.New(), archive: archive, entryLimit: entryLimit, snapshotDue: daemon.NewBell()}
 	f.view.Store(f.state.Copy())
 	return f
 }
@@ -51,8 +52,10 @@ func (f *fsm) ApplyBatch(entries []*raft.Log) []any {
 		}
 		f.entries, f.bytes = f.entries+1, f.bytes+len(entry.Data)
 	}
+	changes := f.state.TakeChanges()
+	f.archive.Add(changes.Records)
 	f.view.Store(f.state.Copy())
-	if changes, observer := f.state.TakeChanges(), f.observer.Load(); observer != nil {
+	if observer := f.observer.Load(); observer != nil {
 		(*observer)(changes)
 	}
 	// Waiting for the log to rival the state keeps the cost per entry flat as the state grows.
@@ -84,6 +87,7 @@ func (f *fsm) Restore(from io.ReadCloser) error {
 	if err == nil {
 		f.state = restored
 		f.view.Store(restored.Copy())
+		f.archive.changed.Ring() // the snapshot may have skipped records
 	}
 	return err
 }
@@ -93,7 +97,11 @@ type snapshot struct {
 	view *state.State
 }
 
+// Persist lets raft forget the entries before it, so history must have their records first.
 func (s snapshot) Persist(sink raft.SnapshotSink) error {
+	if err := s.fsm.archive.Sync(); err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
 	counted := &countingWriter{Writer: sink}
 	if err := s.view.Save(counted); err != nil {
 		return errors.Join(err, sink.Cancel())

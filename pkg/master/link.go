@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"strconv"
 
 	"github.com/hashicorp/yamux"
 
@@ -31,6 +32,8 @@ type link struct {
 	inventory *host.Inventory        // the latest reported
 	offered   *host.Inventory        // the latest proposed
 	config    *conf.Config           // at the latest orders
+	modesSent map[string]int         // the attempt, by GPU
+	address   string                 // for streams
 }
 
 // serveHost keeps a host waiting until this master leads, and then serves it for that reign.
@@ -60,7 +63,10 @@ func (m *master) serveHost(ctx context.Context, conn net.Conn, name string) {
 	}
 	l := &link{
 		reign: r, host: name, session: session, stream: stream,
-		due: daemon.NewBell(), detached: make(chan struct{}), runs: map[job.RunID]*hostRun{},
+		due: daemon.NewBell(), detached: make(chan struct{}), runs: map[job.RunID]*hostRun{}, modesSent: map[string]int{},
+	}
+	if from, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
+		l.address = net.JoinHostPort(from.IP.String(), strconv.Itoa(hello.StreamPort))
 	}
 	defer r.hosts.attach(l)()
 	go l.acceptCalls()
@@ -118,13 +124,13 @@ func (l *link) serve() error {
 
 func (l *link) receive(report api.Report) error {
 	first := l.inventory == nil
-	if first && report.Inventory == nil {
-		return errors.New("its first report has no inventory")
+	if first && (report.Inventory == nil || report.Load == nil) {
+		return errors.New("its first report has no inventory or no load")
 	}
 	if err := report.Inventory.Check(); err != nil {
 		return err
 	}
-	change := &state.Report{Host: l.host, Runs: report.Runs}
+	change := &state.Report{Host: l.host, Runs: report.Runs, Modes: report.Modes}
 	if report.Inventory != nil {
 		l.inventory = report.Inventory
 		change.Inventory = l.changedOffer(l.state())
@@ -132,7 +138,7 @@ func (l *link) receive(report api.Report) error {
 	for _, p := range report.Runs {
 		l.run(p.Run).over = p.End != nil || p.Declined
 	}
-	if change.Inventory != nil || len(change.Runs) > 0 {
+	if change.Inventory != nil || len(change.Runs)+len(change.Modes) > 0 {
 		if !first {
 			l.propose(state.Command{Report: change})
 		} else if _, err := l.commit(state.Command{Report: change}); err != nil {
@@ -140,12 +146,17 @@ func (l *link) receive(report api.Report) error {
 		}
 	}
 	l.hosts.update(l.host, func(n *news) {
-		if n.up, n.inventory = true, l.inventory; report.Load != nil {
-			n.load = report.Load
+		if n.inventory, n.address = l.inventory, l.address; report.Load != nil {
+			n.load, n.usage = report.Load, map[job.RunID]job.Usage{}
+			for _, u := range report.Usage {
+				n.usage[u.Run] = u.Usage
+			}
 		}
 	})
 	if first {
 		l.replan(false, l.host)
+	} else if report.Load != nil {
+		l.noteLoad(l.host)
 	}
 	return l.reconcile()
 }

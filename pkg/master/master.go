@@ -9,12 +9,16 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"basalt/pkg/conf"
+	"basalt/pkg/daemon"
+	"basalt/pkg/history"
 	"basalt/pkg/trust"
 )
 
@@ -25,6 +29,8 @@ type master struct {
 	raft     *raft.Raft
 	peers    *peerStreams
 	stop     context.CancelCauseFunc
+	archive  archive
+	fetched  time.Time // when history was last fetched
 
 	mu      sync.Mutex
 	current *reign        // nil unless this master leads and is ready
@@ -46,19 +52,37 @@ func Run(ctx context.Context, settings *conf.Settings) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	m := &master{settings: settings, keys: keys, stop: stop, crowned: make(chan struct{})}
+	if m.archive.Store, err = history.Open(filepath.Join(dirs.Local, "history")); err != nil {
+		return err
+	}
+	m.archive.changed = daemon.NewBell()
 	closeRaft, err := m.openRaft(ctx, dirs)
 	if err != nil {
 		return err
 	}
 	slog.Info("started", "master", settings.Host, "address", listener.Addr())
-	go m.accept(ctx, listener)
+	go daemon.Accept(ctx, listener, keys, func(conn net.Conn, protocol trust.Protocol, peer trust.Identity) {
+		switch {
+		case protocol == trust.Link:
+			m.serveHost(ctx, conn, peer.Name)
+		case !m.admitMaster(conn, peer.Name):
+		case protocol == trust.Raft:
+			m.peers.admit(conn)
+		default:
+			m.serveHistory(ctx, conn)
+		}
+	})
+	var keepers sync.WaitGroup
+	keepers.Go(func() { m.archive.Write(ctx, m.archive.changed.Ring) })
+	keepers.Go(func() { m.keepHistory(ctx) })
 	go m.fsm.takeSnapshots(ctx, m.raft)
 	m.lead(ctx)
 
 	if m.raft.State() == raft.Leader && len(settings.Policy.Masters) > 1 {
 		_ = m.raft.LeadershipTransfer().Error() // failing that, the others hold an election
 	}
-	err = closeRaft()
+	keepers.Wait()
+	err = errors.Join(closeRaft(), m.export(context.WithoutCancel(ctx)), m.archive.Close())
 	if failure, ok := errors.AsType[fatalError](context.Cause(ctx)); ok {
 		return failure.error
 	}
@@ -74,37 +98,6 @@ func listen(settings *conf.Settings) (net.Listener, error) {
 		address = fmt.Sprintf(":%d", settings.Port)
 	}
 	return net.Listen("tcp", address)
-}
-
-// maxHandshakes bounds the connections that have not yet shown a certificate.
-const maxHandshakes = 1024
-
-func (m *master) accept(ctx context.Context, listener net.Listener) {
-	for strangers := make(chan struct{}, maxHandshakes); ; {
-		strangers <- struct{}{}
-		raw, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			slog.Warn("cannot accept a connection", "error", err)
-			<-strangers
-			time.Sleep(100 * time.Millisecond)
-			continue
-		}
-		go func() {
-			conn, protocol, peer, err := m.keys.Accept(ctx, raw)
-			<-strangers
-			switch {
-			case err != nil:
-				slog.Warn("refused a connection", "from", raw.RemoteAddr(), "error", err)
-				raw.Close()
-			case protocol == trust.Raft:
-				m.peers.admit(conn, peer.Name)
-			default:
-				m.serveHost(ctx, conn, peer.Name)
-			}
-		}()
-	}
 }
 
 // lead holds one reign after another, for as long as raft elects this master.
@@ -150,4 +143,14 @@ func (m *master) awaitReign(gone <-chan struct{}) *reign {
 			return nil
 		}
 	}
+}
+
+// admitMaster closes the connection of a master that is not in LSF_MASTER_LIST.
+func (m *master) admitMaster(conn net.Conn, name string) bool {
+	listed := slices.Contains(m.settings.Policy.Masters, name)
+	if !listed {
+		slog.Warn("refused a master that is not in LSF_MASTER_LIST", "master", name)
+		conn.Close()
+	}
+	return listed
 }

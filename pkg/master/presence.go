@@ -5,14 +5,13 @@ import (
 	"time"
 
 	"basalt/pkg/host"
+	"basalt/pkg/job"
 )
-
-// unknownAfter is how long a host may be silent before its jobs show as UNKWN.
-const unknownAfter = time.Minute
 
 // presence is what the leader knows of the hosts besides the state.
 type presence struct {
-	began time.Time
+	began        time.Time
+	unknownAfter time.Duration // how long a host may be silent before its jobs show as UNKWN
 
 	mu    sync.RWMutex
 	links map[string]*link
@@ -21,14 +20,15 @@ type presence struct {
 
 // news is the latest from one host.
 type news struct {
-	up        bool // its first report is committed
+	load      *host.Load // nil unless its first report is committed and its link stands
 	lostAt    time.Time
 	inventory *host.Inventory // as reported, with the instances that the state leaves out
-	load      *host.Load
+	usage     map[job.RunID]job.Usage
+	address   string // for streams
 }
 
-func newPresence() *presence {
-	return &presence{began: time.Now(), links: map[string]*link{}, news: map[string]news{}}
+func newPresence(unknownAfter time.Duration) *presence {
+	return &presence{began: time.Now(), unknownAfter: unknownAfter, links: map[string]*link{}, news: map[string]news{}}
 }
 
 func (p *presence) of(name string) news {
@@ -45,11 +45,33 @@ func (p *presence) update(name string, change func(*news)) {
 	p.news[name] = n
 }
 
-func (p *presence) up(name string) bool { return p.of(name).up }
+func (p *presence) load(name string) *host.Load { return p.of(name).load }
 
 func (p *presence) silent(name string) bool {
 	n := p.of(name)
-	return !n.up && min(time.Since(p.began), time.Since(n.lostAt)) > unknownAfter
+	return n.load == nil && min(time.Since(p.began), time.Since(n.lostAt)) > p.unknownAfter
+}
+
+// unknown reports whether a run waits on a silent host.
+func (p *presence) unknown(a *job.Allocation) bool {
+	for _, share := range a.Shares {
+		if !share.Over && p.silent(share.Host) {
+			return true
+		}
+	}
+	return false
+}
+
+// usage adds up what a running job uses on its hosts, or returns nil if none has said.
+func (p *presence) usage(j *job.Job) (total *job.Usage) {
+	for _, share := range j.Allocation.Shares {
+		if used, known := p.of(share.Host).usage[j.RunID()]; known && total == nil {
+			total = &used
+		} else if known {
+			*total = total.Add(used)
+		}
+	}
+	return total
 }
 
 // attach makes l its host's only link. An earlier one has wholly ended when it returns.
@@ -69,7 +91,7 @@ func (p *presence) attach(l *link) (detach func()) {
 		if p.links[l.host] == l {
 			delete(p.links, l.host)
 		}
-		if p.news[l.host].up {
+		if p.news[l.host].load != nil {
 			p.news[l.host] = news{lostAt: time.Now()}
 		}
 	}

@@ -70,7 +70,7 @@ func (m *master) openRaft(ctx context.Context, dirs conf.Dirs) (closeRaft func()
 	if err := errors.Join(syncDir(dir), os.WriteFile(joined, nil, 0o600), syncDir(dirs.Local)); err != nil {
 		return nil, err
 	}
-	m.fsm = newFSM(m.settings.SnapshotEntries)
+	m.fsm = newFSM(m.settings.SnapshotEntries, &m.archive)
 	if m.raft, err = raft.NewRaft(config, m.fsm, cache, store, snapshots, transport); err != nil {
 		return nil, err
 	}
@@ -114,12 +114,7 @@ type peerStreams struct {
 	closed   chan struct{}
 }
 
-func (p *peerStreams) admit(conn net.Conn, name string) {
-	if !slices.Contains(p.master.settings.Policy.Masters, name) {
-		slog.Warn("refused a master that is not in LSF_MASTER_LIST", "master", name)
-		conn.Close()
-		return
-	}
+func (p *peerStreams) admit(conn net.Conn) {
 	select {
 	case p.admitted <- conn:
 	case <-p.closed:

@@ -6,12 +6,12 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"basalt/pkg/api"
 	"basalt/pkg/conf"
 	"basalt/pkg/daemon"
-	"basalt/pkg/job"
 	"basalt/pkg/sched"
 	"basalt/pkg/state"
 )
@@ -24,19 +24,25 @@ type reign struct {
 	id        api.Reign
 	proposals chan proposal
 	hosts     *presence
-	endings   endings
+	watchers  watchers
 
-	planDue daemon.Bell
-	newsMu  sync.Mutex
-	freed   []string
-	reset   bool
+	timersChanged daemon.Bell
+	planDue       daemon.Bell
+	watchesLoad   atomic.Bool
+	newsMu        sync.Mutex
+	freed         []string
+	reloaded      []string
+	reset         bool
 }
 
 var errDeposed = errors.New("raft's leader changed")
 
 // reign leads until that ends, and returns why it did.
 func (m *master) reign(ctx context.Context) error {
-	r := &reign{master: m, proposals: make(chan proposal, 1024), hosts: newPresence(), planDue: daemon.NewBell()}
+	r := &reign{
+		master: m, proposals: make(chan proposal, 1024), hosts: newPresence(m.settings.UnknownAfter),
+		reset: true, planDue: daemon.NewBell(), timersChanged: daemon.NewBell(),
+	}
 	r.ctx, r.end = context.WithCancelCause(ctx)
 	var duties sync.WaitGroup
 	duties.Go(func() {
@@ -52,7 +58,7 @@ func (m *master) reign(ctx context.Context) error {
 	} else {
 		slog.Info("leading", "term", r.id.Term)
 		duties.Go(r.schedule)
-		duties.Go(r.expire)
+		duties.Go(r.keepTime)
 		m.setReign(r)
 	}
 	duties.Wait()
@@ -69,16 +75,17 @@ func (r *reign) begin() error {
 	}
 	r.id.Epoch = r.state().Epoch
 	r.fsm.observer.Store(new(r.observe))
-	if r.state().Config != nil {
-		return nil
+	if r.state().Config == nil {
+		config, problems := conf.Load(os.ReadFile, r.settings.EnvDir)
+		if err := daemon.Report(problems); err != nil {
+			r.stop(fatalError{err})
+			return err
+		}
+		if _, err := r.commit(state.Command{Configure: config}); err != nil {
+			return err
+		}
 	}
-	config, problems := conf.Load(os.ReadFile, r.settings.EnvDir)
-	if err := daemon.Report(problems); err != nil {
-		r.stop(fatalError{err})
-		return err
-	}
-	_, err := r.commit(state.Command{Configure: config})
-	return err
+	return nil
 }
 
 // state returns all that has been applied.
@@ -95,11 +102,24 @@ func (r *reign) confirm() error {
 
 // observe runs on raft's goroutine, so it only wakes others.
 func (r *reign) observe(changes state.Changes) {
-	if changes.Waiting || changes.Configured || len(changes.Freed) > 0 {
-		r.replan(changes.Configured, changes.Freed...)
+	if changes.Waiting || changes.Everywhere || len(changes.Freed) > 0 {
+		r.replan(changes.Everywhere, changes.Freed...)
+	}
+	if changes.Timers {
+		r.timersChanged.Ring()
 	}
 	r.hosts.wake(changes.Hosts)
-	r.endings.announce(changes.Ended)
+	r.watchers.announce(changes.Jobs)
+}
+
+// noteLoad makes a pass only if some job waits for the load to change.
+func (r *reign) noteLoad(host string) {
+	if r.watchesLoad.Load() {
+		r.newsMu.Lock()
+		r.reloaded = append(r.reloaded, host)
+		r.newsMu.Unlock()
+		r.planDue.Ring()
+	}
 }
 
 func (r *reign) replan(everything bool, freed ...string) {
@@ -120,31 +140,27 @@ func (r *reign) schedule() {
 		}
 		// The news is taken first, so the state that follows holds all of it.
 		r.newsMu.Lock()
-		freed, reset := r.freed, r.reset
-		r.freed, r.reset = nil, false
+		in, reset := sched.Input{Load: r.hosts.load, Freed: r.freed, Reloaded: r.reloaded}, r.reset
+		r.freed, r.reloaded, r.reset = nil, nil, false
 		r.newsMu.Unlock()
 		if reset {
 			scheduler.Reset()
 		}
-		plan, more := scheduler.Plan(sched.Input{State: r.state(), Up: r.hosts.up, Freed: freed})
+		in.State = r.state()
+		// A window that has closed must be in the state before a job could start in it.
+		if reset {
+			for _, command := range windowSwitches(in.State, time.Now()) {
+				_, _ = r.commit(command)
+				in.State = r.state()
+			}
+		}
+		plan, more := scheduler.Plan(in)
+		r.watchesLoad.Store(scheduler.WatchesLoad())
 		if len(plan) > 0 {
 			_, _ = r.commit(state.Command{Dispatch: &state.Dispatch{Placements: plan}}) // a failure ends the reign
 		}
 		if more {
 			r.planDue.Ring()
-		}
-	}
-}
-
-func (r *reign) expire() {
-	for {
-		select {
-		case <-r.ctx.Done():
-			return
-		case now := <-time.After(min(max(r.state().Config.CleanPeriod/10, time.Second), 10*time.Second)):
-			if due := r.state().Expiry(job.At(now)); due != nil {
-				r.propose(state.Command{Expire: due})
-			}
 		}
 	}
 }

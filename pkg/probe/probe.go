@@ -2,8 +2,10 @@
 package probe
 
 import (
+	"fmt"
 	"math"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -19,8 +21,9 @@ import (
 
 // Probe takes readings. Rates cover the time since the reading before.
 type Probe struct {
-	proc  procfs.FS
-	model string
+	proc    procfs.FS
+	model   string
+	threads []host.Thread
 
 	last   counters
 	run15s float64
@@ -35,7 +38,7 @@ type counters struct {
 // New returns a Probe of this machine.
 func New() (*Probe, error) {
 	proc, err := procfs.NewDefaultFS()
-	p := &Probe{proc: proc, model: "UNKNOWN"}
+	p := &Probe{proc: proc, model: "UNKNOWN", threads: readTopology()}
 	if cpus, err := proc.CPUInfo(); err == nil && len(cpus) > 0 && cpus[0].ModelName != "" {
 		name, _, _ := strings.Cut(cpus[0].ModelName, "@")
 		name = strings.NewReplacer("(R)", "", "(TM)", "", " CPU", "", " Processor", "").Replace(name)
@@ -44,12 +47,36 @@ func New() (*Probe, error) {
 	return p, err
 }
 
+// readTopology lists the CPUs that this process may use. What the kernel does not tell is 0, or the CPU itself.
+func readTopology() (threads []host.Thread) {
+	var allowed unix.CPUSet
+	_ = unix.SchedGetaffinity(0, &allowed) // failing that, no job gets an affinity
+	for cpu := 0; len(threads) < allowed.Count(); cpu++ {
+		if !allowed.IsSet(cpu) {
+			continue
+		}
+		t, dir := host.Thread{CPU: cpu, Core: cpu}, fmt.Sprint("/sys/devices/system/cpu/cpu", cpu)
+		for file, to := range map[string]*int{"thread_siblings_list": &t.Core, "physical_package_id": &t.Socket} {
+			content, _ := os.ReadFile(dir + "/topology/" + file)
+			_, _ = fmt.Sscanf(string(content), "%d", to)
+		}
+		if nodes, _ := filepath.Glob(dir + "/node[0-9]*"); len(nodes) > 0 {
+			_, _ = fmt.Sscanf(filepath.Base(nodes[0]), "node%d", &t.Node)
+		}
+		threads = append(threads, t)
+	}
+	return threads
+}
+
 // Inventory returns all but the GPUs.
 func (p *Probe) Inventory() host.Inventory {
 	var system unix.Utsname
 	var info unix.Sysinfo_t
 	_, _ = unix.Uname(&system), unix.Sysinfo(&info) // they fail only on a bad pointer
+	var tmp unix.Statfs_t
+	_ = unix.Statfs("/tmp", &tmp) // a host without one has no room there
 	return host.Inventory{
+		Threads: p.threads, TmpMiB: int64(tmp.Blocks) * tmp.Bsize >> 20 &^ 0xff, // rounded, as some file systems' sizes drift
 		Type: strings.ToUpper(unix.ByteSliceToString(system.Machine[:])), Model: p.model, CPUs: runtime.NumCPU(),
 		MemoryMiB: int64(info.Totalram * uint64(info.Unit) >> 20), SwapMiB: int64(info.Totalswap * uint64(info.Unit) >> 20),
 	}

@@ -1,157 +1,202 @@
-// Package resreq parses resource requirements: bsub's -R and -gpu. It is pure,
-// and the only place where either grammar is read.
+// Package resreq parses and merges resource requirements: bsub's -R and -gpu,
+// and RES_REQ and GPU_REQ. It is pure, and the only place where either grammar is read.
 package resreq
 
 import (
-	"errors"
 	"fmt"
+	"strconv"
 	"strings"
-
-	"basalt/pkg/text"
+	"time"
 )
 
-// Request is what a job needs of a host besides slots.
+// Request is what a job needs besides slots. The first choice that fits is taken.
 type Request struct {
-	MemoryMiB int64 `cbor:"1,keyasint,omitempty"` // reserved once for the job
-	GPU       *GPU  `cbor:"2,keyasint,omitempty"`
+	Choices []Choice `cbor:"1,keyasint,omitempty"` // empty if the job needs nothing
 }
 
-// Syntax is how much of -gpu a cluster takes: its LSB_GPU_NEW_SYNTAX.
-type Syntax int
+// Choice is one alternative. It has several parts if it is compound, each on hosts of its own.
+type Choice struct {
+	Parts []Part `cbor:"1,keyasint,omitempty"`
+}
 
-// The settings extend, Y and N.
+// Part is what some of a job's tasks need.
+type Part struct {
+	Tasks    int         `cbor:"1,keyasint,omitempty"` // 0 means all that no other part takes
+	Select   []Condition `cbor:"2,keyasint,omitempty"`
+	Order    []OrderKey  `cbor:"3,keyasint,omitempty"`
+	Usage    []Usage     `cbor:"4,keyasint,omitempty"`
+	Span     Span        `cbor:"5,keyasint,omitempty"`
+	Same     []string    `cbor:"6,keyasint,omitempty"`
+	Affinity *Affinity   `cbor:"7,keyasint,omitempty"`
+	GPU      *GPU        `cbor:"8,keyasint,omitempty"`
+
+	gpuKeys keys // from rusage[], until the levels are merged
+}
+
+// OrderKey is one item of order[].
+type OrderKey struct {
+	Resource string `cbor:"1,keyasint,omitempty"`
+	Reverse  bool   `cbor:"2,keyasint,omitempty"`
+}
+
+// Scope says how often an amount is reserved.
+type Scope string
+
+// The scopes.
 const (
-	SyntaxExtended Syntax = iota
-	SyntaxBasic
-	SyntaxOff
+	PerHost Scope = "host"
+	PerTask Scope = "task"
+	PerJob  Scope = "job"
 )
 
-// MaxLength bounds one -R or -gpu argument.
-const MaxLength = 8192
-
-// Parser builds one Request from all of a job's -gpu and -R arguments.
-type Parser struct {
-	Unit    Unit // of a bare amount of memory
-	Syntax  Syntax
-	Request Request
-
-	written map[string]string
+// Usage is one reservation of rusage[].
+type Usage struct {
+	Resource string        `cbor:"1,keyasint,omitempty"`
+	Amount   int64         `cbor:"2,keyasint,omitempty"` // MiB of mem, swp or tmp; thousandths of any other
+	Per      Scope         `cbor:"3,keyasint,omitempty"`
+	Duration time.Duration `cbor:"4,keyasint,omitempty"` // 0 means for the whole run
 }
 
-// once refuses a key whose second mention changed the request.
-func (p *Parser) once(key, value string, changed bool) error {
-	if earlier, again := p.written[key]; again && changed {
-		return fmt.Errorf("%s is already given as %s; keep one of them", key, earlier)
+// IsMemory reports whether a resource is measured in MiB.
+func IsMemory(resource string) bool {
+	return resource == "mem" || resource == "swp" || resource == "tmp"
+}
+
+// On returns the amount that a host with that many of the job's tasks reserves.
+func (u Usage) On(tasks int, firstHost bool) int64 {
+	switch {
+	case u.Per == PerTask:
+		return u.Amount * int64(tasks)
+	case u.Per == PerJob && !firstHost:
+		return 0
 	}
-	if p.written == nil {
-		p.written = map[string]string{}
+	return u.Amount
+}
+
+// Span is how tasks are spread over hosts. The zero Span takes as few hosts as it can.
+type Span struct {
+	Hosts  int `cbor:"1,keyasint,omitempty"` // exactly so many
+	Tile   int `cbor:"2,keyasint,omitempty"` // tasks on each host, or Even for all of its slots
+	Block  int `cbor:"3,keyasint,omitempty"` // each host takes a multiple
+	Stripe int `cbor:"4,keyasint,omitempty"` // as many hosts as possible, with at most so many tasks on each, or Even for any number
+}
+
+// Even stands for the value "!", or for none where one is optional.
+const Even = -1
+
+var nothing = []Choice{{Parts: []Part{{}}}}
+
+// Alternatives returns the choices, of which there is at least one.
+func (r Request) Alternatives() []Choice {
+	if len(r.Choices) == 0 {
+		return nothing
 	}
-	p.written[key] = value
+	return r.Choices
+}
+
+// FirstGPU returns the first request for GPUs in the choice, or nil.
+func (c Choice) FirstGPU() *GPU {
+	for _, part := range c.Parts {
+		if part.GPU != nil {
+			return part.GPU
+		}
+	}
 	return nil
 }
 
-// Add adds the argument of one bsub -R to the request.
-func (p *Parser) Add(s string) error {
-	if strings.ContainsAny(s, "{}") {
-		return errors.New("compound and alternative requirements are not implemented; give one rusage[]")
+// FixedTasks returns the tasks that the parts name, and whether a part takes any others.
+func (c Choice) FixedTasks() (tasks int, open bool) {
+	for _, part := range c.Parts {
+		tasks, open = tasks+part.Tasks, open || part.Tasks == 0
 	}
-	for s = strings.TrimSpace(s); s != ""; s = strings.TrimSpace(s) {
-		name, rest, opened := strings.Cut(s, "[")
-		body, rest, closed := strings.Cut(rest, "]")
-		if opened && !closed {
-			return fmt.Errorf("Bad resource requirement syntax: %q has no closing ]; add one", s) //nolint:staticcheck // LSF's sentence
-		}
-		if !opened {
-			name = "select" // as LSF reads text outside any section
-		}
-		if err := p.addSection(strings.ToLower(strings.TrimSpace(name)), body); err != nil {
-			return err
-		}
-		s = rest
-	}
-	return nil
-}
-
-func (p *Parser) addSection(name, body string) error {
-	switch name {
-	case "rusage":
-		if strings.Contains(body, "||") {
-			return errors.New("alternatives in rusage[] are not implemented; keep one of them")
-		}
-		return eachItem(body, ":,", p.setUsage)
-	case "span":
-		return eachItem(body, ":", func(key, value string) error {
-			if key != "hosts" || value != "1" {
-				return errors.New("only span[hosts=1] is implemented, as every job runs on one host")
-			}
-			return nil
-		})
-	case "select", "order", "same", "cu", "affinity":
-		return fmt.Errorf("%s[] is not implemented; use rusage[] and span[hosts=1] alone", name)
-	}
-	return fmt.Errorf("Bad resource requirement syntax: no section is called %q; write one such as rusage[mem=512]", name) //nolint:staticcheck // LSF's sentence
-}
-
-func (p *Parser) setUsage(key, value string) error {
-	switch key {
-	case "mem":
-		amount := strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(value), "/host"), "/job")
-		before := p.Request.MemoryMiB
-		var err error
-		if p.Request.MemoryMiB, err = parseMemory(amount, p.Unit); err != nil {
-			return err
-		}
-		return p.once(key, value, before != p.Request.MemoryMiB)
-	case "ngpus_physical":
-		return p.setGPU("num", value)
-	case "ngpus_shared":
-		return errors.Join(p.setGPU("num", value), p.setGPU("mode", string(Shared)))
-	case "ngpus_excl_p", "ngpus_excl_t":
-		return errors.Join(p.setGPU("num", value), p.setGPU("mode", string(ExclusiveProcess)))
-	case "mig", "gmodel", "gmem", "glink", "nvlink":
-		return p.setGPU(key, value)
-	case "mode", "mps", "j_exclusive":
-		return errors.New("not allowed in rusage[]; put it in -gpu")
-	case "tmp", "swp", "duration", "decay":
-		return fmt.Errorf("%s is not implemented; leave it out", key)
-	}
-	return fmt.Errorf("Unknown resource %q; rusage[] takes mem, ngpus_physical, mig, gmodel and gmem", key) //nolint:staticcheck // LSF's sentence
-}
-
-// eachItem calls set for each key=value in s, and names the item in an error.
-func eachItem(s, separators string, set func(key, value string) error) error {
-	for item := range strings.FieldsFuncSeq(text.Straighten(s), func(r rune) bool { return strings.ContainsRune(separators, r) }) {
-		if item = strings.TrimSpace(item); item == "" {
-			continue
-		}
-		key, value, _ := strings.Cut(item, "=")
-		key, value = strings.ToLower(strings.TrimSpace(key)), strings.TrimSpace(value)
-		if value == "" {
-			return fmt.Errorf("%s: want key=value, such as num=1 in -gpu or mem=512 in rusage[]", item)
-		}
-		if err := set(key, value); err != nil {
-			return fmt.Errorf("%s: %w", item, err)
-		}
-	}
-	return nil
+	return tasks, open
 }
 
 // Format returns the request as bjobs shows it, with memory in unit.
 func (r Request) Format(unit Unit) string {
-	selection, usage := "type == any", []string(nil)
-	if r.MemoryMiB > 0 {
-		usage = append(usage, fmt.Sprintf("mem=%.2f", float64(r.MemoryMiB)/unit.MiB()))
-	}
-	if g := r.GPU; g != nil {
-		selection = "(ngpus>0) && (type == any)"
-		count := fmt.Sprintf("ngpus_physical=%d.00", g.Devices(1))
-		if g.PerTask {
-			count += "/task"
+	var choices []string
+	for _, choice := range r.Alternatives() {
+		var parts []string
+		for _, part := range choice.Parts {
+			switch text := part.format(unit); {
+			case part.Tasks > 0:
+				parts = append(parts, fmt.Sprintf("%d*{%s}", part.Tasks, text))
+			case len(choice.Parts) > 1:
+				parts = append(parts, "{"+text+"}")
+			default:
+				parts = append(parts, text)
+			}
 		}
-		usage = append(usage, count+g.qualifiers(unit))
+		choices = append(choices, strings.Join(parts, " + "))
 	}
-	if usage == nil {
-		return "select[" + selection + "]"
+	if len(choices) == 1 {
+		return choices[0]
 	}
-	return "select[" + selection + "] rusage[" + strings.Join(usage, ":") + "]"
+	return "{" + strings.Join(choices, "} || {") + "}"
+}
+
+func (p Part) format(unit Unit) string {
+	var selection, order, usage, span []string
+	if p.GPU != nil {
+		selection = []string{"ngpus>0"}
+	}
+	for _, c := range p.Select {
+		selection = append(selection, c.Text)
+	}
+	selected := "type == any"
+	if len(selection) > 0 {
+		selected = "(" + strings.Join(append(selection, selected), ") && (") + ")"
+	}
+	for _, key := range p.Order {
+		if order = append(order, key.Resource); key.Reverse {
+			order[len(order)-1] = "-" + key.Resource
+		}
+	}
+	for _, u := range p.Usage {
+		usage = append(usage, u.format(unit))
+	}
+	if span = p.Span.items(); p.GPU != nil {
+		usage = append(usage, p.GPU.usage(unit))
+		span = appendCount(span, "gtile", p.GPU.Tile)
+	}
+	return "select[" + selected + "]" + section("order", order, ":") + section("rusage", usage, ",") +
+		section("span", span, ":") + section("same", p.Same, ":") + p.Affinity.format()
+}
+
+func section(name string, items []string, separator string) string {
+	if len(items) == 0 {
+		return ""
+	}
+	return " " + name + "[" + strings.Join(items, separator) + "]"
+}
+
+func (u Usage) format(unit Unit) string {
+	amount := float64(u.Amount) / 1000
+	if IsMemory(u.Resource) {
+		amount = float64(u.Amount) / unit.of(u.Resource)
+	}
+	s := fmt.Sprintf("%s=%.2f", u.Resource, amount)
+	if u.Per == PerTask {
+		s += "/task"
+	}
+	if u.Duration > 0 {
+		s += fmt.Sprintf(":duration=%ds", u.Duration/time.Second)
+	}
+	return s
+}
+
+func (s Span) items() []string {
+	return appendCount(appendCount(appendCount(appendCount(nil, "hosts", s.Hosts), "ptile", s.Tile), "block", s.Block), "stripe", s.Stripe)
+}
+
+func appendCount(items []string, key string, n int) []string {
+	switch {
+	case n == Even && key == "stripe":
+		return append(items, key)
+	case n == Even:
+		return append(items, key+"='!'")
+	case n > 0:
+		return append(items, key+"="+strconv.Itoa(n))
+	}
+	return items
 }

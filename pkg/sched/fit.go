@@ -1,137 +1,154 @@
 package sched
 
 import (
+	"cmp"
+	"math"
 	"slices"
 
-	"basalt/pkg/conf"
 	"basalt/pkg/job"
-	"basalt/pkg/mig"
+	"basalt/pkg/resreq"
 	"basalt/pkg/state"
 )
 
-// The obstacles that concern GPUs.
+// The obstacles that come from a resource requirement, GPUs aside.
 const (
-	noGPUs     state.Obstacle = "Job's requirements for reserving resource (ngpus_physical) not satisfied"
-	noSuchGPU  state.Obstacle = "No working GPU of the requested model and MIG mode"
-	fragmented state.Obstacle = "Enough MIG slices are free, but not in one legal placement"
+	notSelected state.Obstacle = "Job's resource requirements not satisfied"
+	noCPUs      state.Obstacle = "Affinity resource requirement cannot be met because there are not enough processor units to satisfy the job affinity request"
 )
 
-// freshGPU is the cost of breaking into an idle GPU. It exceeds any mig.Loss,
-// so small instances fill one GPU before they start on the next.
-const freshGPU = 1000
+func cannotReserve(resource string) state.Obstacle {
+	return state.Obstacle("Job's requirements for reserving resource (" + resource + ") not satisfied")
+}
 
-// offer is the best that one host can do for a job.
+// offer is what one host can do for a need.
 type offer struct {
-	host   *state.Host
-	grants []job.Grant
-	cost   int
+	job.Share
+	host       *state.Host
+	preference int
+	order      []float64 // lower is better
+	cost       int
 }
 
-// better prefers the lower cost, and then the emptier host.
-func (o offer) better(other offer) bool {
-	if o.cost != other.cost {
-		return o.cost < other.cost
+// compare goes by preference, then by order[], then by cost, and then takes the emptier host.
+func (o offer) compare(other offer) int {
+	return cmp.Or(other.preference-o.preference, slices.Compare(o.order, other.order), o.cost-other.cost,
+		(other.host.Slots()-other.host.UsedSlots)-(o.host.Slots()-o.host.UsedSlots))
+}
+
+// fit tries so many tasks on a host.
+func (p *pass) fit(h *state.Host, n need, tasks int, first bool) (offer, state.Obstacle) {
+	obstacle := h.Obstacle(n.job, n.queue, tasks)
+	if !p.ideal && obstacle != state.NotInQueue && obstacle != state.NotAsked && p.Load(h.Name) == nil {
+		obstacle = state.NoReport
 	}
-	return o.host.Slots()-o.host.UsedSlots > other.host.Slots()-other.host.UsedSlots
-}
-
-func judge(h *state.Host, j *job.Job, queue *conf.Queue, managed bool) (offer, state.Obstacle) {
-	if obstacle := h.Obstacle(j.Spec, queue); obstacle != "" {
+	if obstacle != "" {
 		return offer{}, obstacle
 	}
-	o := offer{host: h}
-	if j.Spec.Needs.GPU == nil {
-		o.cost = min(len(h.Inventory.GPUs), 1) // leave GPU hosts' slots to GPU jobs
-		return o, ""
-	}
-	cards := slices.DeleteFunc(h.Cards(managed), func(c state.Card) bool { return !c.Suits(j.Spec) })
-	if len(cards) == 0 {
-		return offer{}, noSuchGPU
-	}
-	for missing := j.Spec.Needs.GPU.Devices(j.Spec.Tasks); missing > 0; {
-		best := choose(cards, j, missing, managed)
-		if best.card == nil {
-			return offer{}, shortage(cards, j, managed)
+	o := offer{Share: job.Share{Host: h.Name, Tasks: tasks, GPU: n.part.GPU, Exclusive: n.job.Spec.Exclusive}, host: h}
+	for _, u := range n.part.Usage {
+		r, free := p.reservation(h, u.Resource)
+		if r.Amount, r.Until = u.On(tasks, first), job.Time(u.Duration.Milliseconds()); r.Amount > free {
+			return offer{}, cannotReserve(u.Resource)
+		} else if r.Amount > 0 {
+			o.Reserved = append(o.Reserved, r)
 		}
-		best.card.Holds = append(best.card.Holds, state.Hold{Grant: best.grant, Job: j})
-		o.grants, o.cost = append(o.grants, best.grant), o.cost+best.cost
-		missing -= best.grant.Count
 	}
-	slices.SortStableFunc(o.grants, func(a, b job.Grant) int { return a.Index - b.Index })
+	if !p.selects(h, n.part.Select) {
+		return offer{}, notSelected
+	}
+	if o.GPU == nil {
+		o.cost = min(len(h.Inventory.GPUs), 1) // leave GPU hosts' slots to GPU jobs
+	} else if o.Grants, o.cost, obstacle = p.grantGPUs(h, state.Claim{Job: n.job, Want: o.GPU}, tasks); obstacle != "" {
+		return offer{}, obstacle
+	}
+	if a := n.part.Affinity; a != nil {
+		if o.CPUs, o.LocalMemory = pickCPUs(h, a, tasks, job.CPUsNear(h.Inventory.GPUs, o.Grants)), a.LocalMemory; o.CPUs == nil {
+			return offer{}, noCPUs
+		}
+	}
+	p.rank(&o, n)
 	return o, ""
 }
 
-type choice struct {
-	card  *state.Card
-	grant job.Grant
-	cost  int
-}
-
-// choose finds the next grant: the one with most of the missing devices, so that
-// they take few GPU instances, and then the cheapest.
-func choose(cards []state.Card, j *job.Job, missing int, managed bool) (best choice) {
-	want := j.Spec.Needs.GPU
-	for i := range cards {
-		c := &cards[i]
-		consider := func(at *mig.Place, count, cost int) {
-			if count > best.grant.Count || count == best.grant.Count && cost < best.cost {
-				best = choice{c, job.Grant{GPU: c.UUID, Index: c.Index, Place: at, CI: want.MIG.CI, Count: count}, cost}
-			}
-		}
-		if want.MIG.Whole() {
-			if c.TakesWhole(j) {
-				consider(nil, 1, len(c.Holds))
-			}
-			continue
-		}
-		for rank, profile := range profiles(c, j, managed) {
-			for _, start := range profile.Starts {
-				at := profile.At(start)
-				if count := min(c.Room(j, at), missing); count > 0 {
-					consider(&at, count, placeCost(c, at, managed, rank))
-				}
-			}
+func (p *pass) selects(h *state.Host, conditions []resreq.Condition) bool {
+	for _, c := range conditions {
+		// The load may become anything, but memory never exceeds what is fitted.
+		unknowable := p.ideal && c.OnLoad && !slices.ContainsFunc(c.Steps, func(s resreq.Step) bool { return s.Name == "mem" })
+		if !unknowable && !c.Holds(p.facts(h)) {
+			return false
 		}
 	}
-	return best
+	return true
 }
 
-// profiles returns the profiles worth trying. Where the most frugal has no room
-// to be created, no larger one has.
-func profiles(c *state.Card, j *job.Job, managed bool) []mig.Profile {
-	want := j.Spec.Needs.GPU
-	fit := want.MIG.Profiles(c.Profiles, want.MemoryMiB)
-	if managed {
-		return fit[:min(len(fit), 1)]
+func (p *pass) rank(o *offer, n need) {
+	asked, _ := job.FindHost(n.job.Spec.Hosts, o.Host)
+	queued, _ := job.FindHost(n.queue.Hosts, o.Host)
+	if o.preference = queued.Preference; len(n.job.Spec.Hosts) > 0 {
+		o.preference = asked.Preference
 	}
-	return fit
+	if o.GPU != nil && o.GPU.Pack {
+		o.order = append(o.order, float64(o.cost))
+	}
+	for _, key := range n.part.Order {
+		value := p.facts(o.host)(key.Resource).Number
+		if r, _ := p.config.Site().Find(key.Resource); r.Increasing == key.Reverse {
+			value = -value
+		}
+		if math.IsNaN(value) {
+			value = math.Inf(1)
+		}
+		o.order = append(o.order, value)
+	}
 }
 
-func placeCost(c *state.Card, at mig.Place, managed bool, rank int) int {
-	used := c.Used()
-	switch {
-	case used&at.Mask() != 0:
-		return 0 // it joins an instance that is shared
-	case !managed:
-		return 1 + rank
-	case used == 0:
-		return freshGPU + mig.Loss(c.Profiles, used, at)
+// reservation returns where a host's use of a resource is counted, and how much is free there.
+func (p *pass) reservation(h *state.Host, resource string) (r job.Reservation, free int64) {
+	r.Resource = resource
+	if pool := p.config.Pool(resource, h.Name); pool != nil {
+		r.Pool = pool.Name
+		return r, p.poolFree(pool.Name)
 	}
-	return mig.Loss(c.Profiles, used, at)
+	switch resource {
+	case "mem":
+		return r, h.Inventory.MemoryMiB - h.Reserved(resource)
+	case "swp", "tmp":
+		return r, int64(p.facts(h)(resource).Number)
+	}
+	if defined := p.config.Resource(resource); p.ideal && defined != nil && defined.Dynamic {
+		return r, math.MaxInt64
+	}
+	if value := p.facts(h)(resource).Number; value > 0 {
+		free = int64(math.Round(min(value, 1e12) * 1000))
+	}
+	return r, free
 }
 
-// shortage tells a lack of slices from slices in the wrong places.
-func shortage(cards []state.Card, j *job.Job, managed bool) state.Obstacle {
-	if !managed || j.Spec.Needs.GPU.MIG.Whole() {
-		return noGPUs
-	}
-	for i := range cards {
-		c := &cards[i]
-		for _, profile := range profiles(c, j, managed) {
-			if !profile.Media() && profile.WouldFit(c.Profiles, c.Used()) {
-				return fragmented
+// poolsHold checks what the shares of a job take from one pool together.
+func (p *pass) poolsHold(shares []job.Share) bool {
+	wanted := map[string]int64{}
+	for _, share := range shares {
+		for _, r := range share.Reserved {
+			if wanted[r.Pool] += r.Amount; r.Pool != "" && wanted[r.Pool] > p.poolFree(r.Pool) {
+				return false
 			}
 		}
 	}
-	return noGPUs
+	return true
+}
+
+// dependsOnLoad reports whether a job that does not fit might, after nothing but a new reading of the load.
+func (p *pass) dependsOnLoad(spec *job.Spec) bool {
+	for _, choice := range spec.Needs.Choices {
+		for _, part := range choice.Parts {
+			if slices.ContainsFunc(part.Select, func(c resreq.Condition) bool { return c.OnLoad }) ||
+				slices.ContainsFunc(part.Usage, func(u resreq.Usage) bool {
+					r, _ := p.config.Site().Find(u.Resource)
+					return r.Dynamic && u.Resource != "mem"
+				}) {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -7,62 +7,83 @@ import (
 	"slices"
 
 	"basalt/pkg/conf"
+	"basalt/pkg/host"
 	"basalt/pkg/job"
 	"basalt/pkg/state"
 )
 
-// maxPlan keeps a plan well inside one raft entry.
+// maxPlan bounds a plan's shares, which keeps it well inside one raft entry.
 const maxPlan = 1000
 
 // Scheduler remembers between passes which buckets did not fit, so that a pass
 // costs what changed. The zero Scheduler is ready for use.
 type Scheduler struct {
-	asleep map[state.Bucket]bool
+	asleep map[state.Bucket]bool // true if the load could wake it
 }
 
 // Input is what one pass sees.
 type Input struct {
-	State *state.State
-	Up    func(host string) bool // whether a host is in touch
-	Freed []string               // hosts that came up or gained room since the last pass
+	State    *state.State
+	Load     func(host string) *host.Load // nil for a host that is out of touch
+	Freed    []string                     // hosts that came up or gained room since the last pass
+	Reloaded []string                     // hosts whose load has been read since
 }
 
 // Reset makes the next pass judge every bucket on every host.
 func (s *Scheduler) Reset() { s.asleep = nil }
 
-// Plan considers the waiting jobs by queue priority and then age. If more is
-// true, the plan is full and another pass should follow its commit.
+// WatchesLoad reports whether a change of load could start a job.
+func (s *Scheduler) WatchesLoad() bool {
+	for _, onLoad := range s.asleep {
+		if onLoad {
+			return true
+		}
+	}
+	return false
+}
+
+// Plan considers the waiting jobs by queue priority, job priority and then age.
+// If more is true, the plan is full and another pass should follow its commit.
 func (s *Scheduler) Plan(in Input) (plan []state.Placement, more bool) {
-	p := pass{Input: in, booked: map[string]*state.Host{}}
+	p := newPass(in)
 	asleep := map[state.Bucket]bool{}
-	freed := p.usable(slices.Compact(slices.Sorted(slices.Values(in.Freed))))
+	freed, reloaded := p.usable(in.Freed), p.usable(slices.Concat(in.Freed, in.Reloaded))
 	var line turns
-	for bucket, oldest := range in.State.Buckets() {
-		t := &turn{bucket: bucket, job: oldest, queue: in.State.Config.Queue(oldest.Spec.Queue)}
+	for bucket, first := range in.State.Buckets() {
+		t := &turn{bucket: bucket, record: first, queue: in.State.Config.Queue(first.Spec.Queue), hosts: freed}
+		onLoad, slept := s.asleep[bucket]
+		if onLoad {
+			t.hosts = reloaded
+		}
 		switch {
-		case in.State.Queue(t.queue.Name).Inactive:
+		case !in.State.Queue(t.queue.Name).Starts():
 			continue
-		case !s.asleep[bucket]:
+		case slept && len(t.hosts) == 0:
+			asleep[bucket] = onLoad
+			continue
+		case !slept || maySpan(first.Spec) || onLoad && len(in.State.Config.Pools) > 0:
 			t.hosts = p.allHosts()
-		case len(freed) == 0:
-			asleep[bucket] = true
-			continue
-		default:
-			t.hosts = freed
 		}
 		line = append(line, t)
 	}
 
-	for heap.Init(&line); len(line) > 0 && len(plan) < maxPlan; {
+	heap.Init(&line)
+	for shares := 0; len(line) > 0 && shares < maxPlan; {
 		t := line[0]
-		placement, fits := p.place(t)
-		if fits {
-			plan = append(plan, placement)
-			t.job = in.State.NextInBucket(t.bucket, t.job.ID)
-		} else {
-			asleep[t.bucket] = true
+		j := t.job()
+		if in.State.Throttled(j, p.planned[j.ID]) {
+			heap.Pop(&line) // it stays awake, since an end on one host lets it start on any
+			continue
 		}
-		if fits && t.job != nil {
+		placement, fits := p.allocate(j, t.queue, &t.hosts)
+		if fits {
+			p.book(j, placement)
+			plan, shares = append(plan, placement), shares+len(placement.Shares)
+			t.advance(in.State)
+		} else {
+			asleep[t.bucket] = p.dependsOnLoad(j.Spec)
+		}
+		if fits && t.record != nil {
 			heap.Fix(&line, 0)
 		} else {
 			heap.Pop(&line)
@@ -75,9 +96,23 @@ func (s *Scheduler) Plan(in Input) (plan []state.Placement, more bool) {
 // turn is a bucket's next job, and the hosts on which it may still fit.
 type turn struct {
 	bucket state.Bucket
-	job    *job.Job
+	record *job.Job
+	placed int // of the record's elements
 	queue  *conf.Queue
 	hosts  []string
+}
+
+func (t *turn) job() *job.Job {
+	if len(t.record.Indices) > 0 {
+		return t.record.Element(t.record.Indices.At(t.placed))
+	}
+	return t.record
+}
+
+func (t *turn) advance(s *state.State) {
+	if t.placed++; t.placed == t.record.Count() {
+		t.record, t.placed = s.NextInBucket(t.bucket, t.record), 0
+	}
 }
 
 type turns []*turn
@@ -90,7 +125,7 @@ func (ts turns) Less(i, j int) bool {
 	if a, b := ts[i].queue.Priority, ts[j].queue.Priority; a != b {
 		return a > b
 	}
-	return ts[i].job.ID < ts[j].job.ID
+	return ts[i].record.Rank().Compare(ts[j].record.Rank()) < 0
 }
 
 func (ts *turns) Pop() any {
@@ -102,49 +137,55 @@ func (ts *turns) Pop() any {
 // pass is the state plus what one plan has booked so far.
 type pass struct {
 	Input
-	booked map[string]*state.Host
-	all    []string
+	config  *conf.Config
+	booked  map[string]*state.Host
+	pools   map[string]int64
+	planned map[job.ID]int
+	all     []string
+
+	// ideal makes every host idle, open and well, and takes the first that fits.
+	ideal bool
+	// refused, if not nil, hears why each host does not fit.
+	refused func(*state.Host, state.Obstacle)
+}
+
+func newPass(in Input) *pass {
+	return &pass{Input: in, config: in.State.Config, booked: map[string]*state.Host{}, pools: map[string]int64{}, planned: map[job.ID]int{}}
 }
 
 func (p *pass) host(name string) *state.Host {
 	if h := p.booked[name]; h != nil {
 		return h
+	} else if p.ideal {
+		return idle(p.State.Host(name))
 	}
 	return p.State.Host(name)
 }
 
 func (p *pass) usable(names []string) []string {
-	return slices.DeleteFunc(names, func(name string) bool { return p.State.Host(name) == nil || !p.Up(name) })
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool {
+		return p.State.Host(name) == nil || p.Load(name) == nil
+	})
 }
 
 func (p *pass) allHosts() []string {
 	if p.all == nil {
 		for h := range p.State.Hosts() {
-			p.all = append(p.all, h.Name)
+			if h.Conf.Server && (p.ideal || p.refused != nil || p.Load(h.Name) != nil) {
+				p.all = append(p.all, h.Name)
+			}
 		}
-		p.all = p.usable(p.all)
 	}
 	return p.all
 }
 
-// place books the turn's job on the best host, and drops the hosts that are no use to its bucket.
-func (p *pass) place(t *turn) (state.Placement, bool) {
-	var best offer
-	var useful []string
-	for _, name := range t.hosts {
-		o, obstacle := judge(p.host(name), t.job, t.queue, p.State.Config.Policy.ManageMIG)
-		if obstacle != "" {
-			continue
-		}
-		if useful = append(useful, name); best.host == nil || o.better(best) {
-			best = o
+func (p *pass) book(j *job.Job, placement state.Placement) {
+	p.planned[j.ID]++
+	for i := range placement.Shares {
+		share := &placement.Shares[i]
+		p.booked[share.Host] = p.host(share.Host).With(state.Booking{Job: j, Share: share}, 1)
+		for _, r := range share.Reserved {
+			p.pools[r.Pool] += r.Amount
 		}
 	}
-	if t.hosts = useful; best.host == nil {
-		return state.Placement{}, false
-	}
-	placed := *t.job
-	placed.Allocation = &job.Allocation{Host: best.host.Name, Grants: best.grants}
-	p.booked[best.host.Name] = best.host.With(&placed)
-	return state.Placement{Job: placed.ID, Host: best.host.Name, Grants: best.grants}, true
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"basalt/pkg/conf"
+	"basalt/pkg/job"
 )
 
 // Switch turns an administrator's switch on or off for some hosts or queues.
@@ -17,16 +18,27 @@ type Switch struct {
 
 func (s *State) flip(c *Switch) {
 	for _, name := range c.Names {
-		if c.Switch == conf.HostClosed {
+		switch q, isQueue := s.queues.Get(name); {
+		case c.Switch == conf.HostClosed:
 			s.updateHost(name, func(h *Host) { h.Closed, h.Comment = c.On, c.Comment })
-		} else if q, ok := s.queues.Get(name); ok {
-			if c.Switch == conf.QueueClosed {
-				q.Closed = c.On
-			} else {
-				q.Inactive = c.On
-			}
+		case c.Switch == conf.HostOutsideWindow:
+			s.updateHost(name, func(h *Host) { h.OutsideWindow = c.On })
+		case isQueue:
+			*map[conf.Switch]*bool{
+				conf.QueueClosed: &q.Closed, conf.QueueInactive: &q.Inactive, conf.QueueOutsideWindow: &q.OutsideWindow, conf.QueuePaused: &q.Paused,
+			}[c.Switch] = c.On
 			s.queues.Set(name, q)
-			s.changes.Waiting = true
+			if s.changes.Waiting = true; c.Switch == conf.QueuePaused {
+				s.pause(name, c.On)
+			}
+		}
+	}
+}
+
+func (s *State) pause(queue string, paused bool) {
+	for _, j := range slices.Collect(s.Unfinished()) {
+		if j.Booked() && j.Spec.Queue == queue {
+			s.update(j, func(j *job.Job) { j.Paused = paused })
 		}
 	}
 }
@@ -35,7 +47,7 @@ func (s *State) updateHost(name string, change func(*Host)) {
 	if h := s.Host(name); h != nil {
 		next := *h
 		change(&next)
-		s.hosts.Set(name, &next)
+		s.setHost(&next)
 		s.changes.Freed = append(s.changes.Freed, name)
 	}
 }
@@ -46,12 +58,12 @@ func (s *State) configure(config *conf.Config) Result {
 	hosts = slices.DeleteFunc(hosts, func(h *Host) bool { return config.Host(h.Name) != nil })
 	queues = slices.DeleteFunc(queues, func(q Queue) bool { return config.Queue(q.Name) != nil })
 	for _, h := range hosts {
-		if len(h.Jobs) > 0 {
+		if len(h.Bookings) > 0 {
 			return Result{Refusal: fmt.Sprintf("The host %s still has jobs; close it, and remove it once they have ended", h.Name)}
 		}
 	}
 	for _, q := range queues {
-		if q.Waiting+q.Held+q.Booked > 0 {
+		if q.Slots.Total > 0 {
 			return Result{Refusal: fmt.Sprintf("The queue %s still has jobs; close it, and remove it once they have ended", q.Name)}
 		}
 	}
@@ -82,5 +94,5 @@ func (s *State) adopt(config *conf.Config) {
 		q.Name = configured.Name
 		s.queues.Set(q.Name, q)
 	}
-	s.Config, s.changes.Configured = config, true
+	s.Config, s.changes.Everywhere = config, true
 }

@@ -25,7 +25,10 @@ type Command struct {
 	Switch    *Switch      `cbor:"5,keyasint,omitempty"`
 	Dispatch  *Dispatch    `cbor:"6,keyasint,omitempty"`
 	Report    *Report      `cbor:"7,keyasint,omitempty"`
-	Expire    *Expire      `cbor:"8,keyasint,omitempty"`
+	Tick      *Tick        `cbor:"8,keyasint,omitempty"`
+	Modify    *Modify      `cbor:"9,keyasint,omitempty"`
+	SetMIG    *SetMIG      `cbor:"10,keyasint,omitempty"`
+	GiveUp    *GiveUp      `cbor:"11,keyasint,omitempty"`
 }
 
 // Result is what a command did.
@@ -34,18 +37,20 @@ type Result struct {
 	Job      job.ID        `cbor:"2,keyasint,omitempty"`
 	Queue    string        `cbor:"3,keyasint,omitempty"`
 	Outcomes []job.Outcome `cbor:"4,keyasint,omitempty"`
-	// NeedsBlobs means that a submission counted on a script or environment that
-	// has just been dropped. It must be proposed again with them.
-	NeedsBlobs bool `cbor:"5,keyasint,omitempty"`
+	// Stale means that the command counted on something that has just changed, such
+	// as a stored script. Nothing was done, and it must be built again.
+	Stale bool `cbor:"5,keyasint,omitempty"`
 }
 
 // Changes tells the leader whom an entry should wake.
 type Changes struct {
-	Waiting    bool     // more jobs wait, or a queue was switched
-	Configured bool     // anything may fit anywhere now
-	Freed      []string // hosts that may have more room
-	Hosts      []string // hosts whose jobs changed
-	Ended      []job.ID
+	Waiting    bool // more jobs wait, or a queue was switched
+	Everywhere bool // anything may fit anywhere now
+	Timers     bool
+	Freed      []string     // hosts that may have more room
+	Hosts      []string     // hosts whose jobs changed
+	Jobs       []job.ID     // whose state changed
+	Records    []job.Record // for history
 }
 
 // Apply carries out an entry. An error means that this build cannot read it;
@@ -86,7 +91,7 @@ func (s *State) Do(at job.Time, c Command) Result {
 		return result
 	}
 	result := s.do(c)
-	if c.Request != "" && !result.NeedsBlobs {
+	if s.settle(); c.Request != "" && !result.Stale {
 		s.keepReceipt(&receipt{c.Request, s.Now, result})
 	}
 	return result
@@ -108,8 +113,14 @@ func (s *State) do(c Command) Result {
 		s.dispatch(c.Dispatch)
 	case c.Report != nil:
 		s.report(c.Report)
-	case c.Expire != nil:
-		s.expire(c.Expire)
+	case c.Tick != nil:
+		s.tick(c.Tick)
+	case c.Modify != nil:
+		return s.modify(c.Modify)
+	case c.SetMIG != nil:
+		s.setMIG(c.SetMIG)
+	case c.GiveUp != nil:
+		s.giveUp(c.GiveUp)
 	}
 	return Result{}
 }
@@ -146,5 +157,9 @@ func (s *State) Receipt(key RequestKey) (Result, bool) {
 
 func (s *State) keepReceipt(r *receipt) {
 	s.receipts.Set(r.Request, r)
-	s.receiptAge.Set(dated[RequestKey]{r.At, r.Request})
+	s.receiptAge.Set(r)
+}
+
+func (r *receipt) less(other *receipt) bool {
+	return r.At < other.At || r.At == other.At && r.Request < other.Request
 }

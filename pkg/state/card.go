@@ -6,6 +6,7 @@ import (
 	"basalt/pkg/host"
 	"basalt/pkg/job"
 	"basalt/pkg/mig"
+	"basalt/pkg/resreq"
 )
 
 // Card is one GPU with all that is booked on it. It holds the rules of what may
@@ -14,13 +15,20 @@ type Card struct {
 	*host.GPU
 	Holds []Hold
 
-	managed bool // LSF_MANAGE_MIG
+	managed   bool // LSF_MANAGE_MIG
+	switching bool // its MIG mode is about to change
+}
+
+// Claim is a job that wants GPUs.
+type Claim struct {
+	Job  *job.Job
+	Want *resreq.GPU
 }
 
 // Hold is one job's grant on a card.
 type Hold struct {
 	job.Grant
-	Job *job.Job
+	Claim
 }
 
 // Cards returns the host's GPUs with their bookings.
@@ -30,12 +38,13 @@ func (h *Host) Cards(managed bool) []Card {
 	}
 	cards := make([]Card, len(h.Inventory.GPUs))
 	for i := range cards {
-		cards[i] = Card{GPU: &h.Inventory.GPUs[i], managed: managed}
+		g := &h.Inventory.GPUs[i]
+		cards[i] = Card{GPU: g, managed: managed, switching: host.FindMode(h.Modes, g.UUID).Pending}
 	}
-	for _, j := range h.Jobs {
-		for _, grant := range j.Allocation.Grants {
+	for _, b := range h.Bookings {
+		for _, grant := range b.Grants {
 			if c := findCard(cards, grant.GPU); c != nil {
-				c.Holds = append(c.Holds, Hold{grant, j})
+				c.Holds = append(c.Holds, Hold{grant, Claim{b.Job, b.GPU}})
 			}
 		}
 	}
@@ -61,38 +70,36 @@ func (c *Card) Used() mig.Mask {
 	return used
 }
 
-// ReservedMiB returns the memory that jobs reserve with gmem on the whole card, or in one place.
-func (c *Card) ReservedMiB(at *mig.Place) (total int64) {
+// reservedMiB returns the memory that jobs reserve with gmem on the whole card, or in one place.
+func (c *Card) reservedMiB(at *mig.Place) (total int64) {
 	for _, h := range c.Holds {
 		if at == nil || h.Place != nil && *h.Place == *at {
-			total += h.Job.Spec.Needs.GPU.MemoryMiB
+			total += h.Want.MemoryMiB
 		}
 	}
 	return total
 }
 
-// Suits reports whether the card is in order and of the kind that the job asks for.
-func (c *Card) Suits(spec *job.Spec) bool {
-	want := spec.Needs.GPU
-	return c.Fault == "" && c.MIG != want.MIG.Whole() && want.AcceptsModel(c.Model, c.MemoryMiB)
+// Suits reports whether the card is in order and of the kind that is wanted.
+func (c *Card) Suits(want *resreq.GPU) bool {
+	return c.Fault == "" && !c.switching && c.MIG != want.MIG.Whole() && want.AcceptsModel(c.Model, c.MemoryMiB)
 }
 
-// TakesWhole reports whether j can have the whole of a card that suits it.
-func (c *Card) TakesWhole(j *job.Job) bool {
-	want := j.Spec.Needs.GPU
-	excluded := slices.ContainsFunc(c.Holds, func(h Hold) bool { return h.Place != nil || !mayShare(j, h.Job) })
-	return !excluded && c.ReservedMiB(nil)+want.MemoryMiB <= c.MemoryMiB
+// TakesWhole reports whether a job can have the whole of a card that suits it.
+func (c *Card) TakesWhole(claim Claim) bool {
+	excluded := slices.ContainsFunc(c.Holds, func(h Hold) bool { return h.Place != nil || !mayShare(claim, h.Claim) })
+	return !excluded && c.reservedMiB(nil)+claim.Want.MemoryMiB <= c.MemoryMiB
 }
 
-func mayShare(a, b *job.Job) bool {
-	return a.ID != b.ID && a.Spec.Needs.GPU.Shares() && b.Spec.Needs.GPU.Shares()
+func mayShare(a, b Claim) bool {
+	return a.Job.Key() != b.Job.Key() && a.Want.Shares() && b.Want.Shares()
 }
 
-// Room returns how many compute instances j can have at one place of a card that suits it.
-func (c *Card) Room(j *job.Job, at mig.Place) int {
-	want, profile := j.Spec.Needs.GPU, mig.Find(c.Profiles, at.Profile)
+// Room returns how many compute instances a job can have at one place of a card that suits it.
+func (c *Card) Room(claim Claim, at mig.Place) int {
+	want, profile := claim.Want, mig.Find(c.Profiles, at.Profile)
 	if !profile.Allows(at) || at.Slices != want.MIG.GI || at.Mask()&c.Stuck != 0 ||
-		c.ReservedMiB(&at)+want.MemoryMiB > profile.MemoryMiB {
+		c.reservedMiB(&at)+want.MemoryMiB > profile.MemoryMiB {
 		return 0
 	}
 	room := c.capacity(at, want.MIG.CI)
@@ -102,7 +109,7 @@ func (c *Card) Room(j *job.Job, at mig.Place) int {
 			return 0
 		case *h.Place == at:
 			// Compute instances of one size always pack; mixed sizes might not.
-			if !mayShare(j, h.Job) || h.Job.Spec.User != j.Spec.User || h.CI != want.MIG.CI && c.managed {
+			if !mayShare(claim, h.Claim) || h.Job.Spec.User != claim.Job.Spec.User || h.CI != want.MIG.CI && c.managed {
 				return 0
 			}
 			if h.CI == want.MIG.CI {
@@ -130,22 +137,22 @@ func (c *Card) capacity(at mig.Place, ci int) (n int) {
 	return n
 }
 
-// admitsGrants reports whether j's grants are what it asked for, and are all free.
-func (h *Host) admitsGrants(j *job.Job, managed bool) bool {
-	want, grants := j.Spec.Needs.GPU, j.Allocation.Grants
+// admitsGrants reports whether a booking's grants are what it asked for, and are all free.
+func (h *Host) admitsGrants(b Booking, managed bool) bool {
+	want := b.GPU
 	if want == nil {
-		return len(grants) == 0
+		return len(b.Grants) == 0
 	}
-	cards, missing := h.Cards(managed), want.Devices(j.Spec.Tasks)
-	for _, g := range grants {
+	cards, missing, claim := h.Cards(managed), want.Devices(b.Tasks), Claim{b.Job, want}
+	for _, g := range b.Grants {
 		c := findCard(cards, g.GPU)
 		switch {
-		case c == nil || !c.Suits(j.Spec) || g.Count < 1 || (g.Place == nil) != want.MIG.Whole(),
-			g.Place == nil && (g.Count != 1 || !c.TakesWhole(j)),
-			g.Place != nil && (g.CI != want.MIG.CI || c.Room(j, *g.Place) < g.Count):
+		case c == nil || !c.Suits(want) || g.Count < 1 || (g.Place == nil) != want.MIG.Whole(),
+			g.Place == nil && (g.Count != 1 || !c.TakesWhole(claim)),
+			g.Place != nil && (g.CI != want.MIG.CI || c.Room(claim, *g.Place) < g.Count):
 			return false
 		}
-		c.Holds = append(c.Holds, Hold{g, j})
+		c.Holds = append(c.Holds, Hold{g, claim})
 		missing -= g.Count
 	}
 	return missing == 0

@@ -1,58 +1,194 @@
 package state
 
-import "basalt/pkg/job"
+import (
+	"slices"
+
+	"basalt/pkg/job"
+)
+
+// Actor is a user who acts on jobs.
+type Actor struct {
+	User   string   `cbor:"1,keyasint,omitempty"`
+	Admin  bool     `cbor:"2,keyasint,omitempty"`
+	Queues []string `cbor:"3,keyasint,omitempty"` // those that the user administers
+}
+
+// May reports whether the actor may act on a job.
+func (a Actor) May(j *job.Job) bool {
+	return a.Admin || j.Spec.User == a.User || slices.Contains(a.Queues, j.Spec.Queue)
+}
 
 // Control acts on jobs for a user.
 type Control struct {
-	Action job.Action `cbor:"1,keyasint,omitempty"`
-	Jobs   []job.ID   `cbor:"2,keyasint,omitempty"`
-	User   string     `cbor:"3,keyasint,omitempty"`
-	Admin  bool       `cbor:"4,keyasint,omitempty"`
+	Action  job.Action   `cbor:"1,keyasint,omitempty"`
+	Targets []job.Target `cbor:"2,keyasint,omitempty"`
+	Actor   Actor        `cbor:"3,keyasint,omitempty"`
+	Only    []job.Status `cbor:"4,keyasint,omitempty"` // if not empty, of a whole array only the elements in these states
 }
 
+// Refusals, in LSF's words.
+const (
+	NoSuchJob  = "No matching job found"
+	Denied     = "User permission denied"
+	Finished   = "Job has already finished"
+	notStarted = "Job has not started yet"
+	// Started refuses what only a pending job allows.
+	Started = "Job has already started"
+)
+
 func (s *State) control(c *Control) Result {
-	outcomes := make([]job.Outcome, len(c.Jobs))
-	for i, id := range c.Jobs {
-		outcomes[i] = job.Outcome{Job: id, Refusal: s.controlOne(c, s.Job(id))}
+	var outcomes []job.Outcome
+	for _, target := range c.Targets {
+		if len(target.Indices) == 0 {
+			outcomes = append(outcomes, job.Outcome{Job: job.Key{ID: target.ID}, Refusal: s.controlFamily(c, target.ID)})
+		}
+		for index := range target.Indices.All() {
+			key := job.Key{ID: target.ID, Index: index}
+			outcomes = append(outcomes, job.Outcome{Job: key, Refusal: s.controlOne(c, s.Job(key))})
+		}
 	}
 	return Result{Outcomes: outcomes}
+}
+
+// controlFamily succeeds if the action works on any element.
+func (s *State) controlFamily(c *Control, id job.ID) string {
+	refusal := NoSuchJob
+	for _, j := range s.Family(id) {
+		if j.Spec.Array == nil || len(c.Only) == 0 || slices.Contains(c.Only, j.Status()) {
+			if why := s.controlOne(c, j); refusal != "" {
+				refusal = why
+			}
+		}
+	}
+	return refusal
 }
 
 func (s *State) controlOne(c *Control, j *job.Job) (refusal string) {
 	switch {
 	case j == nil:
-		return "No matching job found"
-	case j.Spec.User != c.User && !c.Admin:
-		return "User permission denied"
-	case j.End != nil:
-		return "Job has already finished"
-	case c.Action == job.ActionKill:
-		s.kill(j, c.User)
-	case !j.Held:
-		return "Job is not in a suspended state"
-	default:
-		s.update(j, func(j *job.Job) { j.Held = false })
+		return NoSuchJob
+	case !c.Actor.May(j):
+		return Denied
+	case j.End != nil && c.Action.Verb != job.Requeue && c.Action.Verb != job.Post:
+		return Finished
 	}
-	return ""
+	change, refusal := s.changeFor(c, j)
+	if refusal == "" {
+		s.update(s.own(j.Key()), change)
+	}
+	return refusal
 }
 
-// kill ends a job that is on no host. Any other ends when its host says so.
-func (s *State) kill(j *job.Job, by string) {
-	if j.Kill != nil {
-		return
+// maxSignals bounds those that one run remembers.
+const maxSignals = 4096
+
+func (s *State) changeFor(c *Control, j *job.Job) (change func(*job.Job), refusal string) {
+	a, by := c.Action, c.Actor.User
+	signalled := func(name string, change func(*job.Job)) func(*job.Job) {
+		return func(j *job.Job) {
+			s.note(j, "Signal <%s> requested by user or administrator <%s>", name, by)
+			change(j)
+		}
 	}
-	kill := &job.Kill{By: by, At: s.Now, Reason: job.TermAdmin}
+	switch {
+	case a.Verb == job.Terminate, a.Verb == job.Send && j.Queued() && slices.Contains([]string{"INT", "TERM"}, job.SignalName(a.Signal)):
+		return func(j *job.Job) { s.kill(j, a, by) }, ""
+	case a.Verb == job.Requeue && j.Queued(), a.Verb == job.Send && j.Queued():
+		return nil, notStarted
+	case a.Verb == job.Requeue:
+		return s.requeueChange(j, a, by)
+	case a.Verb == job.Send && len(j.Signals) >= maxSignals:
+		return nil, "Too many signals have been sent to this run"
+	case a.Verb == job.Send:
+		return signalled(job.SignalName(a.Signal), func(j *job.Job) { j.Signals = append(slices.Clip(j.Signals), a.Signal) }), ""
+	case a.Verb == job.Stop:
+		return signalled("STOP", func(j *job.Job) { j.Held, j.Stopped = j.Queued(), j.Booked() }), ""
+	case a.Verb == job.Resume && !j.Held && !j.Stopped:
+		return nil, "Job is not in a suspended state"
+	case a.Verb == job.Resume:
+		return signalled("CONT", func(j *job.Job) { j.Held, j.Stopped = false, false }), ""
+	case a.Verb == job.Post:
+		return func(j *job.Job) {
+			s.note(j, "External Message %q was posted from %q to message box 0", a.Text, by)
+			j.Message = &job.Event{At: s.Now, Text: a.Text}
+		}, ""
+	case !j.Queued():
+		return nil, Started
+	}
+	order := s.orderAt(c, j)
+	return func(j *job.Job) {
+		j.Order = order
+		s.note(j, "Job moved to position %d relative to <%s> by user or administrator <%s>", a.Position, a.Verb, by)
+	}, ""
+}
+
+func reasonFor(j *job.Job, by string, owner, admin job.Reason) job.Reason {
 	if by == j.Spec.User {
-		kill.Reason = job.TermOwner
+		return owner
 	}
-	s.update(j, func(j *job.Job) {
-		j.Kill = kill
-		s.endIfKilled(j)
-	})
+	return admin
 }
 
-func (s *State) endIfKilled(j *job.Job) {
-	if j.Kill != nil && j.Allocation == nil {
-		j.End = &job.End{At: s.Now, Noted: s.Now, Code: job.NoCode, Reason: j.Kill.Reason}
+// kill ends a job that is on no host. Any other ends when its hosts say so, unless it is forced.
+func (s *State) kill(j *job.Job, a job.Action, by string) {
+	kill := &job.Kill{By: by, At: s.Now, Reason: reasonFor(j, by, job.TermOwner, job.TermAdmin), AsDone: a.AsDone, Comment: a.Text}
+	kill.Now = job.SignalName(a.Signal) == "KILL"
+	if a.Force {
+		kill.Reason = reasonFor(j, by, job.TermForceOwner, job.TermForceAdmin)
 	}
+	if j.Kill == nil || j.Kill.Requeue || a.Force || kill.Now {
+		j.Kill = kill
+	}
+	if j.Queued() || a.Force {
+		s.endUnplaced(j, j.Kill.Reason)
+	}
+}
+
+// endUnplaced ends a job without word from a host.
+func (s *State) endUnplaced(j *job.Job, reason job.Reason) {
+	j.End = &job.End{At: s.Now, Noted: s.Now, Code: job.NoCode, Reason: reason, AsDone: j.Kill != nil && j.Kill.AsDone}
+}
+
+func (s *State) requeueChange(j *job.Job, a job.Action, by string) (change func(*job.Job), refusal string) {
+	switch {
+	case j.Spec.Extras().Terminal != "":
+		return nil, "Cannot requeue an interactive job"
+	case j.Booked() && j.Kill != nil:
+		return nil, "Operation is in progress"
+	case j.Booked():
+		kill := &job.Kill{By: by, At: s.Now, Reason: reasonFor(j, by, job.TermRequeueOwner, job.TermRequeueAdmin), Requeue: true, Hold: a.Hold}
+		return func(j *job.Job) { j.Kill = kill }, ""
+	}
+	return func(j *job.Job) {
+		s.note(j, "Requeued by user or administrator <%s> after it had ended as %s", by, j.Status())
+		s.toPending(j, a.Hold)
+		j.Run, j.Gate, j.Order = max(j.Run, 1), job.Met, s.orderLast() // its dependency's jobs may be gone
+	}, s.vet(j.Spec, true)
+}
+
+func (s *State) orderLast() int64 { return int64(s.LastID)*job.OrderGap + job.OrderGap/2 }
+
+// orderAt returns the order that puts j at a position among the pending jobs of
+// its queue and priority: all of them for an administrator, and else the owner's.
+func (s *State) orderAt(c *Control, j *job.Job) int64 {
+	orders := []int64{}
+	for other := range s.Unfinished() {
+		if other.Queued() && other.Key() != j.Key() && other.Spec.Queue == j.Spec.Queue && other.Spec.Priority == j.Spec.Priority && c.Actor.May(other) {
+			orders = append(orders, other.Rank().Order)
+		}
+	}
+	slices.Sort(orders)
+	before := min(max(c.Action.Position, 1)-1, len(orders))
+	if c.Action.Verb == job.Bottom {
+		before = len(orders) - before
+	}
+	switch {
+	case len(orders) == 0:
+		return j.Rank().Order
+	case before == 0:
+		return min(orders[0]-1, j.Rank().Order)
+	case before == len(orders):
+		return max(orders[before-1]+1, j.Rank().Order)
+	}
+	return (orders[before-1] + orders[before]) / 2
 }

@@ -10,15 +10,22 @@ import (
 
 // Host is a host with all that is booked on it.
 type Host struct {
-	Name      string          `cbor:"1,keyasint,omitempty"`
-	Closed    bool            `cbor:"2,keyasint,omitempty"` // by an administrator
-	Comment   string          `cbor:"3,keyasint,omitempty"`
-	Inventory *host.Inventory `cbor:"4,keyasint,omitempty"` // nil until the host first reports
+	Name          string          `cbor:"1,keyasint,omitempty"`
+	Closed        bool            `cbor:"2,keyasint,omitempty"` // by an administrator
+	Comment       string          `cbor:"3,keyasint,omitempty"`
+	Inventory     *host.Inventory `cbor:"4,keyasint,omitempty"` // nil until the host first reports
+	OutsideWindow bool            `cbor:"5,keyasint,omitempty"`
+	Modes         []host.MIGMode  `cbor:"6,keyasint,omitempty"`
 
-	Conf      conf.Host  `cbor:"-"`
-	Jobs      []*job.Job `cbor:"-"` // by ID
-	UsedSlots int        `cbor:"-"`
-	UsedMiB   int64      `cbor:"-"`
+	Conf      conf.Host `cbor:"-"`
+	Bookings  []Booking `cbor:"-"` // by key
+	UsedSlots int       `cbor:"-"`
+}
+
+// Booking is one job's share of a host.
+type Booking struct {
+	Job *job.Job
+	*job.Share
 }
 
 // Slots returns how many tasks the host takes at once.
@@ -34,62 +41,85 @@ func (h *Host) Slots() int {
 	return h.Inventory.CPUs
 }
 
-// With returns the host as it is once j is booked on it.
-func (h *Host) With(j *job.Job) *Host {
-	next, at := *h, h.position(j.ID)
-	next.Jobs = slices.Concat(h.Jobs[:at], []*job.Job{j}, h.Jobs[at:])
-	next.UsedSlots += j.Spec.Tasks
-	next.UsedMiB += j.Spec.Needs.MemoryMiB
-	return &next
-}
-
-func (h *Host) without(j *job.Job) *Host {
-	next, at := *h, h.position(j.ID)
-	next.Jobs = slices.Concat(h.Jobs[:at], h.Jobs[at+1:])
-	next.UsedSlots -= j.Spec.Tasks
-	next.UsedMiB -= j.Spec.Needs.MemoryMiB
+// With returns the host as it is with a booking, or with sign -1 without it.
+func (h *Host) With(b Booking, sign int) *Host {
+	next, at := *h, h.position(b.Job.Key())
+	if sign > 0 {
+		next.Bookings = slices.Concat(h.Bookings[:at], []Booking{b}, h.Bookings[at:])
+	} else {
+		next.Bookings = slices.Concat(h.Bookings[:at], h.Bookings[at+1:])
+	}
+	next.UsedSlots += sign * b.Tasks
 	return &next
 }
 
 // Books reports whether that run is booked on the host.
 func (h *Host) Books(run job.RunID) bool {
-	at := h.position(run.Job)
-	return at < len(h.Jobs) && h.Jobs[at].RunID() == run
+	at := h.position(run.Key)
+	return at < len(h.Bookings) && h.Bookings[at].Job.RunID() == run
 }
 
-func (h *Host) position(id job.ID) int {
-	at, _ := slices.BinarySearchFunc(h.Jobs, id, func(j *job.Job, id job.ID) int { return int(j.ID - id) })
+func (h *Host) position(key job.Key) int {
+	at, _ := slices.BinarySearchFunc(h.Bookings, key, func(b Booking, key job.Key) int { return b.Job.Key().Compare(key) })
 	return at
 }
+
+// Reserved returns how much of one of the host's own resources is reserved.
+func (h *Host) Reserved(resource string) (total int64) {
+	for _, b := range h.Bookings {
+		for _, r := range b.Reserved {
+			if r.Resource == resource && r.Pool == "" {
+				total += r.Amount
+			}
+		}
+	}
+	return total
+}
+
+// Exclusive reports whether one job has the host to itself.
+func (h *Host) Exclusive() bool { return len(h.Bookings) == 1 && h.Bookings[0].Exclusive }
 
 // Obstacle is why a host cannot take a job, in the words of a pending reason.
 type Obstacle string
 
-// The obstacles that do not concern GPUs.
+// The obstacles that do not depend on a resource requirement.
 const (
-	NotInQueue Obstacle = "Not usable to the queue"
-	NoReport   Obstacle = "Load information unavailable"
-	ClosedHost Obstacle = "Closed by LSF administrator"
-	FaultyHost Obstacle = "Host cannot start jobs (see bhosts -l)"
-	NoSlots    Obstacle = "Not enough job slot(s)"
-	NoMemory   Obstacle = "Job's requirements for reserving resource (mem) not satisfied"
+	NotInQueue    Obstacle = "Not usable to the queue"
+	NotAsked      Obstacle = "Not specified in job submission"
+	Avoided       Obstacle = "Excluded after the job failed there"
+	NoReport      Obstacle = "Load information unavailable"
+	ClosedHost    Obstacle = "Closed by LSF administrator"
+	OutsideWindow Obstacle = "Dispatch windows closed"
+	FaultyHost    Obstacle = "Host cannot start jobs (see bhosts -l)"
+	TakenWhole    Obstacle = "Running an exclusive job"
+	NotEmpty      Obstacle = "Job's requirement for exclusive execution not satisfied"
+	NoSlots       Obstacle = "Not enough job slot(s)"
 )
 
-// Obstacle returns what keeps a job of that queue off the host, GPUs aside, or "".
-func (h *Host) Obstacle(spec *job.Spec, queue *conf.Queue) Obstacle {
+// Obstacle returns what keeps so many of a job's tasks off the host, its resource requirement aside, or "".
+func (h *Host) Obstacle(j *job.Job, queue *conf.Queue, tasks int) Obstacle {
+	_, asked := job.FindHost(j.Spec.Hosts, h.Name)
 	switch {
 	case !queue.UsesHost(h.Name):
 		return NotInQueue
+	case !asked:
+		return NotAsked
+	case slices.Contains(j.Avoid, h.Name):
+		return Avoided
 	case h.Closed:
 		return ClosedHost
+	case h.OutsideWindow:
+		return OutsideWindow
 	case h.Inventory == nil:
 		return NoReport
 	case h.Inventory.Fault != "":
 		return FaultyHost
-	case h.UsedSlots+spec.Tasks > h.Slots():
+	case h.Exclusive():
+		return TakenWhole
+	case j.Spec.Exclusive && len(h.Bookings) > 0:
+		return NotEmpty
+	case h.UsedSlots+tasks > h.Slots():
 		return NoSlots
-	case h.UsedMiB+spec.Needs.MemoryMiB > h.Inventory.MemoryMiB:
-		return NoMemory
 	}
 	return ""
 }

@@ -16,7 +16,7 @@ func oneHost() *State {
 	s := New()
 	s.Do(1, Command{Configure: &conf.Config{
 		Hosts:  []conf.Host{{Name: "h", Server: true, Slots: 1}, {Name: "other"}},
-		Queues: []conf.Queue{{Name: "q"}}, CleanPeriod: time.Hour,
+		Queues: []conf.Queue{{Name: "q"}}, Params: conf.Params{CleanPeriod: time.Hour},
 	}})
 	s.Do(1, Command{Report: &Report{Host: "h", Inventory: &host.Inventory{}}})
 	return s
@@ -28,10 +28,15 @@ func submission(user, request string) Command {
 	}}
 }
 
+var (
+	first     = job.Key{ID: 1}
+	killFirst = Command{Control: &Control{Action: job.Action{Verb: job.Terminate}, Targets: []job.Target{{ID: 1}}, Actor: Actor{User: "ann"}}}
+)
+
 func dispatch(ids ...job.ID) Command {
 	d := &Dispatch{}
 	for _, id := range ids {
-		d.Placements = append(d.Placements, Placement{Job: id, Host: "h"})
+		d.Placements = append(d.Placements, Placement{Job: job.Key{ID: id}, Shares: []job.Share{{Host: "h", Tasks: 1}}})
 	}
 	return Command{Dispatch: d}
 }
@@ -66,10 +71,10 @@ func TestTheStalePartsOfAPlanAreDropped(t *testing.T) {
 	for _, request := range []string{"a", "b", "c"} {
 		s.Do(2, submission("ann", request))
 	}
-	s.Do(3, Command{Control: &Control{Action: job.ActionKill, Jobs: []job.ID{1}, User: "ann"}})
+	s.Do(3, killFirst)
 	s.Do(4, dispatch(1, 2, 3))
 	for id, want := range map[job.ID]job.Status{1: job.Exited, 2: job.Running, 3: job.Pending} {
-		if got := s.Job(id).Status(); got != want {
+		if got := s.Job(job.Key{ID: id}).Status(); got != want {
 			t.Errorf("job %d is %s, want %s", id, got, want)
 		}
 	}
@@ -85,12 +90,12 @@ func TestOnlyTheRightHostAndRunEndAJob(t *testing.T) {
 		run  uint32
 		want job.Status
 	}{{"other", 1, job.Running}, {"h", 2, job.Running}, {"h", 1, job.Done}} {
-		s.Do(4, Command{Report: &Report{Host: tc.host, Runs: []job.Progress{{Run: job.RunID{Job: 1, Run: tc.run}, End: &job.End{}}}}})
-		if got := s.Job(1).Status(); got != tc.want {
+		s.Do(4, Command{Report: &Report{Host: tc.host, Runs: []job.Progress{{Run: job.RunID{Key: first, Run: tc.run}, End: &job.End{}}}}})
+		if got := s.Job(first).Status(); got != tc.want {
 			t.Errorf("after %s reports run %d the job is %s", tc.host, tc.run, got)
 		}
 	}
-	if before.Job(1).Status() != job.Running || before.Host("h").UsedSlots != 1 || s.Host("h").UsedSlots != 0 {
+	if before.Job(first).Status() != job.Running || before.Host("h").UsedSlots != 1 || s.Host("h").UsedSlots != 0 {
 		t.Error("the copy changed, or the slot is not free")
 	}
 }
@@ -98,15 +103,15 @@ func TestOnlyTheRightHostAndRunEndAJob(t *testing.T) {
 func TestExpiryForgetsAJobAndItsEnvironmentButNotItsID(t *testing.T) {
 	s := oneHost()
 	s.Do(2, submission("ann", "r"))
-	s.Do(3, Command{Control: &Control{Action: job.ActionKill, Jobs: []job.ID{1}, User: "ann"}})
-	if due := s.Expiry(job.Time(3).Add(time.Minute)); due != nil {
+	s.Do(3, killFirst)
+	if due := s.Due(job.Time(3).Add(time.Minute)); due != nil {
 		t.Fatalf("%+v is due after a minute", due)
 	}
 	later := job.Time(3).Add(2 * time.Hour)
-	s.Do(later, Command{Expire: s.Expiry(later)})
+	s.Do(later, Command{Tick: s.Due(later)})
 	bare := submission("ann", "next")
 	bare.Submit.Blobs = nil
-	if s.Job(1) != nil || !s.Do(later, bare).NeedsBlobs || s.Do(later, submission("ann", "next")).Job != 2 {
+	if s.Job(first) != nil || !s.Do(later, bare).Stale || s.Do(later, submission("ann", "next")).Job != 2 {
 		t.Error("the job or its environment is still there, or its ID was used again")
 	}
 }

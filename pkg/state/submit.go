@@ -1,6 +1,7 @@
 package state
 
 import (
+	"fmt"
 	"slices"
 
 	"basalt/pkg/job"
@@ -19,12 +20,27 @@ type Blob struct {
 	Data   []byte     `cbor:"2,keyasint,omitempty"`
 }
 
-func (s *State) submit(c *Submit) Result {
+// vet refuses a spec that the state has changed under since the leader checked it.
+func (s *State) vet(spec *job.Spec, entering bool) (refusal string) {
 	switch {
-	case s.Config.Queue(c.Spec.Queue) == nil:
-		return Result{Refusal: c.Spec.Queue + ": No such queue"}
-	case s.Queue(c.Spec.Queue).Closed:
-		return Result{Refusal: c.Spec.Queue + ": Queue has been closed"}
+	case s.Config.Queue(spec.Queue) == nil:
+		return spec.Queue + ": No such queue"
+	case entering && s.Queue(spec.Queue).Closed:
+		return spec.Queue + ": Queue has been closed"
+	}
+	return ""
+}
+
+// lacksTarget reports whether a job that a dependency names has just expired.
+func (s *State) lacksTarget(spec *job.Spec) bool {
+	return spec.Depend != nil && slices.ContainsFunc(spec.Depend.Steps, func(step job.DependStep) bool {
+		return step.Job.ID != 0 && s.Tally(step.Job).Total == 0
+	})
+}
+
+func (s *State) submit(c *Submit) Result {
+	if refusal := s.vet(c.Spec, true); refusal != "" {
+		return Result{Refusal: refusal}
 	}
 	var fresh []Blob
 	for _, digest := range []job.Digest{c.Spec.Script, c.Spec.Env} {
@@ -33,14 +49,86 @@ func (s *State) submit(c *Submit) Result {
 		}
 		i := slices.IndexFunc(c.Blobs, func(b Blob) bool { return b.Digest == digest })
 		if i < 0 {
-			return Result{NeedsBlobs: true}
+			return Result{Stale: true}
 		}
 		fresh = append(fresh, c.Blobs[i])
+	}
+	if s.lacksTarget(c.Spec) {
+		return Result{Stale: true}
 	}
 	for _, b := range fresh {
 		s.blobs.Set(b.Digest, blob{data: b.Data})
 	}
 	s.LastID++
-	s.put(nil, &job.Job{ID: s.LastID, Spec: c.Spec, SubmittedAt: s.Now, Held: c.Held})
+	j := &job.Job{ID: s.LastID, Spec: c.Spec, SubmittedAt: s.Now, Held: c.Held}
+	if s.holdUntil(j, c.Spec.Begin); c.Spec.Array != nil {
+		j.Indices = c.Spec.Array.Indices
+	}
+	s.put(nil, j)
+	if c.Spec.Depend != nil {
+		s.rejudge(j)
+	}
 	return Result{Job: s.LastID, Queue: c.Spec.Queue}
+}
+
+// rejudge sets the gate of a record whose dependency is new. Elements that are
+// paired with another array's wait on different jobs, so each needs its own record.
+func (s *State) rejudge(j *job.Job) {
+	paired := j.Spec.Depend != nil && slices.ContainsFunc(j.Spec.Depend.Steps, func(step job.DependStep) bool { return step.Pairs != nil })
+	if !paired || len(j.Indices) == 0 {
+		s.update(j, s.judge)
+		return
+	}
+	for index := range j.Indices.All() {
+		s.update(s.own(job.Key{ID: j.ID, Index: index}), s.judge)
+	}
+}
+
+// Modify gives jobs new specs: bmod and bswitch.
+type Modify struct {
+	Changes []Change      `cbor:"1,keyasint,omitempty"`
+	Refused []job.Outcome `cbor:"2,keyasint,omitempty"` // by the leader, to be reported with the rest
+}
+
+// Change is one job's new spec.
+type Change struct {
+	Job      job.Key   `cbor:"1,keyasint,omitempty"`
+	Revision uint32    `cbor:"2,keyasint,omitempty"` // of the spec that it was made from
+	Queued   bool      `cbor:"3,keyasint,omitempty"` // the job was on no host then
+	Spec     *job.Spec `cbor:"4,keyasint,omitempty"`
+	Event    string    `cbor:"5,keyasint,omitempty"`
+	Report   job.Key   `cbor:"6,keyasint,omitempty"` // the job or whole array that the outcome names
+}
+
+func (s *State) modify(c *Modify) Result {
+	for _, change := range c.Changes {
+		j := s.Job(change.Job)
+		if j == nil || j.End != nil || j.Revision != change.Revision || j.Queued() != change.Queued || j.Run == 0 && s.lacksTarget(change.Spec) {
+			return Result{Stale: true}
+		}
+		if refusal := s.vet(change.Spec, change.Spec.Queue != j.Spec.Queue); refusal != "" {
+			return Result{Refusal: refusal}
+		}
+	}
+	var outcomes []job.Outcome
+	for _, change := range c.Changes {
+		s.update(s.own(change.Job), func(j *job.Job) {
+			j.Spec, j.Revision = change.Spec, j.Revision+1
+			if s.note(j, "%s", change.Event); j.Queued() {
+				s.holdUntil(j, j.Spec.Begin)
+			} else {
+				j.Paused = s.Queue(j.Spec.Queue).Paused
+			}
+		})
+		s.rejudge(s.record(change.Job))
+		outcomes = append(outcomes, job.Outcome{Job: change.Report})
+	}
+	return Result{Outcomes: append(slices.Compact(outcomes), c.Refused...)}
+}
+
+// maxEvents bounds a job that is requeued or changed without end. History still has each of its runs.
+const maxEvents = 100
+
+func (s *State) note(j *job.Job, format string, args ...any) {
+	j.Events = append(slices.Clip(j.Events[max(len(j.Events)-maxEvents+1, 0):]), job.Event{At: s.Now, Text: fmt.Sprintf(format, args...)})
 }

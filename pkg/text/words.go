@@ -42,6 +42,26 @@ func Words(line string) ([]string, error) {
 	return words, nil
 }
 
+// SplitList splits at the commas that stand in no quotes, and trims each item.
+func SplitList(list string) (items []string) {
+	var quote rune
+	from := 0
+	for i, r := range list + "," {
+		switch {
+		case r == ',' && (quote == 0 || i == len(list)):
+			if item := strings.TrimSpace(list[from:i]); item != "" {
+				items = append(items, item)
+			}
+			from = i + 1
+		case r == quote:
+			quote = 0
+		case quote == 0 && (r == '"' || r == '\''):
+			quote = r
+		}
+	}
+	return items
+}
+
 // Quote writes s as one word that both a shell and Words read back unchanged.
 func Quote(s string) string {
 	special := func(r rune) bool {
@@ -51,4 +71,12 @@ func Quote(s string) string {
 		return s
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'"'"'`) + "'"
+}
+
+// Unquote takes off quotes that stand round a whole value.
+func Unquote(value string) string {
+	if len(value) > 1 && (value[0] == '"' || value[0] == '\'') && strings.IndexByte(value[1:], value[0]) == len(value)-2 {
+		return value[1 : len(value)-1]
+	}
+	return value
 }

@@ -71,11 +71,8 @@ func (a *Authority) Enrol(dir, name string, role Role) error {
 	template := &x509.Certificate{
 		Subject:     pkix.Name{Organization: a.cert.Subject.Organization, OrganizationalUnit: []string{string(role)}, CommonName: name},
 		KeyUsage:    x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-	}
-	if role == Master {
-		template.DNSNames = []string{name}
-		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
+		DNSNames:    []string{name},
 	}
 	cert, key, err := a.sign(template)
 	if err != nil {

@@ -10,17 +10,34 @@ import (
 	"time"
 )
 
-// Protocol is what a connection to a master carries, chosen in the TLS handshake.
+// Protocol is what a connection carries, chosen in the TLS handshake.
 type Protocol string
 
 // The protocols.
 const (
-	Raft Protocol = "basalt-raft"
-	Link Protocol = "basalt-link"
+	Raft    Protocol = "basalt-raft"
+	Link    Protocol = "basalt-link"
+	History Protocol = "basalt-history"
+	Stream  Protocol = "basalt-stream"
 )
 
-// speakers gives the one role that may use each protocol.
-var speakers = map[Protocol]Role{Raft: Master, Link: Host}
+// speakers gives the one role that may call with each protocol, and the one that may answer.
+var speakers = map[Protocol]struct{ caller, server Role }{
+	Raft: {Master, Master}, History: {Master, Master}, Link: {Host, Master}, Stream: {Host, Host},
+}
+
+// checkRoles is run by both ends of a handshake.
+func (c *Credentials) checkRoles(s tls.ConnectionState, calling bool) error {
+	peer := identityOf(s.PeerCertificates[0])
+	caller, server := peer, c.Identity
+	if calling {
+		caller, server = server, caller
+	}
+	if roles, known := speakers[Protocol(s.NegotiatedProtocol)]; !known || caller.Role != roles.caller || server.Role != roles.server {
+		return fmt.Errorf("%s %q may not speak %q to %s %q", caller.Role, caller.Name, s.NegotiatedProtocol, server.Role, server.Name)
+	}
+	return nil
+}
 
 const handshakeTimeout = 5 * time.Second
 
@@ -71,19 +88,13 @@ func Load(dir string, role Role) (*Credentials, error) {
 	return c, nil
 }
 
-// Accept shakes hands as a master. The peer's role allows the protocol that it returns.
+// Accept shakes hands as a server. The peer's role allows the protocol that it returns.
 func (c *Credentials) Accept(ctx context.Context, raw net.Conn) (net.Conn, Protocol, Identity, error) {
 	conn := tls.Server(raw, &tls.Config{
 		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{c.cert},
 		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: c.authority,
-		NextProtos: []string{string(Raft), string(Link)}, SessionTicketsDisabled: true,
-		VerifyConnection: func(s tls.ConnectionState) error {
-			role, known := speakers[Protocol(s.NegotiatedProtocol)]
-			if peer := identityOf(s.PeerCertificates[0]); !known || peer.Role != role {
-				return fmt.Errorf("%s %q may not speak %q", peer.Role, peer.Name, s.NegotiatedProtocol)
-			}
-			return nil
-		},
+		NextProtos: []string{string(Raft), string(Link), string(History), string(Stream)}, SessionTicketsDisabled: true,
+		VerifyConnection: func(s tls.ConnectionState) error { return c.checkRoles(s, false) },
 	})
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
@@ -94,11 +105,12 @@ func (c *Credentials) Accept(ctx context.Context, raw net.Conn) (net.Conn, Proto
 	return conn, Protocol(s.NegotiatedProtocol), identityOf(s.PeerCertificates[0]), nil
 }
 
-// Dial connects to the named master. Only masters' certificates can serve.
-func (c *Credentials) Dial(ctx context.Context, master, address string, protocol Protocol) (net.Conn, error) {
+// Dial connects to the named master or host.
+func (c *Credentials) Dial(ctx context.Context, name, address string, protocol Protocol) (net.Conn, error) {
 	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: handshakeTimeout}, Config: &tls.Config{
 		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{c.cert},
-		RootCAs: c.authority, ServerName: master, NextProtos: []string{string(protocol)},
+		RootCAs: c.authority, ServerName: name, NextProtos: []string{string(protocol)},
+		VerifyConnection: func(s tls.ConnectionState) error { return c.checkRoles(s, true) },
 	}}
 	return dialer.DialContext(ctx, "tcp", address)
 }

@@ -1,6 +1,8 @@
 package basalt
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
@@ -48,7 +50,7 @@ func (r *recipe) configure(t top) (files, error) {
 		f.content[path] = filler.Replace(string(content))
 	}
 	if err == nil && r.siteDir != "" {
-		err = f.takeSite(r.siteDir, batchDir)
+		err = cmp.Or(f.takeSite(r.siteDir, batchDir), f.takeResources(r.siteDir, t.path("conf", "lsf.shared")))
 	}
 	if path := filepath.Join(batchDir, "lsb.hosts"); r.slots != nil {
 		rows := ""
@@ -65,7 +67,7 @@ func (r *recipe) configure(t top) (files, error) {
 }
 
 func (r *recipe) filler(t top, cluster string) (*strings.Replacer, error) {
-	admin, err := agent.UserName(os.Geteuid())
+	admin, err := agent.Identify(uint32(os.Geteuid()))
 	if err != nil {
 		return nil, err
 	}
@@ -83,11 +85,12 @@ func (r *recipe) filler(t top, cluster string) (*strings.Replacer, error) {
 	}
 	quoted := func(words ...string) string { return text.Quote(strings.Join(words, " ")) }
 	return strings.NewReplacer(
-		"@CLUSTER@", cluster, "@ADMIN@", admin, "@HOSTROWS@", strings.Join(rows, "\n"), "@HOST@", r.hosts[0],
+		"@CLUSTER@", cluster, "@ADMIN@", admin.User, "@HOSTROWS@", strings.Join(rows, "\n"), "@HOST@", r.hosts[0],
 		"@MASTERS@", quoted(r.masters...), "@ADDRESSES@", quoted(addresses...), "@GPUHOSTS@", quoted(gpuHosts...),
 		"@TOP@", quoted(t.path()), "@CONF@", quoted(t.envDir()), "@BATCHCONF@", quoted(t.path("conf", "lsbatch")),
 		"@LOG@", quoted(t.path("log")), "@WORK@", quoted(t.path("work")), "@RUN@", quoted(t.path("run")),
 		"@BIN@", quoted(t.binDir()), "@SERVER@", quoted(t.serverDir()),
+		"@LIB@", quoted(t.path("10.1", binaryType(), "lib")), "@MAN@", quoted(t.path("10.1", "man")), "@MISC@", quoted(t.path("10.1", "misc")),
 	), nil
 }
 
@@ -122,10 +125,30 @@ func (f files) takeSite(siteDir, batchDir string) error {
 			f.content[to], f.origin[to] = string(content), from
 		}
 	}
+	// The site's queues need not include the usual default.
+	if params := filepath.Join(batchDir, "lsb.params"); f.origin[params] == "" && f.origin[filepath.Join(batchDir, "lsb.queues")] != "" {
+		f.content[params] = strings.Replace(f.content[params], "\nDEFAULT_QUEUE", "\n#DEFAULT_QUEUE", 1)
+	}
 	if len(f.origin) == 0 {
 		return fmt.Errorf("--conf %s: it holds no lsb.* file; name the directory of the site's lsb.queues", siteDir)
 	}
 	return nil
+}
+
+// takeResources takes all of a site's lsf.shared but the cluster's name, since its queues name those resources.
+func (f files) takeResources(siteDir, to string) error {
+	from := filepath.Join(siteDir, "lsf.shared")
+	content, err := os.ReadFile(from)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	cluster := regexp.MustCompile(`(?ims)^[ \t]*Begin[ \t]+Cluster\b.*?^[ \t]*End\b[^\n]*`)
+	// The lines keep their numbers.
+	f.content[to] = cluster.ReplaceAllStringFunc(text.Decode(content), func(section string) string {
+		return strings.Repeat("\n", strings.Count(section, "\n"))
+	}) + "\n" + f.content[to]
+	f.origin[to] = from
+	return err
 }
 
 // withSetting replaces a key's line, even one that is commented out, or adds one.

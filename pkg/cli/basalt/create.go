@@ -54,7 +54,7 @@ func (t top) create(r *recipe) error {
 	last := t.path("conf", "lsf.conf")
 	for path, content := range f.content {
 		if path != last {
-			err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644))
+			err = errors.Join(err, writeFile(path, content))
 		}
 	}
 	if err != nil {
@@ -121,7 +121,22 @@ func (t top) installPrograms() error {
 			return err
 		}
 	}
-	return nil
+	return t.installManual()
+}
+
+func (t top) installManual() (err error) {
+	pages := map[string]string{t.path("10.1", "misc", "completion.bash"): lsf.Completion()}
+	for _, command := range lsf.References() {
+		pages[t.path("10.1", "man", "man1", command.Name+".1")] = command.ManPage()
+	}
+	for path, content := range pages {
+		err = errors.Join(err, writeFile(path, content))
+	}
+	return err
+}
+
+func writeFile(path, content string) error {
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644))
 }
 
 func copyProgram(from, to string) error {

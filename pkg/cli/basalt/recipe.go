@@ -12,6 +12,7 @@ import (
 	"basalt/pkg/conf"
 	"basalt/pkg/gpu/sim"
 	"basalt/pkg/mig"
+	"basalt/pkg/text"
 )
 
 const (
@@ -99,9 +100,7 @@ func (r *recipe) set(line string) error {
 	if !ok || key == "" || strings.Trim(key, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != "" || strings.ContainsAny(value, "\r\n") {
 		return errors.New("want KEY=VALUE, on one line")
 	}
-	if len(value) > 1 && value[0] == value[len(value)-1] && (value[0] == '"' || value[0] == '\'') {
-		value = value[1 : len(value)-1]
-	}
+	value = text.Unquote(value)
 	r.settings = append(r.settings, [2]string{key, value})
 	if err := new(conf.Settings).Set(key, value); !errors.Is(err, conf.ErrUnimplemented) {
 		return err

@@ -3,12 +3,10 @@ package lsf
 import (
 	"errors"
 	"fmt"
-	"os"
-	"strings"
+	"slices"
 
 	"basalt/pkg/api"
 	"basalt/pkg/cli/option"
-	"basalt/pkg/client"
 	"basalt/pkg/conf"
 )
 
@@ -17,57 +15,30 @@ type badmin struct {
 }
 
 func (b *badmin) options() []option.Option {
-	return []option.Option{
-		option.Text("C", "comment", &b.comment, "with hclose, why; bhosts -l shows it"),
-		option.Flag("v", new(bool), "for LSF's scripts; every problem is always shown"),
-		option.Flag("f", new(bool), "for LSF's scripts; no question is ever asked"),
-	}
+	return append(configOptions(), option.Text("C", "comment", &b.comment, "with hclose, why; bhosts -l shows it"))
 }
 
-type subcommand struct {
-	name, operands, help string
-	run                  func(*console, []string) error
-}
-
-func (b *badmin) subcommands() []subcommand {
+func (b *badmin) subcommands() subcommands {
 	const hosts, queues = "[host ... | all]", "[queue ... | all]"
-	return []subcommand{
+	return append(subcommands{
 		{"hclose", hosts, "start no more jobs there", b.flip(conf.HostClosed, true, "Close <%s> ...... done")},
 		{"hopen", hosts, "undo hclose", b.flip(conf.HostClosed, false, "Open <%s> ...... done")},
 		{"qinact", queues, "take jobs and start none", b.flip(conf.QueueInactive, true, "Queue <%s> is inactivated")},
 		{"qact", queues, "undo qinact", b.flip(conf.QueueInactive, false, "Queue <%s> is activated")},
 		{"qclose", queues, "take no more jobs", b.flip(conf.QueueClosed, true, "Queue <%s> is closed")},
 		{"qopen", queues, "undo qclose", b.flip(conf.QueueClosed, false, "Queue <%s> is opened")},
-		{"ckconfig", "", "check the configuration files", checkConfig},
-		{"reconfig", "", "check the leader's files and put them into force", reconfigure},
-	}
+		{"gpu", "mig on|off host[:gpu,...]", "switch MIG mode, once the GPU's jobs have ended", switchMIG},
+		{"showstatus", "", "count the hosts, jobs and users", showStatus},
+	}, configSubcommands("mbd|sbd")...)
 }
 
-func (b *badmin) moreHelp() string {
-	help := "Subcommands:\n"
-	for _, s := range b.subcommands() {
-		help += fmt.Sprintf("  %-32s %s\n", s.name+" "+s.operands, s.help)
-	}
-	return help
-}
+func (b *badmin) moreHelp() string { return b.subcommands().help() }
 
 func (b *badmin) run(c *console, words []string) error {
-	var names []string
-	for _, s := range b.subcommands() {
-		switch names = append(names, s.name); {
-		case len(words) == 0 || words[0] != s.name:
-		case s.operands == "" && len(words) > 1:
-			return fmt.Errorf("%q: badmin %s takes no argument", words[1], s.name)
-		case b.comment != "" && s.name != "hclose" && s.name != "hopen":
-			return errors.New("-C goes with hclose and hopen; leave it out")
-		default:
-			return s.run(c, words[1:])
-		}
+	if b.comment != "" && len(words) > 0 && words[0] != "hclose" && words[0] != "hopen" {
+		return errors.New("-C goes with hclose and hopen; leave it out")
 	}
-	if len(words) == 0 {
-		return errors.New("no subcommand is given; the subcommands are " + strings.Join(names, ", "))
-	}
-	return fmt.Errorf("%s: Unknown or not implemented; the subcommands are %s", words[0], strings.Join(names, ", "))
+	return b.subcommands().run(c, words)
 }
 
 func (b *badmin) flip(which conf.Switch, on bool, done string) func(*console, []string) error {
@@ -80,34 +51,24 @@ func (b *badmin) flip(which conf.Switch, on bool, done string) func(*console, []
 	}
 }
 
-func checkConfig(c *console, _ []string) error {
-	_, problems := conf.Load(os.ReadFile, client.EnvDir())
-	return showProblems(c, problems, "")
-}
-
-func reconfigure(c *console, _ []string) error {
-	problems, err := call(c, api.Reconfigure, api.None{})
-	if err == nil {
-		err = showProblems(c, problems, " Nothing was changed.")
+func showStatus(c *console, _ []string) error {
+	d, err := call(c, api.Describe, api.None{})
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		c.printf("Reconfiguration initiated\n")
+	users, err := call(c, api.Count, api.ByUser)
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-func showProblems(c *console, problems conf.Problems, ifFatal string) error {
-	c.printf("Checking configuration files ...\n\n")
-	for _, p := range problems {
-		c.notef("%s", p)
-	}
-	switch {
-	case problems.Fatal():
-		return errors.New("There are fatal errors." + ifFatal)
-	case len(problems) > 0:
-		c.printf("There are warning errors.\nNo fatal errors found.\n")
-	default:
-		c.printf("No errors found.\n")
+	jobs := sumOf("", users, func(string) bool { return true }).Jobs
+	c.printf("LSF runtime mbatchd information\n")
+	for pair := range slices.Chunk([]any{
+		"Number of hosts", d.Hosts, "Number of servers", d.Servers, "    Ok", d.ServersUp, "    Unavail", d.Servers - d.ServersUp, "    Slots", d.Slots,
+		"Number of jobs", jobs.Total, "    Running", jobs.Running, "    Suspended", jobs.UserSuspended + jobs.SystemSuspended, "    Pending", jobs.Pending + jobs.Held,
+		"Number of active users", len(slices.DeleteFunc(users, func(n api.Counted) bool { return n.Jobs.Total == 0 })),
+		"Number of user groups", len(d.Config.UserGroups), "Active mbatchd", d.Leader, "Latest mbatchd start", c.style().longTime(d.Since),
+	}, 2) {
+		c.printf("    %-28s %v\n", fmt.Sprint(pair[0], ":"), pair[1])
 	}
 	return nil
 }

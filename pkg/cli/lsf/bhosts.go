@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"basalt/pkg/cli/option"
@@ -11,15 +12,21 @@ import (
 
 type bhosts struct {
 	listing
+	hostChoice
 	gpu, long, drawing bool
 }
 
 func (b *bhosts) options() []option.Option {
-	return append([]option.Option{
+	return slices.Concat([]option.Option{
 		option.Flag("gpu", &b.gpu, "a row for each GPU"),
 		option.Flag("l", &b.long, "the long form"),
 		option.Flag("map", &b.drawing, "with -gpu, draw each GPU's slices and the jobs on them"),
-	}, b.listing.options()...)
+		option.Flag("X", new(bool), "for LSF's scripts; hosts are never shown as their groups"),
+	}, b.hostChoice.options(), b.listing.options())
+}
+
+func (*bhosts) moreManual() string {
+	return fieldsHelp(batchFields(true)) + "\n\nWith -gpu: " + fieldsHelp(gpuFields(true))
 }
 
 func (b *bhosts) run(c *console, names []string) error {
@@ -29,7 +36,10 @@ func (b *bhosts) run(c *console, names []string) error {
 	if err := conflict(map[string]bool{"l": b.long, "map": b.drawing, "o": b.format != ""}, "l", "map", "o"); err != nil {
 		return err
 	}
-	found, _, err := hosts(c, names, false)
+	if b.shared {
+		return showShared(c, names, true)
+	}
+	found, _, err := hosts(c, b.query(names), false)
 	switch {
 	case err != nil:
 		return err
@@ -72,7 +82,7 @@ func describeHost(c *console, h hostInfo) {
 			header, total = append(header, names[i]), append(total, member.Value)
 		}
 		c.printf(row, append(header, "slots")...)
-		c.printf(row, append(total, fmt.Sprint(max(h.Slots-h.UsedSlots, 0)))...)
+		c.printf(row, append(total, fmt.Sprint(max(h.Slots-h.Used.Total, 0)))...)
 		c.printf(row, "Reserved", "0.0", "0.0", "0.0", "0%", "0.0", "0", "0", "0", "0M", "0M", shortMiB(h.ReservedMiB), "-")
 	}
 	c.printf("\n LOAD THRESHOLD USED FOR SCHEDULING:\n%s\n", indented(noThresholds))
@@ -95,7 +105,7 @@ func describeGPUs(c *console, h hostInfo) {
 		{"STATIC ATTRIBUTES", "gpu_model=MODEL:22 gpu_mtotal=MTOTAL:9 gpu_factor=FACTOR:8 numa_id=SOCKET:8 vendor:8 mig:5 nvlink=NVLINK/XGMI"},
 		{"DYNAMIC ATTRIBUTES", ".mode:18 gpu_mused=MUSED:9 mrsv:9 gpu_temp=TEMP:6 .ecc:6 gpu_ut=UT:6 gpu_mut=MUT:6 " +
 			"gpu_pstate=PSTATE:6 gpu_status=STATUS:8 gpu_error=ERROR"},
-		{"GPU JOB INFORMATION", "jexcl:6 runjobids:18 .none=SUSPJOBIDS:18 .none=RSVJOBIDS:18 .gi=GI_ID/SIZE:12 .ci=CI_ID/SIZE"},
+		{"GPU JOB INFORMATION", "jexcl:6 runjobids:18 suspjobids:18 .none=RSVJOBIDS:18 .gi=GI_ID/SIZE:12 .ci=CI_ID/SIZE"},
 	} {
 		c.printf("\n%s\n", part[0])
 		gpuFields(false).Fixed("gpu_id:8 "+part[1]).Write(c.out, rows, true)

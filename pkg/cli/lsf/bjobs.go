@@ -2,8 +2,8 @@ package lsf
 
 import (
 	"cmp"
-	"fmt"
-	"os"
+	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,27 +13,40 @@ import (
 	"basalt/pkg/job"
 )
 
-const bjobsAbsent = "A G Jd Lp N P U W WF WL WP X aff app aps cname data fwd g hms hostfile p0 p1 p2 p3 pe pei pi plan prio psum " +
-	"rusage s script sla ss sum x"
+const bjobsAbsent = "Jd Lp N U WF WL WP aff aps cname data fwd hostfile pe pei pi plan prio rusage script sla ss x"
 
 type bjobs struct {
 	listing
-	filter                       api.Filter
-	all, ended, pending, running bool
-	long, unfolded, gpu          bool
+	filter                                  api.Filter
+	all, ended, pending, running, suspended bool
+	long, unfolded, gpu, usage, arrays, hms bool
+	sum, reasonSum                          bool
 }
 
 func (b *bjobs) options() []option.Option {
-	return slices.Concat([]option.Option{
-		option.Flag("a", &b.all, "also jobs that ended within CLEAN_PERIOD"),
+	all := []option.Option{
+		option.Flag("a", &b.all, "also jobs that ended within CLEAN_PERIOD, or with -J at any time"),
 		option.Flag("d", &b.ended, "jobs that have ended"),
-		option.Flag("p", &b.pending, "pending jobs, with the reasons"),
+		option.Flag("p", &b.pending, "pending jobs, with the reasons; -p0 to -p3 are the same"),
 		option.Flag("r", &b.running, "running jobs"),
+		option.Flag("s", &b.suspended, "suspended jobs, with the reasons"),
 		option.Flag("l", &b.long, "the long form"),
 		option.Flag("UF", &b.unfolded, "the long form, with no line folded"),
 		option.Flag("gpu", &b.gpu, "with -l or -UF, the GPUs and MIG devices"),
-	}, filterOptions(&b.filter), b.listing.options())
+		option.Flag("W", &b.usage, "add the project, the usage and the times"),
+		option.Flag("A", &b.arrays, "a line for each array"),
+		option.Flag("sum", &b.sum, "count the slots in each state"),
+		option.Flag("psum", &b.reasonSum, "count the pending jobs by reason"),
+		option.Flag("hms", &b.hms, "with -o, times as hh:mm:ss"),
+		option.Flag("X", new(bool), "for LSF's scripts; hosts are never shown as their groups"),
+	}
+	for _, level := range "0123" {
+		all = append(all, option.Flag("p"+string(level), &b.pending, ""))
+	}
+	return slices.Concat(all, filterOptions(&b.filter, everyFilter), b.listing.options())
 }
+
+func (*bjobs) moreManual() string { return fieldsHelp(style{}.jobFields()) }
 
 // statuses returns those asked for, and what LSF calls such jobs when there are none.
 func (b *bjobs) statuses() (statuses []job.Status, kind string) {
@@ -44,7 +57,8 @@ func (b *bjobs) statuses() (statuses []job.Status, kind string) {
 	}{
 		{b.ended || b.all, "DONE/EXIT ", []job.Status{job.Done, job.Exited}},
 		{b.running || b.all, "running ", []job.Status{job.Running}},
-		{b.pending || b.all, "pending ", []job.Status{job.Pending, job.Held}},
+		{b.suspended || b.all, "suspended ", suspended()},
+		{b.pending || b.reasonSum || b.all, "pending ", []job.Status{job.Pending, job.Held}},
 	} {
 		if s.asked {
 			statuses, kind = append(statuses, s.statuses...), either(statuses == nil, s.kind, "")
@@ -53,92 +67,136 @@ func (b *bjobs) statuses() (statuses []job.Status, kind string) {
 	return statuses, either(statuses == nil, "unfinished ", kind)
 }
 
-func (b *bjobs) run(c *console, operands []string) (err error) {
-	long := b.long || b.unfolded
-	if b.gpu && !long {
-		return fmt.Errorf("-gpu goes with -l or -UF; add one, or use -o gpu_alloc")
-	}
-	if err := conflict(map[string]bool{"l": long, "o": b.format != ""}, "l", "o"); err != nil {
-		return err
-	}
-	if !long && !b.wide {
-		b.format = cmp.Or(b.format, os.Getenv("LSB_BJOBS_FORMAT"))
-	}
-	layout, err := choose(&b.listing, jobFields(b.format == ""),
-		"jobid:7 user:7| stat:5| queue:10| from_host:11| exec_host:11| job_name:10| submit_time", "")
-	if err != nil {
-		return err
-	}
-	if b.filter.IDs, err = parseIDs(operands); err != nil {
-		return err
-	}
-	b.filter.IDs = slices.DeleteFunc(b.filter.IDs, func(id job.ID) bool { return id == 0 })
-	cluster, err := c.connect()
-	if err != nil {
-		return err
-	}
+func (b *bjobs) query() api.JobQuery {
 	asks := func(word string) bool {
 		format := strings.ToLower(b.format)
-		return long || strings.Contains(format, word) || strings.Contains(" "+format, " all")
+		return b.long || strings.Contains(format, word) || strings.Contains(" "+format, " all")
 	}
-	statuses, kind := b.statuses()
-	list, err := cluster.Jobs(c.ctx, api.JobQuery{Filter: b.filter, Statuses: statuses, Explain: b.pending || asks("pend_reason"), Detail: asks("resreq")})
+	q := api.JobQuery{Filter: b.filter, Arrays: b.arrays, Explain: b.pending || b.suspended || b.reasonSum || asks("pend_reason")}
+	q.Statuses, _ = b.statuses()
+	// Some tools learn that a job is over from the plain form forgetting it. The others want its result.
+	q.History = len(b.filter.Targets) > 0 && (b.long || b.format != "") || b.filter.Name != "" && (b.all || b.ended)
+	switch {
+	case asks("resreq"):
+		q.Detail = api.Long
+	case !b.usage && !b.arrays && !b.sum && onlyBrief(b.format):
+		q.Detail = api.Brief
+	}
+	return q
+}
+
+// onlyBrief reports whether the plain table has all that -o asks for.
+func onlyBrief(format string) bool {
+	brief := strings.Fields("jobid id jobindex stat user queue from_host exec_host first_host job_name name submit_time")
+	return !slices.ContainsFunc(strings.Fields(format), func(item string) bool {
+		name, _, _ := strings.Cut(item, ":")
+		return !slices.Contains(brief, name) && !strings.HasPrefix(name, "delimiter=")
+	})
+}
+
+func (b *bjobs) run(c *console, operands []string) error {
+	if b.long = b.long || b.unfolded; b.gpu && !b.long {
+		return errors.New("-gpu goes with -l or -UF; add one, or use -o gpu_alloc")
+	}
+	views := map[string]bool{"l": b.long, "o": b.format != "", "W": b.usage, "A": b.arrays, "sum": b.sum, "psum": b.reasonSum}
+	if err := cmp.Or(conflict(views, "l", "o", "W", "A", "sum", "psum"), narrow(&b.filter, operands)); err != nil {
+		return err
+	}
+	if !b.wide && !slices.Contains(slices.Collect(maps.Values(views)), true) {
+		b.format = c.setting("LSB_BJOBS_FORMAT")
+	}
+	s := c.style()
+	s.hms = b.hms
+	layout, err := b.layout(s)
+	if err != nil {
+		return err
+	}
+	list, err := c.jobs(b.query())
 	switch {
 	case err != nil:
 		return err
 	case b.json:
 		writeJobsJSON(c, layout, list)
-	case long:
-		for i, info := range list.Jobs {
-			c.printf("%s", either(i == 0, "", strings.Repeat("-", 78)+"\n"))
-			longForm{console: c, JobInfo: info, fold: !b.unfolded}.bjobs(b.gpu)
-		}
+	case b.long:
+		eachLongForm(c, list.Jobs, !b.unfolded, func(f longForm) { f.bjobs(b.gpu) })
+	case b.sum:
+		sumStates(c, list.Jobs)
+		return nil
+	case len(list.Jobs) == 0:
+	case b.reasonSum:
+		sumReasons(c, list.Jobs)
+	case b.arrays:
+		writeArrays(c, &b.listing, list.Jobs)
 	default:
-		b.writeTable(c, layout, list.Jobs)
+		b.writeTable(c, s, layout, list.Jobs)
 	}
-	return b.sayWhatIsMissing(c, list, kind)
+	return b.sayWhatIsMissing(c, list)
 }
 
-func (b *bjobs) writeTable(c *console, layout *table.Layout[*api.JobInfo], jobs []api.JobInfo) {
-	if len(jobs) > 0 && !b.noHeader {
+func (b *bjobs) layout(s style) (*table.Layout[jobInfo], error) {
+	const start = "jobid:7 user:7| stat:5| queue:10| from_host:11| "
+	fixed := start + either(b.wide, "exec_host", ".exec_host") + ":11| job_name:10| submit_time"
+	if b.usage {
+		b.wide, fixed = true, start+"exec_host:11 job_name:10 .submit_time proj_name:10 .cpu_used .mem:6 .swap:6 pids .start_time .finish_time"
+	}
+	return choose(&b.listing, s.jobFields(), fixed, "")
+}
+
+func (b *bjobs) writeTable(c *console, s style, layout *table.Layout[jobInfo], records []api.JobInfo) {
+	switch {
+	case b.noHeader:
+	case b.usage: // LSF's header does not line up with its rows
+		c.printf("JOBID   USER    STAT  QUEUE      FROM_HOST   EXEC_HOST   JOB_NAME   SUBMIT_TIME  PROJ_NAME CPU_USED MEM SWAP PIDS START_TIME FINISH_TIME\n")
+	default:
 		layout.Header(c.out)
 	}
-	for i := range jobs {
-		layout.Row(c.out, &jobs[i])
-		for j := 0; b.pending && b.format == "" && j < len(jobs[i].Reasons); j++ {
-			c.printf(" %s;\n", printable(jobs[i].Reasons[j]))
+	for info := range elements(records) {
+		if layout.Row(c.out, info); b.format != "" {
+			continue
+		}
+		if !b.wide && dispatched(info) {
+			for _, name := range s.hosts(info.Job.Allocation)[1:] {
+				c.printf("%45s%s\n", "", name)
+			}
+		}
+		for _, reason := range info.Reasons {
+			c.printf(" %s;\n", printable(reason))
+		}
+		if why := suspension(info); b.suspended && why != "" {
+			c.printf(" %s\n", why)
 		}
 	}
 }
 
-func notFound(id job.ID) string { return fmt.Sprintf("Job <%d> is not found", id) }
-
-func writeJobsJSON(c *console, layout *table.Layout[*api.JobInfo], list api.JobList) {
+func writeJobsJSON(c *console, layout *table.Layout[jobInfo], list api.JobList) {
 	var records [][]table.Member
-	for i := range list.Jobs {
-		records = append(records, layout.Record(&list.Jobs[i]))
+	for info := range elements(list.Jobs) {
+		records = append(records, layout.Record(info))
 	}
-	for _, id := range list.Missing {
-		records = append(records, []table.Member{{Key: "JOBID", Value: fmt.Sprint(id)}, {Key: "ERROR", Value: notFound(id)}})
+	for _, target := range list.Missing {
+		records = append(records, []table.Member{{Key: "JOBID", Value: target.String()}, {Key: "ERROR", Value: notFound(target)}})
 	}
 	table.WriteJSON(c.out, "bjobs", "JOBS", records)
 }
 
-func (b *bjobs) sayWhatIsMissing(c *console, list api.JobList, kind string) error {
+func (b *bjobs) sayWhatIsMissing(c *console, list api.JobList) error {
+	_, kind := b.statuses()
 	switch f := b.filter; {
 	case b.json:
 	case len(list.Missing) > 0:
-		for _, id := range list.Missing {
-			c.notef("%s", notFound(id))
+		for _, target := range list.Missing {
+			c.notef("%s", notFound(target))
 		}
 	case len(list.Jobs) > 0:
+	case b.arrays:
+		c.notef("No job array found")
 	case f.Name != "":
 		c.notef("Job <%s> is not found", f.Name)
 	default:
 		c.notef("No %sjob found%s%s", kind, either(f.Queue == "", "", " in queue <"+f.Queue+">"), either(f.Host == "", "", " on host/group <"+f.Host+">"))
 	}
 	none, unknown := len(list.Jobs) == 0, len(list.Missing) > 0
-	if none && unknown || (none || unknown) && strings.EqualFold(os.Getenv("LSB_BJOBS_CONSISTENT_EXIT_CODE"), "y") {
+	if none && unknown || (none || unknown) && c.enabled("LSB_BJOBS_CONSISTENT_EXIT_CODE", false) {
 		return exitCode(failure)
 	}
 	return nil

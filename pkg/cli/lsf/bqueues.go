@@ -3,57 +3,93 @@ package lsf
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
 	"basalt/pkg/api"
 	"basalt/pkg/cli/option"
 	"basalt/pkg/cli/table"
+	"basalt/pkg/conf"
+	"basalt/pkg/job"
+	"basalt/pkg/resreq"
 )
 
 type bqueues struct {
 	listing
-	long bool
+	query api.QueueQuery
+	long  bool
 }
 
 func (b *bqueues) options() []option.Option {
-	return append([]option.Option{option.Flag("l", &b.long, "the long form")}, b.listing.options()...)
+	return append([]option.Option{
+		option.Flag("l", &b.long, "the long form"),
+		option.Flag("r", &b.long, "the same"),
+		option.Text("m", "host", &b.query.Host, "only queues that use this host or group"),
+		option.Text("u", "user", &b.query.User, "only queues that this user may submit to"),
+	}, b.listing.options()...)
+}
+
+func (*bqueues) moreManual() string { return fieldsHelp(queueFields()) }
+
+// tallyFields are the counts of slots that hosts, queues, users and applications all have.
+func tallyFields[T any](width int, tally func(T) job.Tally) table.Registry[T] {
+	count := func(name string, f func(job.Tally) int) table.Field[T] {
+		return table.Of(name, width, func(record T) string { return strconv.Itoa(f(tally(record))) })
+	}
+	return table.Registry[T]{
+		count("njobs", func(t job.Tally) int { return t.Total }),
+		count("pend", func(t job.Tally) int { return t.Pending + t.Held }),
+		count("run", func(t job.Tally) int { return t.Running }),
+		count("susp", func(t job.Tally) int { return t.SystemSuspended + t.UserSuspended }),
+		count("ssusp", func(t job.Tally) int { return t.SystemSuspended }),
+		count("ususp", func(t job.Tally) int { return t.UserSuspended }),
+		table.Of("rsv", width, always[T]("0")),
+	}
 }
 
 func queueFields() table.Registry[api.QueueInfo] {
 	type queue = api.QueueInfo
-	return table.Registry[queue]{
+	nice := func(q queue) int { return *cmp.Or(q.Conf.Profile.Nice, new(0)) }
+	fields := append(table.Registry[queue]{
 		table.Of("queue_name qname", 15, func(q queue) string { return q.Conf.Name }),
-		table.Of("description desc", 50, func(q queue) string { return q.Conf.Description }),
+		table.Of("description desc", 50, func(q queue) string { return q.Conf.Profile.Description }),
 		table.Of("priority prio", 10, func(q queue) string { return strconv.Itoa(q.Conf.Priority) }),
 		table.Of(".prio", 0, func(q queue) string { return fmt.Sprintf("%3d", q.Conf.Priority) }),
 		table.Of("status stat", 12, func(q queue) string {
-			return either(q.Closed, "Closed:", "Open:") + either(q.Inactive, "Inact", "Active")
+			return either(q.Closed, "Closed:", "Open:") + either(q.Inactive || q.OutsideWindow, "Inact", "Active")
 		}),
 		table.Of("max", 10, always[queue]("")),
 		table.Of("jl_u jlu", 10, always[queue]("")),
 		table.Of("jl_p jlp", 10, always[queue]("")),
 		table.Of("jl_h jlh", 10, always[queue]("")),
-		table.Of("njobs", 10, func(q queue) string { return strconv.Itoa(q.Waiting + q.Held + q.Running) }),
-		table.Of("pend", 10, func(q queue) string { return strconv.Itoa(q.Waiting + q.Held) }),
-		table.Of("run", 10, func(q queue) string { return strconv.Itoa(q.Running) }),
-		table.Of("susp", 10, always[queue]("0")),
-		table.Of("ssusp", 10, always[queue]("0")),
-		table.Of("ususp", 10, always[queue]("0")),
-		table.Of("rsv", 10, always[queue]("0")),
-		table.Of("nice", 6, always[queue]("0")),
-		table.Of(".nice", 0, always[queue]("  0 ")),
+		table.Of("nice", 6, func(q queue) string { return strconv.Itoa(nice(q)) }),
+		table.Of(".nice", 0, func(q queue) string { return fmt.Sprintf("%3d ", nice(q)) }),
 		table.Of("pjobs", 10, func(q queue) string { return strconv.Itoa(q.PendingJobs) }),
 		table.Of("users", 50, func(q queue) string { return cmp.Or(strings.Join(q.Conf.Users, " "), "all") }),
-		table.Of("hosts", 50, func(q queue) string { return cmp.Or(strings.Join(q.Conf.Hosts, " "), "all") }),
+		table.Of("hosts", 50, func(q queue) string { return cmp.Or(q.Conf.HostsText, "all") }),
+		table.Of("res_req resreq", 20, func(q queue) string { return q.Conf.Profile.ResReq }),
+		table.Of("gpu_req", 20, func(q queue) string { return q.Conf.Profile.GPUReq }),
+	}, tallyFields(10, func(q queue) job.Tally { return q.Slots })...)
+	for _, kind := range job.LimitOptions() {
+		value := func(limits job.Limits) string {
+			n, set := limits[kind.Limit]
+			return either(set, strings.TrimSuffix(kind.Limit.Format(n), " min"), "")
+		}
+		name := strings.ToLower(string(kind.Limit))
+		fields = append(fields, table.Of("max_"+name, 12, func(q queue) string { return value(q.Conf.Profile.Maxima) }),
+			table.Of("default_"+name, 12, func(q queue) string { return value(q.Conf.Profile.Defaults) }))
 	}
+	return fields
 }
 
 func (b *bqueues) run(c *console, names []string) error {
 	if err := conflict(map[string]bool{"l": b.long, "o": b.format != ""}, "l", "o"); err != nil {
 		return err
 	}
-	queues, err := call(c, api.Queues, names)
+	b.query.Names = names
+	queues, err := call(c, api.Queues, b.query)
 	if err != nil {
 		return err
 	}
@@ -65,12 +101,53 @@ func (b *bqueues) run(c *console, names []string) error {
 	layout := fields.Fixed(".prio:4 .nice:4" + counters + "ssusp:-5 ususp:-5 rsv:-4 pjobs:-5")
 	layout.HeaderEnd = " "
 	for i, q := range queues {
-		c.printf("%s\nQUEUE: %s\n  -- %s%s\n\nPARAMETERS/STATISTICS\n", either(i == 0, "", strings.Repeat("-", 79)+"\n"), q.Conf.Name,
-			printable(cmp.Or(q.Conf.Description, "No description provided.")), either(q.Default, "  This is the default queue.", ""))
+		c.printf("%s\nQUEUE: %s\n  -- %s%s\n\nPARAMETERS/STATISTICS\n", either(i == 0, "", "-"+separator), q.Conf.Name,
+			printable(cmp.Or(q.Conf.Profile.Description, "No description provided.")), either(q.Default, "  This is the default queue.", ""))
 		layout.Write(c.out, []api.QueueInfo{q}, true)
-		c.printf("\nSCHEDULING PARAMETERS\n%s\n", indented(noThresholds))
-		lists := fields.Fixed("users hosts").Record(q)
-		c.printf("USERS: %s  \nHOSTS:  %s \n", printable(lists[0].Value), lists[1].Value)
+		describeQueue(c, &q.Conf)
 	}
 	return nil
+}
+
+func describeQueue(c *console, q *conf.Queue) {
+	describeLimits(c, &q.Profile)
+	c.printf("\nSCHEDULING PARAMETERS\n%s\n", indented(noThresholds))
+	if policies := strings.TrimSpace(either(q.Exclusive, "EXCLUSIVE  ", "") + string(q.Interactive)); policies != "" {
+		c.printf("SCHEDULING POLICIES:  %s\n\n", policies)
+	}
+	c.printf("USERS: %s  \nHOSTS:  %s \n", printable(cmp.Or(strings.Join(q.Users, " "), "all")), printable(cmp.Or(q.HostsText, "all")))
+	var reservable []string
+	for _, r := range q.Reservable {
+		scale := either(resreq.IsMemory(r.Resource), 1.0, 1000)
+		reservable = append(reservable, fmt.Sprintf("[%s=%g,%g]", r.Resource, float64(r.Least)/scale, float64(r.Most)/scale))
+	}
+	writeSettings(c, "ADMINISTRATORS", strings.Join(q.Admins, " "), "DISPATCH_WINDOW", q.DispatchWindow.Text, "RUN_WINDOW", q.RunWindow.Text,
+		"RESRSV_LIMIT", strings.Join(reservable, " "))
+	describeProfile(c, &q.Profile)
+}
+
+func describeLimits(c *console, p *conf.Profile) {
+	if !maps.Equal(p.Defaults, p.Maxima) {
+		c.printf("\nDEFAULT LIMITS:\n%s", limitBlock(p.Defaults))
+	}
+	if len(p.Maxima) > 0 {
+		c.printf("\nMAXIMUM LIMITS:\n%s", limitBlock(p.Maxima))
+	}
+	if t := p.Tasks; t.Most > 0 {
+		c.printf("\n TASKLIMIT\n %d %d %d\n", max(t.Least, 1), max(t.Default, 1), t.Most)
+	}
+}
+
+func describeProfile(c *console, p *conf.Profile) {
+	writeSettings(c, "RES_REQ", p.ResReq, "GPU_REQ", p.GPUReq, "PRE_EXEC", p.PreExec, "POST_EXEC", p.PostExec, "JOB_STARTER", p.Starter,
+		"REQUEUE_EXIT_VALUES", p.Requeue, "RERUNNABLE", ifSet(p.Rerunnable, func(r *bool) string { return either(*r, "yes", "no") }))
+}
+
+// writeSettings takes names and values by turns, and leaves out those that are empty.
+func writeSettings(c *console, pairs ...string) {
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[1] != "" {
+			c.printf("%s:  %s\n", pair[0], printable(pair[1]))
+		}
+	}
 }

@@ -1,81 +1,92 @@
 package lsf
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
+	"strings"
 
 	"basalt/pkg/api"
 	"basalt/pkg/cli/option"
 	"basalt/pkg/job"
 )
 
-// verb is what sets bkill and bresume apart.
-type verb struct {
-	action job.Action
-	doing  string
-}
-
-var (
-	killing  = verb{job.ActionKill, "terminated"}
-	resuming = verb{job.ActionResume, "resumed"}
-)
-
 // controller is a command that acts on jobs.
 type controller struct {
-	verb
-	filter api.Filter
+	api.JobControl
+	doing string
+	own   []option.Option
 }
 
-func filterOptions(f *api.Filter) []option.Option {
-	return []option.Option{
-		option.Text("J", "name", &f.Name, "only jobs of this name; * matches any text"),
-		option.Text("u", "user", &f.User, "this user's jobs, or all"),
-		option.Text("q", "queue", &f.Queue, "only jobs in this queue"),
-		option.Text("m", "host", &f.Host, "only jobs on this host"),
-	}
+func newController(verb job.Verb, doing string) *controller {
+	k := &controller{doing: doing}
+	k.Action.Verb = verb
+	k.own = filterOptions(&k.Selection.Filter, "J u q m app g")
+	return k
 }
 
-func parseIDs(words []string) (ids []job.ID, err error) {
-	for _, word := range words {
-		id, err := strconv.ParseUint(word, 10, 64)
-		if err != nil {
-			return nil, &api.Error{Message: word + ": Illegal job ID.", Advice: "A job ID is a whole number; -J takes a job's name."}
-		}
-		ids = append(ids, job.ID(id))
-	}
-	return ids, nil
-}
+func (k *controller) options() []option.Option { return k.own }
 
-func (k *controller) options() []option.Option { return filterOptions(&k.filter) }
-
-func (*controller) moreHelp() string {
-	return "The ID 0 is every job that passes the filters. With filters alone, it is the newest."
-}
+func (*controller) moreHelp() string { return selectionHelp }
 
 func (k *controller) run(c *console, operands []string) error {
-	ids, err := parseIDs(operands)
-	if err != nil {
+	if err := selectJobs(c, &k.Selection, operands); err != nil {
 		return err
 	}
-	request := api.JobControl{Action: k.action, Filter: k.filter, All: slices.Contains(ids, 0)}
-	switch f := k.filter; {
-	case request.All && len(ids) > 1:
-		return errors.New("0 stands for every job; give it alone, or leave it out")
-	case len(ids) == 0 && f.Name+f.User+f.Queue+f.Host == "":
-		return fmt.Errorf("no job is named; give a job ID, 0 for all of yours, or a filter that %s -h lists", c.command.name)
-	case !request.All:
-		request.Filter.IDs = ids
+	outcomes, err := call(c, api.Control, k.JobControl)
+	return cmp.Or(err, showOutcomes(c, outcomes, func(key job.Key) string { return fmt.Sprintf("Job <%v> %s", key, k.doing) }, ""))
+}
+
+func newBstop() action   { return newController(job.Stop, "is being stopped") }
+func newBresume() action { return newController(job.Resume, "is being resumed") }
+
+type brequeue struct{ *controller }
+
+func newBrequeue() action {
+	k := newController(job.Requeue, "is being requeued ")
+	only := &k.Selection.Only
+	k.own = append(k.own,
+		statusOption("r", only, "jobs that have started, which is the default", started()...),
+		statusOption("d", only, "jobs that are DONE", job.Done),
+		statusOption("e", only, "jobs that are EXIT", job.Exited),
+		statusOption("a", only, "all of those", append(started(), job.Done, job.Exited)...),
+		option.Flag("H", &k.Action.Hold, "hold them until bresume"))
+	return brequeue{k}
+}
+
+func started() []job.Status { return []job.Status{job.Running, job.UserSuspended, job.SystemSuspended} }
+
+// run never runs a finished job again unless that is asked for.
+func (b brequeue) run(c *console, operands []string) error {
+	if err := selectJobs(c, new(b.Selection), operands); err != nil {
+		return err
+	} else if len(b.Selection.Only) == 0 {
+		b.Selection.Only = started()
 	}
-	outcomes, err := call(c, api.Control, request)
-	for _, o := range outcomes {
-		if o.Refusal == "" {
-			c.printf("Job <%d> is being %s\n", o.Job, k.doing)
-		} else {
-			c.notef("Job <%d>: %s", o.Job, o.Refusal)
-			err = exitCode(failure)
-		}
+	return b.controller.run(c, operands)
+}
+
+// mover is btop or bbot.
+type mover struct{ *controller }
+
+func newBtop() action {
+	return mover{&controller{JobControl: api.JobControl{Action: job.Action{Verb: job.Top}}}}
+}
+func newBbot() action {
+	return mover{&controller{JobControl: api.JobControl{Action: job.Action{Verb: job.Bottom}}}}
+}
+
+func (mover) moreHelp() string {
+	return "An administrator moves it among all the jobs of its queue and priority."
+}
+
+func (m mover) run(c *console, operands []string) (err error) {
+	if m.Action.Position = 1; len(operands) == 2 {
+		m.Action.Position, err = strconv.Atoi(operands[1])
 	}
-	return err
+	if err != nil || m.Action.Position < 1 || len(operands) == 0 || len(operands) > 2 || operands[0] == "0" {
+		return fmt.Errorf("%q: want a job ID, and perhaps a position from 1", strings.Join(operands, " "))
+	}
+	m.doing = fmt.Sprintf("has been moved to position %d from %s.", m.Action.Position, m.Action.Verb)
+	return m.controller.run(c, operands[:1])
 }

@@ -65,23 +65,29 @@ func (g gpuRow) open() bool {
 	return g.Fault == "" && (!g.MIG || slices.ContainsFunc(g.Profiles, func(p mig.Profile) bool { return p.WouldFit(g.Profiles, closed) }))
 }
 
-func (g gpuRow) jobs() []job.ID {
-	var ids []job.ID
+// jobs returns those in a state, or with no state all.
+func (g gpuRow) jobs(state job.Status) (keys []job.Key) {
 	for _, h := range g.holds {
-		ids = append(ids, h.Job)
+		if state == "" || h.Suspended == (state != job.Running) {
+			keys = append(keys, h.Job)
+		}
 	}
-	return slices.Compact(ids)
+	return slices.Compact(keys)
 }
 
-func (g gpuRow) jobList() string {
-	return strings.Trim(strings.ReplaceAll(fmt.Sprint(g.jobs()), " ", ","), "[]")
-}
+func (g gpuRow) jobList(state job.Status) string { return joined(g.jobs(state), ",") }
 
 func (g gpuRow) problem() string {
-	if g.Fault == "" && g.Stuck != 0 {
+	switch mode := host.FindMode(g.on.Modes, g.UUID); {
+	case g.Fault != "":
+		return g.Fault
+	case g.Stuck != 0:
 		return "stuck: " + g.WhyStuck
+	case mode.Pending:
+		return "closed until MIG mode is " + either(mode.On, "on", "off")
+	default:
+		return either(mode.On == g.MIG, "", mode.Failure)
 	}
-	return g.Fault
 }
 
 // each joins one item for every MIG device that a job holds on the GPU.
@@ -96,7 +102,9 @@ func (g gpuRow) each(item func(api.Hold, job.Device) string) string {
 }
 
 func gpuFields(wide bool) table.Registry[gpuRow] {
-	jobCount := func(g gpuRow) string { return strconv.Itoa(len(g.jobs())) }
+	jobCount := func(state job.Status) func(gpuRow) string {
+		return func(g gpuRow) string { return strconv.Itoa(len(g.jobs(state))) }
+	}
 	device := func(f func(gpuRow) string) func(gpuRow) string {
 		return func(g gpuRow) string {
 			return ifSet(g.instance, func(*mig.Instance) string { return f(g) })
@@ -140,15 +148,16 @@ func gpuFields(wide bool) table.Registry[gpuRow] {
 		table.Of("gpu_mut", 8, func(g gpuRow) string { return known(g.load.MemoryPercent, "%") }),
 		table.Of("gpu_pstate", 12, func(g gpuRow) string { return known(g.load.PowerState, "") }),
 		table.Of("gpu_status", 12, func(g gpuRow) string {
-			return either(!g.on.Up, "unavail", either(g.Fault != "", "error", either(g.Stuck != 0, "warning", "ok")))
+			return either(!g.on.Up, "unavail", either(g.Fault != "", "error", either(g.problem() != "", "warning", "ok")))
 		}),
 		table.Of("gpu_error", 30, gpuRow.problem),
-		table.Of("njobs", 6, jobCount),
-		table.Of("run", 6, jobCount),
-		table.Of("susp", 6, always[gpuRow]("0")),
+		table.Of("njobs", 6, jobCount("")),
+		table.Of("run", 6, jobCount(job.Running)),
+		table.Of("susp", 6, jobCount(job.UserSuspended)),
 		table.Of("rsv", 6, always[gpuRow]("0")),
 		table.Of("jexcl", 6, func(g gpuRow) string { return either(g.jobExclusive(), "Y", "N") }),
-		table.Of("runjobids", 18, gpuRow.jobList),
+		table.Of("runjobids", 18, func(g gpuRow) string { return g.jobList(job.Running) }),
+		table.Of("suspjobids", 18, func(g gpuRow) string { return g.jobList(job.UserSuspended) }),
 		table.Of(".none", 0, always[gpuRow]("")),
 		table.Of(".gi", 0, func(g gpuRow) string {
 			return g.each(func(h api.Hold, d job.Device) string { return fmt.Sprintf("%d/%d", d.Instance, h.Grant.Place.Slices) })

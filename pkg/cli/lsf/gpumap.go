@@ -43,7 +43,7 @@ func drawGPUs(c *console, rows []gpuRow) {
 		}
 		c.printf("\n")
 		for _, h := range g.holds {
-			c.printf("      job %d, %s: %s\n", h.Job, printable(h.User), g.describe(h))
+			c.printf("      job %v, %s: %s\n", h.Job, printable(h.User), g.describe(h))
 		}
 		if problem := g.problem(); problem != "" {
 			c.printf("      %s\n", printable(problem))
@@ -96,6 +96,6 @@ func (g gpuRow) blockAt(start int) block {
 
 func jobBlock(span int, size string, holds []api.Hold) block {
 	colours := []string{"30;42", "97;44", "30;46", "97;45", "30;43"}
-	ids := gpuRow{holds: holds}.jobList()
-	return block{span, size + " " + ids, " ", colours[int(holds[0].Job%5)]}
+	ids := gpuRow{holds: holds}.jobList("")
+	return block{span, size + " " + ids, " ", colours[int(holds[0].Job.ID%5)]}
 }

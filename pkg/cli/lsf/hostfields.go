@@ -3,6 +3,7 @@ package lsf
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,15 +11,16 @@ import (
 	"basalt/pkg/api"
 	"basalt/pkg/cli/table"
 	"basalt/pkg/host"
+	"basalt/pkg/job"
 )
 
 type hostInfo = *api.HostInfo
 
 // hosts returns the named hosts. With no name it returns those that run jobs, or all.
-func hosts(c *console, names []string, all bool) (found []hostInfo, list api.HostList, err error) {
-	list, err = call(c, api.Hosts, names)
+func hosts(c *console, query api.HostQuery, all bool) (found []hostInfo, list api.HostList, err error) {
+	list, err = call(c, api.Hosts, query)
 	for i := range list.Hosts {
-		if h := &list.Hosts[i]; all || len(names) > 0 || h.Conf.Server {
+		if h := &list.Hosts[i]; all || len(query.Names) > 0 || h.Conf.Server {
 			found = append(found, h)
 		}
 	}
@@ -40,34 +42,32 @@ func batchStatus(h hostInfo) string {
 		return "closed_Adm"
 	case h.Inventory != nil && h.Inventory.Fault != "":
 		return "closed_LIM"
-	case h.UsedSlots >= h.Slots:
+	case h.OutsideWindow:
+		return "closed_Wind"
+	case h.Exclusive:
+		return "closed_Excl"
+	case h.Used.Total >= h.Slots:
 		return "closed_Full"
 	}
 	return "ok"
 }
 
 func batchFields(wide bool) table.Registry[hostInfo] {
-	used := func(h hostInfo) string { return strconv.Itoa(h.UsedSlots) }
 	count := func(f func(gpuRow) bool) func(hostInfo) string {
 		return func(h hostInfo) string { return strconv.Itoa(countGPUs(h, f)) }
 	}
-	return table.Registry[hostInfo]{
+	return append(table.Registry[hostInfo]{
 		table.Of("host_name hname", 20, hostName),
 		table.Of("status stat", 15, batchStatus),
 		table.Of(".status", 0, func(h hostInfo) string {
 			status := batchStatus(h)
 			return either(wide || !strings.HasPrefix(status, "closed"), status, "closed")
 		}),
-		table.Of("cpuf", 10, always[hostInfo]("1.00")),
+		table.Of("cpuf", 10, func(h hostInfo) string { return fmt.Sprintf("%.2f", h.Conf.CPUFactor) }),
 		table.Of("jl_u jlu", 8, always[hostInfo]("")),
 		table.Of("max", 8, func(h hostInfo) string { return strconv.Itoa(h.Slots) }),
-		table.Of("njobs", 8, used),
-		table.Of("run", 8, used),
-		table.Of("ssusp", 8, always[hostInfo]("0")),
-		table.Of("ususp", 8, always[hostInfo]("0")),
-		table.Of("rsv", 8, always[hostInfo]("0")),
-		table.Of("dispatch_window dispwin", 50, always[hostInfo]("")),
-		table.Of(".window", 0, always[hostInfo]("     -")),
+		table.Of("dispatch_window dispwin", 50, func(h hostInfo) string { return h.Conf.Window.Text }),
+		table.Of(".window", 0, func(h hostInfo) string { return cmp.Or(h.Conf.Window.Text, "     -") }),
 		table.Of("comments", 128, func(h hostInfo) string { return h.Comment }),
 		table.Of("ngpus ng", 8, count(func(gpuRow) bool { return true })),
 		table.Of("ngpus_alloc ngalloc", 12, count(gpuRow.busy)),
@@ -77,7 +77,11 @@ func batchFields(wide bool) table.Registry[hostInfo] {
 		table.Of("ngpus_excl_avail ngeavail", 17, count(gpuRow.idle)),
 		table.Of("ngpus_shared_avail ngsavail", 19, count(gpuRow.open)),
 		table.Of("mig_alloc", 30, migAllocation),
-	}
+	}, tallyFields(8, func(h hostInfo) job.Tally {
+		used := h.Used // a job whose devices are being prepared has its slots here
+		used.Running, used.Pending = used.Running+used.Pending, 0
+		return used
+	})...)
 }
 
 // migAllocation lists the devices that jobs hold, each as gpu_id:GI/CI, like a job's gpu_alloc.
@@ -102,13 +106,32 @@ func staticFields(masters []string) table.Registry[hostInfo] {
 		table.Of("model", 10, func(h hostInfo) string {
 			return cmp.Or(h.Conf.Model, has(func(i *host.Inventory) string { return i.Model })(h), "UNKNOWN_")
 		}),
-		table.Of("cpuf", 10, always[hostInfo]("1.0")),
+		table.Of("cpuf", 10, func(h hostInfo) string { return fmt.Sprintf("%.1f", h.Conf.CPUFactor) }),
 		table.Of("ncpus", 8, has(func(i *host.Inventory) string { return strconv.Itoa(i.CPUs) })),
 		table.Of("maxmem", 10, has(func(i *host.Inventory) string { return host.FormatMiB(i.MemoryMiB) })),
 		table.Of("maxswp", 10, has(func(i *host.Inventory) string { return host.FormatMiB(i.SwapMiB) })),
+		table.Of("maxtmp", 10, has(func(i *host.Inventory) string { return host.FormatMiB(i.TmpMiB) })),
+		table.Of("nprocs", 8, has(func(i *host.Inventory) string { return strconv.Itoa(topology(i)[0]) })),
+		table.Of("ncores", 8, has(func(i *host.Inventory) string { return strconv.Itoa(topology(i)[1]) })),
+		table.Of("nthreads", 8, has(func(i *host.Inventory) string { return strconv.Itoa(topology(i)[2]) })),
 		table.Of("server", 10, func(h hostInfo) string { return either(h.Conf.Server, "Yes", "No") }),
-		table.Of("resources res", 20, func(h hostInfo) string { return either(slices.Contains(masters, h.Conf.Name), "(mg)", "()") }),
+		table.Of("resources res", 20, func(h hostInfo) string {
+			names := either(slices.Contains(masters, h.Conf.Name), []string{"mg"}, nil)
+			for _, name := range slices.Sorted(maps.Keys(h.Conf.Resources)) {
+				names = append(names, strings.TrimSuffix(name+"="+h.Conf.Resources[name], "=1"))
+			}
+			return "(" + strings.Join(names, " ") + ")"
+		}),
 	}
+}
+
+// topology returns the sockets, the cores in each, and the threads in each of those.
+func topology(inv *host.Inventory) [3]int {
+	sockets, cores := map[int]bool{}, map[int]bool{}
+	for _, t := range inv.Threads {
+		sockets[t.Socket], cores[t.Core] = true, true
+	}
+	return [3]int{len(sockets), len(cores) / max(len(sockets), 1), len(inv.Threads) / max(len(cores), 1)}
 }
 
 func loadFields() table.Registry[hostInfo] {

@@ -1,130 +1,216 @@
 package lsf
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"basalt/pkg/api"
 	"basalt/pkg/cli/table"
 	"basalt/pkg/job"
 	"basalt/pkg/resreq"
-	"basalt/pkg/text"
 )
 
-var printable = text.Printable
+type (
+	jobInfo   = *api.JobInfo
+	jobField  = table.Field[jobInfo]
+	jobFields = table.Registry[jobInfo]
+)
 
-// jobFields returns the fields of bjobs. In its fixed tables a pending job's host is blank.
-func jobFields(fixed bool) table.Registry[*api.JobInfo] {
-	type info = *api.JobInfo
-	spec := func(f func(*job.Spec) string) func(info) string {
-		return func(i info) string { return f(i.Job.Spec) }
+// unrecorded is LSF's fields that have no value in Basalt. Scripts ask for them among others.
+const unrecorded = "service_class,sla rsvid charged_saap resize_notification_command,resize_cmd host_file ependtime ipendtime plimit " +
+	"effective_plimit plimit_remain exception_status,except_stat hrusage cpu_peak network_req forward_cluster,fwd_cluster forward_time,fwd_time energy"
+
+func (s style) jobFields() jobFields {
+	fields := slices.Concat(identityFields(), commandFields(), s.placeFields(), s.timeFields(), s.usageFields(), requestFields(), fileFields())
+	for names := range strings.FieldsSeq(unrecorded) {
+		fields = append(fields, table.Of(strings.ReplaceAll(names, ",", " "), 15, always[jobInfo]("")))
 	}
-	return table.Registry[info]{
-		table.Of("jobid id", 7, func(i info) string { return strconv.FormatUint(uint64(i.Job.ID), 10) }),
-		table.Of("jobindex", 8, always[info]("0")),
-		table.Of("stat", 5, func(i info) string { return string(i.Status) }),
-		table.Of("user", 7, spec(func(s *job.Spec) string { return s.User })),
-		table.Of("queue", 10, spec(func(s *job.Spec) string { return s.Queue })),
-		table.Of("job_name name", 10, func(i info) string { return i.Job.Name() }),
-		table.Of("proj_name proj project", 11, always[info]("default")),
-		table.Of("command cmd", 15, spec(func(s *job.Spec) string { return s.Command })),
-		table.Of("pend_reason", 11, func(i info) string { return strings.Join(append(i.Reasons, ""), ";") }),
-		table.Of("exit_code", 10, ended(func(e *job.End) string { return either(e.Code > 0, strconv.Itoa(e.Code), "") })),
-		table.Of("exit_reason", 50, ended(func(e *job.End) string { return string(e.Reason) })),
-		table.Of("from_host", 11, spec(func(s *job.Spec) string { return s.FromHost })),
-		table.Of("first_host", 11, placed(func(j *job.Job) string { return j.Allocation.Host })),
-		table.Of("exec_host", 11, func(i info) string {
-			if hosts := placed(slotList)(i); hosts != "" || !fixed {
-				return hosts
-			}
-			return table.Blank
-		}),
-		table.Of("nexec_host", 10, placed(always[*job.Job]("1"))),
-		table.Of("alloc_slot", 20, placed(slotList)),
-		table.Of("nalloc_slot", 10, placed(func(j *job.Job) string { return strconv.Itoa(j.Spec.Tasks) })),
-		table.Of("slots", 5, placed(func(j *job.Job) string { return strconv.Itoa(j.Spec.Tasks) })),
-		table.Of("nreq_slot", 10, spec(func(s *job.Spec) string { return strconv.Itoa(s.Tasks) })),
-		table.Of("submit_time", 15, func(i info) string { return shortTime(i.Job.SubmittedAt) }),
-		table.Of("start_time", 15, placed(func(j *job.Job) string { return shortTime(j.Allocation.At) })),
-		table.Of("finish_time", 16, ended(func(e *job.End) string { return shortTime(e.At) })),
-		table.Of("pend_time", 12, func(i info) string { return fmt.Sprint(seconds(i.Job.PendTime(now()))) }),
-		table.Of("run_time", 15, func(i info) string { return fmt.Sprint(seconds(i.Job.RunTime(now())), " second(s)") }),
-		table.Of("cpu_used", 10, ended(func(e *job.End) string { return fmt.Sprintf("%.1f second(s)", float64(e.CPUMillis)/1000) })),
-		table.Of("combined_resreq cresreq", 20, func(i info) string { return i.Requirement + " " }),
-		table.Of("effective_resreq eresreq", 17, func(i info) string { return either(dispatched(i), i.Requirement+" ", "") }),
-		table.Of("output_file", 11, func(i info) string { return outputFile(i.Job) }),
-		table.Of("error_file", 10, func(i info) string { return i.Job.Spec.Stderr.For(i.Job.ID, ".err").Path }),
-		table.Of("sub_cwd", 10, spec(func(s *job.Spec) string { return s.Dir })),
-		table.Of("exec_home", 10, started(func(s *job.Start) string { return s.Home })),
-		table.Of("exec_cwd", 10, started(func(s *job.Start) string { return s.Dir })),
-		table.Of("gpu_num gnum", 10, wantsGPU(func(g *resreq.GPU, s *job.Spec) string { return strconv.Itoa(g.Devices(s.Tasks)) })),
-		table.Of("gpu_mode gmode", 20, wantsGPU(func(g *resreq.GPU, _ *job.Spec) string {
-			return either(g.Mode == "", string(resreq.Shared), string(g.Mode))
-		})),
-		table.Of("j_exclusive j_excl", 15, wantsGPU(func(g *resreq.GPU, _ *job.Spec) string { return either(g.Shares(), "N", "Y") })),
-		table.Of("gpu_alloc galloc", 30, placed(gpuAllocation)),
-	}
+	return fields
+}
+
+func ofSpec(names string, width int, f func(*job.Spec) string) jobField {
+	return table.Of(names, width, func(i jobInfo) string { return f(i.Job.Spec) })
+}
+
+func ofOption(names string, width int, option string) jobField {
+	return ofSpec(names, width, func(s *job.Spec) string { return s.Written(option) })
 }
 
 // dispatched is false while a job's GPUs are being prepared, since it is still pending.
-func dispatched(i *api.JobInfo) bool { return i.Job.Allocation != nil && i.Status != job.Pending }
+func dispatched(i jobInfo) bool { return i.Job.Allocation != nil && i.Status != job.Pending }
 
-func placed(f func(*job.Job) string) func(*api.JobInfo) string {
-	return func(i *api.JobInfo) string {
+func ofPlaced(names string, width int, f func(*job.Job) string) jobField {
+	return table.Of(names, width, func(i jobInfo) string {
 		if !dispatched(i) {
 			return ""
 		}
 		return f(i.Job)
+	})
+}
+
+func ofStart(names string, width int, f func(*job.Start) string) jobField {
+	return table.Of(names, width, func(i jobInfo) string { return ifSet(i.Job.Start, f) })
+}
+
+func ofEnd(names string, width int, f func(*job.End) string) jobField {
+	return table.Of(names, width, func(i jobInfo) string { return ifSet(i.Job.End, f) })
+}
+
+func identityFields() jobFields {
+	return jobFields{
+		table.Of("jobid id", 7, func(i jobInfo) string { return strconv.FormatUint(uint64(i.Job.ID), 10) }),
+		table.Of("jobindex", 8, func(i jobInfo) string { return strconv.Itoa(i.Job.Index) }),
+		table.Of("stat", 5, func(i jobInfo) string { return string(i.Status) }),
+		ofSpec("user", 7, func(s *job.Spec) string { return s.User }),
+		ofSpec("user_group ugroup", 15, func(s *job.Spec) string { return s.UserGroup }),
+		ofSpec("queue", 10, func(s *job.Spec) string { return s.Queue }),
+		table.Of("job_name name", 10, func(i jobInfo) string { return i.Job.Name() }),
+		ofSpec("job_description description", 17, func(s *job.Spec) string { return s.Description }),
+		ofSpec("proj_name proj project", 11, func(s *job.Spec) string { return s.Project }),
+		ofSpec("application app", 13, func(s *job.Spec) string { return s.App }),
+		ofSpec("job_group group", 10, func(s *job.Spec) string { return s.Group }),
+		ofSpec("job_priority priority", 12, func(s *job.Spec) string { return strconv.Itoa(s.Priority) }),
+		ofOption("esub", 20, "a"),
+		table.Of("kill_reason", 50, func(i jobInfo) string { return ifSet(i.Job.Kill, func(k *job.Kill) string { return k.Comment }) }),
+		ofOption("dependency", 15, "w"),
+		table.Of("pend_reason", 11, func(i jobInfo) string { return strings.Join(append(slices.Clip(i.Reasons), ""), ";") }),
+		table.Of("suspend_reason", 50, suspension),
+		table.Of("pendstate", 9, func(i jobInfo) string {
+			return either(!i.Job.Queued(), "NOTPEND", either(i.Job.Waiting(), "EPEND", "IPEND"))
+		}),
 	}
 }
 
-func started(f func(*job.Start) string) func(*api.JobInfo) string {
-	return func(i *api.JobInfo) string { return ifSet(i.Job.Start, f) }
+func suspension(i jobInfo) string {
+	switch i.Status {
+	case job.UserSuspended:
+		return "The job was suspended by user;"
+	case job.SystemSuspended:
+		return "The run window of the job's queue is closed;"
+	}
+	return ""
 }
 
-func ended(f func(*job.End) string) func(*api.JobInfo) string {
-	return func(i *api.JobInfo) string { return ifSet(i.Job.End, f) }
-}
-
-func wantsGPU(f func(*resreq.GPU, *job.Spec) string) func(*api.JobInfo) string {
-	return func(i *api.JobInfo) string {
-		return ifSet(i.Job.Spec.Needs.GPU, func(g *resreq.GPU) string { return f(g, i.Job.Spec) })
+func commandFields() jobFields {
+	return jobFields{
+		ofSpec("command cmd", 15, func(s *job.Spec) string { return s.Command }),
+		ofOption("pre_exec_command pre_cmd", 16, "E"),
+		ofOption("post_exec_command post_cmd", 17, "Ep"),
+		ofEnd("exit_code", 10, func(e *job.End) string { return either(e.Code > 0 && !e.AsDone, strconv.Itoa(e.Code), "") }),
+		ofEnd("exit_reason", 50, func(e *job.End) string { return string(e.Reason) }),
+		ofSpec("interactive", 11, func(s *job.Spec) string { return yesNo(s.Extras().Terminal != "") }),
 	}
 }
 
-func ifSet[T any](part *T, f func(*T) string) string {
-	if part == nil {
-		return ""
+func (s style) placeFields() jobFields {
+	hosts := func(j *job.Job) string { return strings.Join(s.hosts(j.Allocation), ":") }
+	slots := func(j *job.Job) string { return strconv.Itoa(j.Tasks()) }
+	return jobFields{
+		ofSpec("from_host", 11, func(s *job.Spec) string { return s.FromHost }),
+		ofPlaced("first_host", 11, func(j *job.Job) string { return j.Allocation.Shares[0].Host }),
+		ofPlaced("exec_host", 11, hosts),
+		table.Of(".exec_host", 0, func(i jobInfo) string { // the others follow on lines of their own
+			if !dispatched(i) {
+				return table.Blank
+			}
+			return s.hosts(i.Job.Allocation)[0]
+		}),
+		ofPlaced("nexec_host", 10, func(j *job.Job) string { return strconv.Itoa(len(j.Allocation.Shares)) }),
+		ofOption("ask_hosts", 30, "m"),
+		ofPlaced("alloc_slot", 20, hosts),
+		ofPlaced("nalloc_slot", 10, slots),
+		ofPlaced("slots", 5, slots),
+		ofSpec("exclusive", 5, func(s *job.Spec) string { return yesNo(s.Exclusive) }),
+		ofSpec("nreq_slot", 10, func(s *job.Spec) string { return strconv.Itoa(s.Tasks) }),
+		ofSpec("min_req_proc", 12, func(s *job.Spec) string { return strconv.Itoa(s.Tasks) }),
+		ofSpec("max_req_proc", 12, func(s *job.Spec) string { return strconv.Itoa(max(s.Tasks, s.MaxTasks)) }),
 	}
-	return f(part)
 }
 
-func now() job.Time                 { return job.At(time.Now()) }
-func seconds(d time.Duration) int64 { return int64(d / time.Second) }
-func shortTime(t job.Time) string   { return t.Local().Format("Jan _2 15:04") }
-
-func slotList(j *job.Job) string {
-	return either(j.Spec.Tasks == 1, "", strconv.Itoa(j.Spec.Tasks)+"*") + j.Allocation.Host
+func requestFields() jobFields {
+	ofRequirements := func(names string, width int, f func(jobInfo) string) jobField {
+		return table.Of(names, width, func(i jobInfo) string {
+			return ifSet(i.Requirements, func(*api.Requirements) string { return f(i) })
+		})
+	}
+	ofGPU := func(names string, width int, f func(*resreq.GPU, *job.Job) string) jobField {
+		return table.Of(names, width, func(i jobInfo) string {
+			return ifSet(wantedGPU(i.Job), func(g *resreq.GPU) string { return f(g, i.Job) })
+		})
+	}
+	return jobFields{
+		ofRequirements("combined_resreq cresreq", 20, func(i jobInfo) string { return i.Requirements.Combined + " " }),
+		ofRequirements("effective_resreq eresreq", 17, func(i jobInfo) string { return either(dispatched(i), i.Requirements.Effective+" ", "") }),
+		ofGPU("gpu_num gnum", 10, func(g *resreq.GPU, j *job.Job) string {
+			if j.Allocation == nil {
+				return strconv.Itoa(g.Devices(j.Tasks()))
+			}
+			count := 0
+			for _, share := range j.Allocation.Shares {
+				for _, grant := range share.Grants {
+					count += grant.Count
+				}
+			}
+			return strconv.Itoa(count)
+		}),
+		ofGPU("gpu_mode gmode", 20, func(g *resreq.GPU, _ *job.Job) string { return string(cmp.Or(g.Mode, resreq.Shared)) }),
+		ofGPU("j_exclusive j_excl", 15, func(g *resreq.GPU, _ *job.Job) string { return yesNo(!g.Shares()) }),
+		ofPlaced("gpu_alloc galloc", 30, gpuAllocation),
+	}
 }
 
-func outputFile(j *job.Job) string {
-	if j.Start != nil && j.Start.KeptOutput != "" {
-		return j.Start.KeptOutput
+func wantedGPU(j *job.Job) *resreq.GPU {
+	if j.Allocation == nil {
+		return j.Spec.Needs.Alternatives()[0].FirstGPU()
 	}
-	return j.Spec.Stdout.For(j.ID, ".out").Path
+	for _, share := range j.Allocation.Shares {
+		if share.GPU != nil {
+			return share.GPU
+		}
+	}
+	return nil
 }
 
 // gpuAllocation repeats the devices for each task, as LSF does.
 func gpuAllocation(j *job.Job) string {
-	var items []string
-	for _, use := range j.DeviceUses() {
-		item := strconv.Itoa(use.Grant.Index)
-		if at := use.Grant.Place; at != nil {
-			item += fmt.Sprintf(":%d/%d", at.Slices, use.Grant.CI)
+	var hosts []string
+	for _, share := range j.Allocation.Shares {
+		var items []string
+		for _, use := range share.Uses() {
+			item := strconv.Itoa(use.Grant.Index)
+			if at := use.Grant.Place; at != nil {
+				item += fmt.Sprintf(":%d/%d", at.Slices, use.Grant.CI)
+			}
+			items = append(items, item)
 		}
-		items = append(items, item)
+		if items != nil {
+			hosts = append(hosts, share.Host+":"+strings.Join(items, ","))
+		}
 	}
-	return either(items == nil, "", j.Allocation.Host+":"+strings.Join(items, ","))
+	return strings.Join(hosts, ";")
+}
+
+func fileFields() jobFields {
+	return jobFields{
+		ofSpec("input_file", 10, func(s *job.Spec) string { return s.Extras().Stdin }),
+		table.Of("output_file", 11, func(i jobInfo) string {
+			return cmp.Or(i.Job.Spec.Stdout.For(i.Job.Key(), ".out").Path, keptOutput(i.Job))
+		}),
+		table.Of("error_file", 10, func(i jobInfo) string { return i.Job.Spec.Stderr.For(i.Job.Key(), ".err").Path }),
+		ofSpec("output_dir", 10, func(s *job.Spec) string { return s.Extras().OutDir }),
+		ofSpec("sub_cwd", 10, func(s *job.Spec) string { return s.Dir }),
+		ofStart("exec_home", 10, func(s *job.Start) string { return s.Home }),
+		ofStart("exec_cwd", 10, func(s *job.Start) string { return s.Dir }),
+	}
+}
+
+// keptOutput returns where the output of a job without -o is.
+func keptOutput(j *job.Job) string {
+	if j.Start == nil || j.Spec.Stdout.For(j.Key(), "").Path != "" {
+		return ""
+	}
+	return j.Start.Stdout
 }

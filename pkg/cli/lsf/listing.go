@@ -19,7 +19,7 @@ type listing struct {
 func (l *listing) options() []option.Option {
 	return []option.Option{
 		option.Flag("w", &l.wide, "cut no value short"),
-		option.Text("o", "fields", &l.format, "show these: \"field[:[-][width]] ... [delimiter='c']\", or all"),
+		option.Text("o", "fields", &l.format, "show these: \"field[:[-][width]][:unit] ... [delimiter='c']\", or all"),
 		option.Flag("json", &l.json, "with -o, write JSON"),
 		option.Flag("noheader", &l.noHeader, "leave out the header"),
 	}
@@ -78,13 +78,6 @@ func knownMiB(mib int64) string {
 		return ""
 	}
 	return host.FormatMiB(mib)
-}
-
-func either(condition bool, yes, no string) string {
-	if condition {
-		return yes
-	}
-	return no
 }
 
 // conflict refuses two options that each choose a view.

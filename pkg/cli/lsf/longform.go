@@ -2,68 +2,139 @@ package lsf
 
 import (
 	"fmt"
-	"slices"
-	"strconv"
 	"strings"
 
 	"basalt/pkg/api"
 	"basalt/pkg/cli/table"
-	"basalt/pkg/host"
 	"basalt/pkg/job"
 )
 
-// longForm writes one job as the -l forms do.
+// longForm writes one job as the -l forms of bjobs, bhist and bacct do.
 type longForm struct {
 	*console
-	api.JobInfo
-	fold bool
+	*api.JobInfo
+	style style
+	fold  bool
+}
+
+var separator = strings.Repeat("-", 78) + "\n"
+
+func eachLongForm(c *console, records []api.JobInfo, fold bool, write func(longForm)) {
+	before, s := "", c.style()
+	for info := range elements(records) {
+		c.printf("%s\n", before)
+		write(longForm{c, info, s, fold})
+		before = separator
+	}
 }
 
 func (f longForm) linef(format string, args ...any) {
 	line := printable(fmt.Sprintf(format, args...))
 	if f.fold {
-		line = table.Wrap(line)
+		line = table.Wrap(line, either(f.style.year, 26, 21))
 	}
 	f.printf("%s\n", line)
 }
 
 func (f longForm) eventf(at job.Time, format string, args ...any) {
-	f.linef(at.Local().Format("Mon Jan _2 15:04:05: ")+format, args...)
+	f.linef(f.style.longTime(at)+": "+format, args...)
 }
 
 // clause is one item of a long line, or nothing if it has no value.
 func clause(label, value string) string { return either(value == "", "", ", "+label+" <"+value+">") }
 
-func (f longForm) bjobs(withGPUs bool) {
+// title writes the first line. bhist's has no status and queue, since those change.
+func (f longForm) title(current bool) {
 	j, spec := f.Job, f.Job.Spec
-	f.printf("\n")
-	f.linef("Job <%d>%s, User <%s>, Project <default>, Status <%s>, Queue <%s>, Command <%s>",
-		j.ID, clause("Job Name", spec.Name), spec.User, f.Status, spec.Queue, spec.Command)
-	f.eventf(j.SubmittedAt, "Submitted from host <%s>%s;", spec.FromHost, f.submission())
+	f.linef("Job <%v>%s, User <%s>, Project <%s>%s%s%s%s%s, Command <%s>%s", j.Key(), clause("Job Name", either(spec.Name == "", "", j.Name())),
+		spec.User, spec.Project, clause("Application", spec.App)+clause("User Group", spec.UserGroup)+clause("Job Group", spec.Group),
+		clause("Mail", spec.Extras().Mail.To), either(current, clause("Status", string(f.Status))+clause("Queue", spec.Queue), ""),
+		map[job.Terminal]string{job.Pipes: ", Interactive mode", job.Pty: ", Interactive pseudo-terminal mode"}[spec.Extras().Terminal],
+		clause("Job Priority", spec.Written("sp")), spec.Command, clause("Job Description", spec.Description))
+}
+
+func (f longForm) submission() string {
+	spec, setup := f.Job.Spec, f.Job.Spec.Extras()
+	output := func(label string, o job.Output) string {
+		return clause(label+either(o.Overwrite, " (overwrite)", ""), o.Path)
+	}
+	tasks := either(spec.Tasks == 1, "", fmt.Sprintf(", %d Task(s)", spec.Tasks))
+	if spec.MaxTasks > 0 {
+		tasks = fmt.Sprintf(", %d-%d Task(s)", spec.Tasks, spec.MaxTasks)
+	}
+	return clause("CWD", spec.Dir) + clause("Specified CWD", setup.Cwd) + clause("Output Directory", setup.OutDir) + clause("Input File", setup.Stdin) +
+		output("Output File", spec.Stdout) + output("Error File", spec.Stderr) +
+		either(spec.Exclusive, ", Exclusive Execution", "") + either(spec.Rerunnable, ", Re-runnable", "") + tasks +
+		clause("Requested Hosts", spec.Written("nnodes")) + clause("Requested Resources", spec.Written("R")) +
+		clause("Dependency Condition", spec.Written("w")) + clause("Login Shell", setup.LoginShell) +
+		clause("Specified Hosts", strings.Join(strings.Fields(spec.Written("m")), ">, <")) +
+		clause("Specified Start Time", f.style.longTime(spec.Begin)) + clause("Specified Termination Time", f.style.longTime(spec.Deadline)) +
+		clause("Pre-execute Command", spec.Written("E")) + clause("Post-execute Command", spec.Written("Ep")) +
+		either(spec.Written("gpu") == "-", ", Requested GPU", clause("Requested GPU", spec.Written("gpu")))
+}
+
+func (f longForm) allocation() string {
+	return fmt.Sprintf("%d Task(s) on Host(s) <%s>, Allocated %[1]d Slot(s) on Host(s) <%[2]s>", f.Job.Tasks(), strings.Join(f.style.hosts(f.Job.Allocation), "> <"))
+}
+
+// limitBlock writes names over values, as bjobs and bqueues do.
+func limitBlock(limits job.Limits) string {
+	var names, values string
+	for _, kind := range job.LimitOptions() {
+		if value, set := limits[kind.Limit]; set {
+			width := max(len(kind.Limit), len(kind.Limit.Format(value)))
+			names, values = names+fmt.Sprintf(" %-*s", width, kind.Limit), values+fmt.Sprintf(" %*s", width, kind.Limit.Format(value))
+		}
+	}
+	return either(names == "", "", strings.TrimRight(names, " ")+"\n"+values+"\n")
+}
+
+func (f longForm) limits() {
+	if block := limitBlock(f.Job.Spec.Limits); block != "" {
+		f.printf("\n%s", block)
+	}
+}
+
+func (f longForm) memoryUsage(indent string) {
+	if u := usageOf(f.JobInfo); u != nil {
+		f.printf("\n%sMEMORY USAGE:\n%[1]sMAX MEM: %s;  AVG MEM: %s\n", indent, bytesOf(u.PeakKiB), bytesOf(u.MeanKiB))
+	}
+}
+
+func (f longForm) bjobs(withGPUs bool) {
+	j := f.Job
+	f.title(true)
+	f.eventf(j.SubmittedAt, "Submitted from host <%s>%s;", j.Spec.FromHost, f.submission())
+	f.limits()
 	if len(f.Reasons) > 0 {
 		f.printf(" PENDING REASONS:\n")
 	}
 	for _, reason := range f.Reasons {
 		f.linef(" %s;", reason)
 	}
-	if dispatched(&f.JobInfo) {
+	if dispatched(f.JobInfo) {
 		f.eventf(j.Allocation.At, "Started %s%s;", f.allocation(), ifSet(j.Start, func(s *job.Start) string {
-			return clause("Execution Home", s.Home) + clause("Execution CWD", s.Dir) + clause("Output Kept In", s.KeptOutput)
+			return clause("Execution Home", s.Home) + clause("Execution CWD", s.Dir) + clause("Output Kept In", keptOutput(j))
 		}))
 	}
-	if f.Status == job.Unknown {
-		f.eventf(now(), "Unknown; unable to reach the execution host;")
+	if u := f.Usage; u != nil {
+		f.eventf(now(), "Resource usage collected.")
+		f.printf("%21sThe CPU time used is %d seconds.\n%[1]21sMEM: %[3]s;  SWAP: %s;  NTHREAD: %d\n", "", u.CPUMillis/1000, bytesOf(u.MemoryKiB), bytesOf(u.SwapKiB), u.Threads)
+		f.linef("%21sPIDs: %s", "", joined(u.PIDs, " "))
+	}
+	if why := suspension(f.JobInfo); why != "" {
+		f.printf(" SUSPENDING REASONS:\n %s\n", why)
 	}
 	f.ending(".")
+	f.memoryUsage(" ")
 	f.printf("\n SCHEDULING PARAMETERS:\n%s", indented(noThresholds))
-	f.externalMessage()
-	f.details("RESOURCE", f.Requirement+" ")
-	if spec.Needs.GPU != nil {
-		f.details("GPU", spec.Needs.GPU.String())
-		if withGPUs && dispatched(&f.JobInfo) {
-			f.printf("\n ")
-			f.gpuAllocation()
-		}
+	f.externalMessages()
+	f.details("RESOURCE", f.Requirements.Combined+" ", f.Requirements.Effective+" ")
+	if f.Requirements.GPU != "" {
+		f.details("GPU", f.Requirements.GPU, f.Requirements.GPU)
+	}
+	if withGPUs {
+		f.gpuAllocation("\n ")
 	}
 }
 
@@ -76,105 +147,59 @@ func indented(lines string) string {
 	return " " + strings.TrimSuffix(strings.ReplaceAll(lines, "\n", "\n "), " ")
 }
 
-func (f longForm) submission() string {
-	spec := f.Job.Spec
-	s := clause("CWD", spec.Dir) +
-		clause(either(spec.Stdout.Overwrite, "Output File (overwrite)", "Output File"), spec.Stdout.Path) +
-		clause(either(spec.Stderr.Overwrite, "Error File (overwrite)", "Error File"), spec.Stderr.Path) +
-		either(spec.Tasks == 1, "", fmt.Sprintf(", %d Task(s)", spec.Tasks)) + clause("Requested Resources", spec.ResReq)
-	return s + either(spec.GPUReq == "-", ", Requested GPU", clause("Requested GPU", spec.GPUReq))
-}
-
-func (f longForm) allocation() string {
-	return fmt.Sprintf("%d Task(s) on Host(s) <%s>, Allocated %[1]d Slot(s) on Host(s) <%[2]s>", f.Job.Spec.Tasks, slotList(f.Job))
-}
-
 // ending writes how the job ended. The commands differ in their full stop.
 func (f longForm) ending(stop string) {
 	if kill := f.Job.Kill; kill != nil {
-		f.eventf(kill.At, "Signal <KILL> requested by user or administrator <%s>;", kill.By)
+		f.eventf(kill.At, "Signal <%s> requested by user or administrator <%s>%s;", either(kill.Requeue, "REQUEUE", "KILL"), kill.By, clause("Reason", kill.Comment))
+	}
+	if f.Status == job.Unknown {
+		f.eventf(now(), "Unknown; unable to reach the execution host;")
 	}
 	end := f.Job.End
 	if end == nil {
 		return
 	}
-	cpu := fmt.Sprintf("The CPU time used is %.1f seconds%s", float64(end.CPUMillis)/1000, stop)
+	cpu := fmt.Sprintf("The CPU time used is %.1f seconds%s", float64(end.Usage.CPUMillis)/1000, stop)
 	switch {
-	case f.Status == job.Done:
+	case end.Succeeded():
 		f.eventf(end.At, "Done successfully. %s", cpu)
-		return
 	case end.Code == job.NoCode:
 		f.eventf(end.At, "Exited%s", stop)
 	default:
 		f.eventf(end.At, "Exited with exit code %d. %s", end.Code, cpu)
 	}
-	f.eventf(end.At, "Completed <exit>%s%s", either(end.Reason == "", "", "; "+string(end.Reason)), stop)
+	if !end.Succeeded() {
+		f.completed(stop)
+	}
+	if end.PostExecFailed {
+		f.eventf(end.At, "Post job process failed%s", stop)
+	}
 }
 
-func (f longForm) details(kind, requirement string) {
+func (f longForm) completed(stop string) {
+	end := f.Job.End
+	f.eventf(end.At, "Completed <%s>%s%s", either(end.Succeeded(), "done", "exit"), either(end.Reason == "", "", "; "+string(end.Reason)), stop)
+}
+
+func (f longForm) details(kind, combined, effective string) {
 	f.printf("\n %s REQUIREMENT DETAILS:\n", kind)
-	f.linef(" Combined: %s", requirement)
-	f.linef(" Effective: %s", either(dispatched(&f.JobInfo), requirement, "-"))
+	f.linef(" Combined: %s", combined)
+	f.linef(" Effective: %s", either(dispatched(f.JobInfo), effective, "-"))
 }
 
-// gpuMessage is where scripts read a job's whole GPUs. It is empty for other jobs.
-func (f longForm) gpuMessage() string {
-	if !dispatched(&f.JobInfo) || f.Job.Spec.Needs.GPU == nil || !f.Job.Spec.Needs.GPU.MIG.Whole() {
-		return ""
-	}
-	var ids []string
-	for _, grant := range f.Job.Allocation.Grants {
-		ids = append(ids, strconv.Itoa(grant.Index))
-	}
-	return f.Job.Allocation.Host + ":gpus=" + strings.Join(ids, ",") + ";"
-}
-
-func (f longForm) externalMessage() {
+func (f longForm) externalMessages() {
+	var messages []job.Event
 	if message := f.gpuMessage(); message != "" {
-		const row = " %-6s %-10s %-14s %-35s %s\n"
-		f.printf("\n EXTERNAL MESSAGES:\n"+row, "MSG_ID", "FROM", "POST_TIME", "MESSAGE", "ATTACHMENT")
-		f.printf(row, "0", printable(f.Job.Spec.User), shortTime(f.Job.Allocation.At), message, "    N")
+		messages = append(messages, job.Event{At: f.Job.Allocation.At, Text: message})
 	}
-}
-
-func (f longForm) gpuAllocation() {
-	const row = " %-16.15s %-4s %-7s %-20s %-20s %-12.12s %-7s %-6s %-7s %-6s %s\n"
-	f.printf("GPU_ALLOCATION:\n"+row, "HOST", "TASK", "GPU_ID", "GI_PLACEMENT/SIZE", "CI_PLACEMENT/SIZE",
-		"MODEL", "MTOTAL", "FACTOR", "MRSV", "SOCKET", "NVLINK/XGMI")
-	name := f.Job.Allocation.Host
-	for _, use := range f.Job.DeviceUses() {
-		gi, ci, g := "-", "-", f.GPUs[use.GrantIndex]
-		if at := use.Grant.Place; at != nil {
-			gi = fmt.Sprintf("%d/%d", at.Start, at.Slices)
-			ci = fmt.Sprintf("%d/%d", use.Device.Compute.Start, use.Grant.CI)
+	if f.Job.Message != nil {
+		messages = append(messages, *f.Job.Message)
+	}
+	const row = " %-6v %-10s %-14s %-35s %s\n"
+	for i, m := range messages {
+		if i == 0 {
+			f.printf("\n EXTERNAL MESSAGES:\n"+row, "MSG_ID", "FROM", "POST_TIME", "MESSAGE", "ATTACHMENT")
 		}
-		f.printf(row, name, strconv.Itoa(use.Task), strconv.Itoa(use.Grant.Index), gi, ci, dashed(printable(g.Model)), host.FormatMiB(g.MemoryMiB),
-			dashed(printable(g.Capability)), host.FormatMiB(f.Job.Spec.Needs.GPU.MemoryMiB), dashed(known(g.NUMANode, "")), f.links(use.GrantIndex))
-		name = ""
-	}
-	if start := f.Job.Start; start != nil {
-		f.printf("\n CUDA_VISIBLE_DEVICES:\n")
-		for _, device := range start.Devices {
-			f.printf(" %s\n", printable(device.Visible))
-		}
+		f.printf(row, i, printable(f.Job.Spec.User), f.style.shortTime(m.At), printable(m.Text), "    N")
 	}
 }
-
-func (f longForm) links(grant int) string {
-	var indices []int
-	for _, g := range f.Job.Allocation.Grants {
-		indices = append(indices, g.Index)
-	}
-	return linkFlags(f.Job.Allocation.Grants[grant].Index, f.GPUs[grant].Links, slices.Compact(indices))
-}
-
-// linkFlags says of each GPU whether NVLink joins it to own.
-func linkFlags(own int, linked, all []int) string {
-	var flags []string
-	for _, index := range all {
-		flags = append(flags, either(index == own, "-", either(slices.Contains(linked, index), "Y", "N")))
-	}
-	return strings.Join(flags, "/")
-}
-
-func dashed(value string) string { return either(value == "", "-", value) }

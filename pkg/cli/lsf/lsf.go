@@ -2,22 +2,14 @@
 package lsf
 
 import (
-	"bufio"
-	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/sys/unix"
 
-	"basalt/pkg/api"
 	"basalt/pkg/cli/option"
-	"basalt/pkg/client"
-	"basalt/pkg/text"
 )
 
 // action is one run of a command: options fills it in, and then it runs.
@@ -32,18 +24,47 @@ type command struct {
 	create                  func() action
 }
 
+func empty[T any, P interface {
+	*T
+	action
+}]() action {
+	return P(new(T))
+}
+
 func commands() []command {
+	const jobs, hosts = "[job_ID ... | 0]", "[host ...]"
 	return []command{
-		{"badmin", "subcommand [name ...]", "administer the cluster", "i", func() action { return &badmin{} }},
-		{"bhosts", "[host ...]", "show the hosts' job slots and GPUs", "R X a aff alloc attr e loc rc rconly s x", func() action { return &bhosts{} }},
-		{"bjobs", "[job_ID ...]", "show jobs", bjobsAbsent, func() action { return &bjobs{} }},
-		{"bkill", "[job_ID ... | 0]", "kill jobs", "C app b d g l r s sla stat", func() action { return &controller{verb: killing} }},
-		{"bqueues", "[queue ...]", "show the queues", "alloc m r u", func() action { return &bqueues{} }},
-		{"bresume", "[job_ID ... | 0]", "release jobs that were submitted with -H", "C app g sla", func() action { return &controller{verb: resuming} }},
-		{"bsub", "[command [argument ...]]", "submit a job; with no command, a script is read from stdin", bsubAbsent, func() action { return &bsub{} }},
-		{"lshosts", "[host ...]", "show what the hosts have", "R T a cname l s", func() action { return &lshosts{} }},
-		{"lsid", "", "name the cluster and its leader", "", func() action { return lsid{} }},
-		{"lsload", "[host ...]", "show the hosts' load", "E I N R a cname n s", func() action { return &lsload{} }},
+		{"bacct", "[job_ID ...]", "sum up the jobs that have ended", "E Lp M N U f sla x", empty[bacct]},
+		{"badmin", "subcommand [name ...]", "administer the cluster", "i", empty[badmin]},
+		{"bapp", "[application ...]", "show the application profiles", "alloc", empty[bapp]},
+		{"bbot", "job_ID [position]", "move a pending job to the end of its owner's", "", newBbot},
+		{"bhist", "[job_ID ...]", "show what has happened to jobs", "Jd Lp N T aff cname data f hostfile sla t", empty[bhist]},
+		{"bhosts", hosts, "show the hosts' job slots and GPUs", "a aff alloc attr cname e loc rc rconly x", empty[bhosts]},
+		{"bjobs", "[job_ID ...]", "show jobs", bjobsAbsent, empty[bjobs]},
+		{"bkill", jobs, "kill or signal jobs", "sla", newBkill},
+		{"blaunch", "[host] command ...", "run tasks on a job's hosts, from inside the job", "use-login-shell", empty[blaunch]},
+		{"bmgroup", "[group ...]", "show the host groups", "cu l", newBmgroup},
+		{"bmod", "job_ID ...", "change the options of jobs", bsubAbsent + " H I Ip Is K env exec pack", empty[bmod]},
+		{"bparams", "", "show the parameters of the batch system", "json", empty[bparams]},
+		{"bpeek", "[job_ID]", "show a job's output so far", "", empty[bpeek]},
+		{"bpost", "job_ID", "post a message to a job", "N a i", newBpost},
+		{"bqueues", "[queue ...]", "show the queues", "alloc", empty[bqueues]},
+		{"bread", "job_ID", "show the message that was posted to a job", "N a i", empty[bread]},
+		{"brequeue", jobs, "kill jobs and run them again", "p", newBrequeue},
+		{"bresume", jobs, "resume stopped jobs, and release held ones", "C sla", newBresume},
+		{"bstop", jobs, "stop running jobs, and hold pending ones", "C a d sla", newBstop},
+		{"bsub", "[command [argument ...]]", "submit a job; with no command, a script is read from stdin", bsubAbsent, empty[bsub]},
+		{"bswitch", "queue " + jobs, "move jobs to another queue", "a", empty[bswitch]},
+		{"btop", "job_ID [position]", "move a pending job to the front of its owner's", "", newBtop},
+		{"bugroup", "[group ...]", "show the user groups", "l", newBugroup},
+		{"busers", "[user ... | all]", "show the job slots that users have", "alloc", empty[busers]},
+		{"bwait", "", "wait until a condition on jobs holds", "", empty[bwait]},
+		{"lsadmin", "subcommand", "check, load and show the configuration", "", empty[lsadmin]},
+		{"lsclusters", "", "show the cluster", "l", empty[lsclusters]},
+		{"lshosts", hosts, "show what the hosts have", "T a cname", empty[lshosts]},
+		{"lsid", "", "name the cluster and its leader", "", empty[lsid]},
+		{"lsinfo", "[resource ...]", "show the resources, host types and host models", "", empty[lsinfo]},
+		{"lsload", hosts, "show the hosts' load", "E N a cname", empty[lsload]},
 	}
 }
 
@@ -55,20 +76,19 @@ func Names() (names []string) {
 	return names
 }
 
-// failure is the exit code of nearly everything that goes wrong in LSF.
-const failure = 255
+// Build names this build. The Makefile sets it.
+var Build = "dev"
 
-// exitCode ends a command that has already said what it had to.
-type exitCode int
-
-func (e exitCode) Error() string { return fmt.Sprint("exit code ", int(e)) }
+// product gives LSF's version first, since tools take the first dotted number for it.
+func product() string { return "Basalt, a scheduler for LSF 10.1.0.15 workloads, build " + Build }
 
 // Main runs the command that the program is called as, and returns its exit code.
 func Main(args []string) (code int) {
 	// Without these settings the library would take -h and help for itself.
 	cli.HelpFlag = nil
 	app := &cli.App{HideHelp: true, HideHelpCommand: true, HideVersion: true, Action: func(*cli.Context) error {
-		return errors.New("call this program through a link named " + strings.Join(Names(), ", "))
+		_, err := fmt.Println(strings.Join(Names(), "\n")) // under its own name it lists the links that it needs
+		return err
 	}}
 	name := filepath.Base(args[0])
 	for _, cmd := range commands() {
@@ -79,113 +99,13 @@ func Main(args []string) (code int) {
 			}}}
 		}
 	}
+	if app.Commands == nil && (name != "lsfcmd" || len(args) > 1) {
+		fmt.Fprintln(os.Stderr, "call this program through a link named", strings.Join(Names(), ", "))
+		return failure
+	}
 	if err := app.Run([]string{"lsfcmd", name}); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return failure
 	}
 	return code
-}
-
-func (cmd command) main(ctx context.Context, args []string) int {
-	c := &console{ctx: ctx, command: cmd, args: args, in: os.Stdin, out: bufio.NewWriterSize(os.Stdout, 32<<10), errs: os.Stderr}
-	a := cmd.create()
-	operands, err := c.table(a).Scan(args)
-	if err == nil {
-		err = a.run(c, operands)
-	}
-	if errors.Is(err, option.ErrStop) {
-		return 0
-	}
-	if flushErr := c.out.Flush(); err == nil {
-		err = flushErr
-	}
-	if code, said := errors.AsType[exitCode](err); said || err == nil {
-		return int(code)
-	}
-	c.report(a, err)
-	return failure
-}
-
-// console is a command's surroundings.
-type console struct {
-	ctx     context.Context
-	command command
-	args    []string
-	in      *os.File
-	out     *bufio.Writer
-	errs    io.Writer
-	cluster *client.Client
-}
-
-// Build names this build. The Makefile sets it.
-var Build = "dev"
-
-// product gives LSF's version first, since tools take the first dotted number for it.
-func product() string { return "Basalt, a scheduler for LSF 10.1.0.15 workloads, build " + Build }
-
-func (c *console) table(a action) *option.Table {
-	t := &option.Table{Command: c.command.name, Options: a.options()}
-	_, t.TakesCommand = a.(*bsub)
-	stopAfter := func(say func() string) func(string) error {
-		return func(string) error {
-			fmt.Fprintln(c.errs, strings.TrimSuffix(say(), "\n"))
-			return option.ErrStop
-		}
-	}
-	help := stopAfter(func() string {
-		more := ""
-		if a, ok := a.(interface{ moreHelp() string }); ok {
-			more = "\n" + a.moreHelp()
-		}
-		return fmt.Sprintf("%s: %s\nUsage: %[1]s [options] %[3]s\n\n%s%s", t.Command, c.command.summary, c.command.operands, t.Help(), more)
-	})
-	t.Options = append(t.Options,
-		option.Option{Name: "h", Help: "show this help", Set: help}, option.Option{Name: "help", Set: help}, option.Option{Name: "-help", Set: help},
-		option.Option{Name: "V", Help: "show the version", Set: stopAfter(product)})
-	t.Options = append(t.Options, option.Absent(c.command.absent)...)
-	return t
-}
-
-func isTerminal(f *os.File) bool {
-	_, err := unix.IoctlGetTermios(int(f.Fd()), unix.TCGETS)
-	return err == nil
-}
-
-func (c *console) printf(format string, args ...any) { fmt.Fprintf(c.out, format, args...) }
-
-// notef writes a line to stderr, after all that has gone to stdout.
-func (c *console) notef(format string, args ...any) {
-	_ = c.out.Flush() // the last Flush reports a failure
-	fmt.Fprintln(c.errs, text.Printable(fmt.Sprintf(format, args...)))
-}
-
-func (c *console) report(a action, err error) {
-	ending := ""
-	if a, ok := a.(interface{ ending(error) string }); ok {
-		ending = a.ending(err)
-	}
-	c.notef("%s%s", strings.ReplaceAll(err.Error(), "\n", "; "), ending)
-	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Advice != "" {
-		c.notef("%s", refusal.Advice)
-	}
-}
-
-func (c *console) connect() (*client.Client, error) {
-	if c.cluster == nil {
-		cluster, err := client.New()
-		if err != nil {
-			return nil, err
-		}
-		cluster.OnWait = func() { c.notef("LSF is down. Please wait ...") }
-		c.cluster = cluster
-	}
-	return c.cluster, nil
-}
-
-func call[Args, Result any](c *console, method api.Method[Args, Result], args Args) (none Result, err error) {
-	cluster, err := c.connect()
-	if err != nil {
-		return none, err
-	}
-	return client.Call(c.ctx, cluster, method, args)
 }

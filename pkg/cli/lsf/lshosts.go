@@ -1,30 +1,48 @@
 package lsf
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 
 	"basalt/pkg/cli/option"
 )
 
 type lshosts struct {
 	listing
-	gpu, mig bool
+	hostChoice
+	gpu, mig, long bool
 }
 
 func (l *lshosts) options() []option.Option {
-	return append([]option.Option{
+	return slices.Concat([]option.Option{
 		option.Flag("gpu", &l.gpu, "a row for each GPU; -w marks simulated ones"),
 		option.Flag("mig", &l.mig, "with -gpu, a row for each MIG device"),
-	}, l.listing.options()...)
+		option.Flag("l", &l.long, "the long form"),
+	}, l.hostChoice.options(), l.listing.options())
 }
+
+func (*lshosts) moreManual() string { return fieldsHelp(staticFields(nil)) }
 
 func (l *lshosts) run(c *console, names []string) error {
 	if l.mig && !l.gpu {
 		return errors.New("-mig goes with -gpu; write lshosts -gpu -mig")
 	}
-	found, list, err := hosts(c, names, !l.gpu)
+	if l.shared {
+		return showShared(c, names, false)
+	}
+	found, list, err := hosts(c, l.query(names), !l.gpu)
 	if err != nil {
 		return err
+	}
+	if l.long && !l.gpu {
+		fields := staticFields(list.Policy.Masters)
+		for _, h := range found {
+			c.printf("\nHOST_NAME:  %s\n", h.Conf.Name)
+			fields.Fixed(asNamed("type:16 model:16 cpuf:-5 ncpus:-5 maxmem:-7 maxswp:-7 maxtmp:-7 server:-6 nprocs:-6 ncores:-6 nthreads:-8")).Write(c.out, []hostInfo{h}, true)
+			c.printf("\nRESOURCES: %s\nRUN_WINDOWS:  %s\n", printable(fields.Fixed("resources").Record(h)[0].Value), printable(cmp.Or(h.Conf.Window.Text, "(always open)")))
+		}
+		return nil
 	}
 	if !l.gpu {
 		return show(c, &l.listing, staticFields(list.Policy.Masters),

@@ -1,21 +1,17 @@
 package lsf
 
 import (
-	"fmt"
-
 	"basalt/pkg/api"
 	"basalt/pkg/cli/option"
 )
 
 type lsid struct{}
 
-func (lsid) options() []option.Option { return nil }
+func (*lsid) options() []option.Option { return nil }
 
-func (lsid) run(c *console, operands []string) error {
-	for _, word := range operands {
-		if word != "" { // a known exporter passes one empty argument
-			return fmt.Errorf("%q: lsid takes no argument", word)
-		}
+func (*lsid) run(c *console, operands []string) error {
+	if err := noOperands(c, operands); err != nil {
+		return err
 	}
 	identity, err := call(c, api.Identify, api.None{})
 	if err != nil {

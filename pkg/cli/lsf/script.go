@@ -2,78 +2,100 @@ package lsf
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"basalt/pkg/api"
 	"basalt/pkg/cli/option"
+	"basalt/pkg/job"
 	"basalt/pkg/text"
 )
 
-// shellLine joins a command's words for sh. A first word that names no file
-// may be a line already. Any other that was plainly quoted stays one word, while globs, variables
-// and quoted operators are left to the job's shell, as LSF scripts expect.
+// shellLine joins a command's words for sh. A first word that names no file may be a line already.
 func shellLine(words []string) string {
-	_, noProgram := os.Stat(words[0])
-	if len(words) == 1 && noProgram != nil {
-		return words[0]
+	if _, noProgram := os.Stat(words[0]); noProgram != nil && (len(words) == 1 || strings.ContainsAny(words[0], " \t\n")) {
+		return strings.TrimSuffix(words[0]+" "+shellWords(words[1:], false), " ")
 	}
-	line := make([]string, len(words))
+	return shellWords(words, false)
+}
+
+// shellWords keeps each word that was plainly quoted whole. Unless verbatim, globs,
+// variables and quoted operators are left to the job's shell, as LSF scripts expect.
+func shellWords(words []string, verbatim bool) string {
+	line := slices.Clone(words)
 	for i, word := range words {
-		switch {
-		case i == 0 && noProgram != nil && strings.ContainsAny(word, " \t\n"):
-			line[i] = word // a line, followed by more arguments for it
-		case word == "" || strings.ContainsAny(word, " \t\n'\"()\\#"):
+		if verbatim || word == "" || strings.ContainsAny(word, " \t\n'\"()\\#") {
 			line[i] = text.Quote(word)
-		default:
-			line[i] = word
 		}
 	}
 	return strings.Join(line, " ")
 }
 
-// readScript takes the job from stdin. The command line overrides its directives.
-func (b *bsub) readScript(c *console) (warnings []string, err error) {
-	raw, err := io.ReadAll(io.LimitReader(prompted(c), api.MaxScript+1))
+// readCommand takes the job from its words, from a script with directives that they name, or from stdin.
+func (b *bsub) readCommand(c *console, words []string) error {
+	if len(words) == 0 {
+		return b.readScript(c, prompted(c))
+	}
+	if b.Command = shellLine(words); b.verbatim {
+		b.Command = shellWords(words, true)
+	}
+	if info, err := os.Stat(words[0]); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	file, err := os.Open(words[0])
 	if err != nil {
-		return nil, fmt.Errorf("the script cannot be read: %w", err)
+		return nil // it may still be executable
+	}
+	defer file.Close()
+	script := bufio.NewReader(file)
+	if start, _ := script.Peek(512); strings.Contains(text.Decode(start), "\x00") {
+		return nil // a program
+	}
+	raw, err := io.ReadAll(io.LimitReader(script, api.MaxScript+1))
+	if directives, warnings, bad := option.Directives(text.Decode(raw)); err != nil || len(directives) == 0 && bad == nil {
+		b.warnings = warnings
+		return err
+	}
+	b.Arguments = shellWords(words[1:], b.verbatim)
+	return b.readScript(c, bytes.NewReader(raw))
+}
+
+// readScript stores a script. The command line overrides its directives.
+func (b *bsub) readScript(c *console, r io.Reader) error {
+	raw, err := io.ReadAll(io.LimitReader(r, api.MaxScript+1))
+	if err != nil {
+		return fmt.Errorf("the script cannot be read: %w", err)
 	}
 	if len(raw) > api.MaxScript {
-		return nil, fmt.Errorf("the script has more than %d bytes, which is the limit; keep its data in a file of its own", api.MaxScript)
+		return fmt.Errorf("the script has more than %d bytes, which is the limit; keep its data in a file of its own", api.MaxScript)
 	}
 	script := text.Decode(raw)
 	directives, warnings, err := option.Directives(script)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	*b = bsub{lines: map[[2]string]int{}}
-	b.Script = []byte(script)
-	t, line := c.table(b), 0
-	t.OnSet = func(name, value string) { b.lines[[2]string{name, ""}], b.lines[[2]string{name, value}] = line, line }
+	b.Script, b.warnings, b.jobOptions = []byte(script), warnings, jobOptions{lines: map[job.Option]int{}}
+	t := c.table(b)
 	for _, d := range directives {
-		line = d.Line
+		b.line = d.Line
 		rest, err := t.Scan(d.Words)
-		if errors.Is(err, option.ErrStop) {
-			err = errors.New("-h and -V are no options of a job; remove that")
+		if errors.Is(err, option.ErrStop) || b.pack != "" {
+			err = errors.New("-h, -V and -pack are no options of a job; remove that")
 		} else if err == nil && len(rest) > 0 {
 			err = fmt.Errorf("%q belongs to no option; put quotes round a value of several words, or # before a comment", rest[0])
 		}
 		if err != nil {
-			return nil, fmt.Errorf("line %d of the script: %w", line, err)
+			return fmt.Errorf("line %d of the script: %w", d.Line, err)
 		}
 	}
-	fromScript := b.ResReqs
-	b.ResReqs, line = nil, 0
-	if _, err := t.Scan(c.args); err != nil {
-		return nil, err
-	}
-	if b.ResReqs == nil {
-		b.ResReqs = fromScript
-	}
-	return warnings, nil
+	b.line = 0
+	_, err = t.Scan(c.args)
+	return err
 }
 
 // prompted returns stdin, which at a terminal asks for each line.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"basalt/pkg/text"
@@ -18,11 +19,13 @@ type Field[T any] struct {
 	Names string // the name and then its aliases; a name that starts with a dot is for fixed tables alone
 	Width int    // when -o asks for the recommended one
 	Value func(T) string
+	// InUnit, if not nil, returns Value for a unit that -o names.
+	InUnit func(unit string) (func(T) string, error)
 }
 
 // Of returns a Field.
 func Of[T any](names string, width int, value func(T) string) Field[T] {
-	return Field[T]{names, width, value}
+	return Field[T]{Names: names, Width: width, Value: value}
 }
 
 // Registry is all the fields of one kind of record.
@@ -82,7 +85,7 @@ func (r Registry[T]) Fixed(format string) *Layout[T] {
 	return l
 }
 
-// Parse reads the argument of -o: "field[:[-][width]] ... [delimiter='c']".
+// Parse reads the argument of -o: "field[:[-][width]][:unit] ... [delimiter='c']".
 func (r Registry[T]) Parse(format string) (*Layout[T], error) {
 	l := &Layout[T]{delimiter: " "}
 	format = text.Straighten(format)
@@ -137,6 +140,12 @@ func (r Registry[T]) column(name, width string, recommended bool) (c column[T], 
 		c.cut = overflow // half an ID is another job's
 	case "JOB_NAME":
 		c.cut = cutStart
+	}
+	if i := strings.IndexFunc(width, unicode.IsLetter); i >= 0 && f.InUnit != nil {
+		if c.value, err = f.InUnit(width[i:]); err != nil {
+			return c, fmt.Errorf("%s:%s: %w", name, width, err)
+		}
+		width, recommended = strings.CutSuffix(width[:i], ":")
 	}
 	if width, c.right = strings.CutPrefix(width, "-"); width != "" {
 		if c.width, err = strconv.Atoi(width); err != nil || c.width < 0 || c.width > maxWidth {

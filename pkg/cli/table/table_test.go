@@ -51,7 +51,7 @@ func TestJSONHoldsAnyText(t *testing.T) {
 func TestAFoldedLineUnfoldsAndKeepsItsKeywords(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		line := "Job <" + rapid.StringMatching(`[a-cé ,]{0,200}`).Draw(t, "name") + ">, Project <default>, Done successfully."
-		folded := Wrap(line)
+		folded := Wrap(line, 21)
 		if strings.ReplaceAll(folded, "\n"+strings.Repeat(" ", 21), "") != line || !strings.Contains(folded, "Project <default>") ||
 			!strings.Contains(folded, "Done successfully") {
 			t.Fatalf("got\n%s", folded)

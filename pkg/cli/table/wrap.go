@@ -6,15 +6,12 @@ import (
 	"unicode"
 )
 
-const (
-	lineWidth = 79
-	indent    = 21
-)
+const lineWidth = 79
 
 // Wrap folds a line of a long form as LSF does, so that taking out each line end
 // and the indent after it restores the line. Unlike LSF it never splits a
 // keyword, nor a clause such as "Project <x>" that fits on a line.
-func Wrap(line string) string {
+func Wrap(line string, indent int) string {
 	var out strings.Builder
 	chars, inValue := []rune(line), false
 	for room := lineWidth; len(chars) > room; room = lineWidth - indent {
@@ -29,7 +26,7 @@ func Wrap(line string) string {
 			}
 		}
 		end := room
-		if clauseStart > 0 && fitsLine(chars[clauseStart:]) {
+		if clauseStart > 0 && fitsLine(chars[clauseStart:], lineWidth-indent) {
 			end, inValue = clauseStart, false
 		} else if !inValue && wordStart > 0 && inWord(chars[room]) {
 			end = wordStart
@@ -41,8 +38,7 @@ func Wrap(line string) string {
 }
 
 // fitsLine reports whether the clause that starts the text ends within a line.
-func fitsLine(chars []rune) bool {
-	const room = lineWidth - indent
+func fitsLine(chars []rune, room int) bool {
 	return len(chars) <= room || slices.Contains(chars[:room-1], '>')
 }
 

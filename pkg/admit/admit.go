@@ -1,0 +1,186 @@
+// Package admit turns bsub's options into a job's spec: it parses them, merges
+// them with the application's and the queue's, and checks them against limits.
+// It is pure, and serves bsub, bmod and bswitch alike.
+package admit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"basalt/pkg/conf"
+	"basalt/pkg/job"
+	"basalt/pkg/resreq"
+	"basalt/pkg/state"
+)
+
+// Refusal says why a job is not taken.
+type Refusal struct {
+	Message string
+	Advice  string     // the way out, where Message is LSF's own sentence
+	Option  job.Option // the one at fault, if one is
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+func refuse(message, advice string) *Refusal { return &Refusal{Message: message, Advice: advice} }
+
+// Context is what a spec depends on besides its options.
+type Context struct {
+	State  *state.State
+	Now    job.Time
+	Owner  conf.Person
+	Excuse bool // an administrator acts, so the owner's groups are not known and not checked
+	// Past returns, of the jobs that only history has, those with that ID, or else the owner's with that name.
+	Past func(id job.ID, name string) ([]*job.Job, error)
+	// Before is the job that is being changed, if one is.
+	Before *job.Job
+}
+
+// Result is a job that may be submitted.
+type Result struct {
+	Spec     *job.Spec
+	Held     bool
+	Warnings []string
+}
+
+// draft is a spec while its options are being read.
+type draft struct {
+	Context
+	Result
+	config *conf.Config
+	setup  job.Setup
+	level  resreq.Level
+	queues []string
+	rerun  *bool
+	orphan bool
+}
+
+// The bounds of a job's options.
+const (
+	MaxText    = 4094      // a name, a path or a comment
+	MaxLine    = 120 << 10 // the kernel passes at most 128 KiB in one argument
+	maxOptions = 256
+)
+
+// Resolve fills in a spec of which only the facts that come with no option are set, and its Options.
+func Resolve(c Context, base job.Spec) (Result, error) {
+	d := &draft{Context: c, Result: Result{Spec: &base}, config: c.State.Config}
+	if len(base.Options) > maxOptions {
+		return Result{}, fmt.Errorf("there are %d options, and the limit is %d; join or drop some", len(base.Options), maxOptions)
+	}
+	base.Project, base.App = d.config.Params.DefaultProject, d.config.Params.DefaultApp
+	base.Priority = d.config.Params.MaxPriority / 2
+	for _, o := range base.Options {
+		if err := d.set(o); err != nil {
+			return Result{}, blame(o, err)
+		}
+	}
+	if err := d.checkTogether(); err != nil {
+		return Result{}, err
+	}
+	queues := d.queues
+	if len(queues) == 0 {
+		queues = d.config.Params.DefaultQueues
+	}
+	var refused error
+	for _, name := range queues {
+		if d.config.Queue(name) == nil {
+			return Result{}, d.blame("q", refuse(name+": No such queue", "bqueues lists the queues."))
+		}
+	}
+	for _, name := range queues {
+		attempt := *d
+		attempt.Spec = new(base)
+		if refused = attempt.enter(d.config.Queue(name)); refused == nil {
+			return attempt.Result, nil
+		}
+	}
+	return Result{}, refused
+}
+
+// blame ties an error to an option. LSF's own sentences stay as they are.
+func blame(o job.Option, err error) error {
+	refusal, own := errors.AsType[*Refusal](err)
+	if !own {
+		refusal = &Refusal{Message: fmt.Sprintf("-%s %q: %v", o.Name, shorten(o.Value), err)}
+	}
+	refusal.Option = o
+	return refusal
+}
+
+func shorten(value string) string {
+	if len(value) > 200 {
+		return value[:200] + "..."
+	}
+	return value
+}
+
+// blame finds the option by its name.
+func (d *draft) blame(name string, refusal *Refusal) error {
+	for _, o := range d.Spec.Options {
+		if o.Name == name {
+			refusal.Option = o
+		}
+	}
+	return refusal
+}
+
+func (d *draft) warn(format string, args ...any) {
+	d.Warnings = append(slices.Clip(d.Warnings), fmt.Sprintf(format, args...))
+}
+
+// checkTogether refuses options that exclude each other.
+func (d *draft) checkTogether() error {
+	spec := d.Spec
+	switch {
+	case spec.Deadline != 0 && spec.Begin >= spec.Deadline:
+		return d.blame("t", refuse("Start time is later than termination time", "Give -t a time after that of -b."))
+	case spec.Deadline != 0 && spec.Deadline <= d.Now && d.Before == nil:
+		return d.blame("t", refuse("Bad time specification", "The time of -t has passed; give a later one."))
+	case d.orphan && spec.Depend == nil:
+		return d.blame("ti", refuse("-ti goes with -w; add a dependency, or leave it out", ""))
+	case d.setup.Terminal != "" && spec.Array != nil:
+		return refuse("An interactive job cannot be an array; leave out -I, or the indices", "")
+	case (d.setup.WarnSignal == 0) != (d.setup.WarnBefore == 0):
+		return refuse("-wa and -wt go together; give both, or neither", "")
+	case spec.WholeHosts > 0 && spec.Tasks > 0 && spec.Tasks < spec.WholeHosts:
+		return d.blame("n", refuse("-n asks for fewer tasks than -nnodes for hosts; leave -n out", ""))
+	}
+	if d.orphan {
+		spec.Depend.KillIfNever = true
+	}
+	if mail := &d.setup.Mail; (mail.AtStart || mail.AtEnd || mail.IfFailed) && d.config.Policy.MailProgram == "" {
+		d.warn("No mail is sent, since lsf.conf names no LSB_MAILPROG")
+	}
+	return nil
+}
+
+// Replace returns the options with those of the same kind as the new ones, and those named in drop, taken out.
+func Replace(old, changed []job.Option, drop []string) []job.Option {
+	for _, o := range changed {
+		drop = append(slices.Clip(drop), o.Name)
+	}
+	kept := slices.DeleteFunc(slices.Clone(old), func(o job.Option) bool {
+		return slices.ContainsFunc(drop, func(name string) bool { return kind(name) == kind(o.Name) })
+	})
+	return append(kept, changed...)
+}
+
+func kind(option string) string {
+	return cmp.Or(map[string]string{"oo": "o", "eo": "e", "rn": "r", "Ne": "N", "Ip": "I", "Is": "I"}[option], option)
+}
+
+// Summarize returns the start of a script on one line, to stand for its command.
+func Summarize(script []byte) string {
+	const most = 512
+	var lines []string
+	for line := range strings.Lines(string(script[:min(len(script), most)])) {
+		if line = strings.TrimSpace(line); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return strings.Join(lines, ";")
+}

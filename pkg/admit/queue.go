@@ -1,0 +1,213 @@
+package admit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"basalt/pkg/conf"
+	"basalt/pkg/job"
+	"basalt/pkg/resreq"
+)
+
+// enter completes the spec for one queue, if that takes the job.
+func (d *draft) enter(q *conf.Queue) error {
+	d.Spec.Queue = q.Name
+	app := cmp.Or(d.config.App(d.Spec.App), &conf.App{})
+	if app.Missing != "" {
+		return d.blame("app", refuse(fmt.Sprintf("%s: The application needs %s, which Basalt does not implement", app.Name, app.Missing), ""))
+	}
+	if err := d.checkAccess(q); err != nil {
+		return err
+	}
+	for _, step := range []func(*conf.App, *conf.Queue) error{d.mergeNeeds, d.mergeTasks, d.mergeLimits} {
+		if err := step(app, q); err != nil {
+			return err
+		}
+	}
+	d.mergeSetup(app, &q.Profile)
+	return nil
+}
+
+func (d *draft) checkAccess(q *conf.Queue) error {
+	spec, interactive := d.Spec, d.setup.Terminal != ""
+	entering := d.Before == nil || d.Before.Spec.Queue != q.Name
+	inQueue := func(c job.HostChoice) bool { return q.UsesHost(c.Name) }
+	switch {
+	case entering && !d.Excuse && len(q.Users) > 0 && !d.config.Among(d.Owner, q.Users):
+		return d.blame("q", refuse("User cannot use the queue", "bqueues -l "+q.Name+" shows who may."))
+	case entering && d.State.Queue(q.Name).Closed:
+		return d.blame("q", refuse("Queue has been closed", q.Name+" takes no job at present; bqueues shows which queues are open."))
+	case spec.Exclusive && !q.Exclusive && spec.WholeHosts == 0:
+		return d.blame("x", refuse("Queue does not accept EXCLUSIVE jobs", q.Name+" lacks EXCLUSIVE=Y; choose another queue, or leave out -x."))
+	case interactive && q.Interactive == conf.NoInteractive:
+		return d.blame("q", refuse("Queue does not accept interactive jobs", "Choose another queue than "+q.Name+"."))
+	case !interactive && q.Interactive == conf.OnlyInteractive:
+		return d.blame("q", refuse("Queue only accepts interactive jobs", "Choose another queue than "+q.Name+", or add -I."))
+	case len(spec.Hosts) > 0 && !slices.ContainsFunc(spec.Hosts, inQueue):
+		return d.blame("m", refuse(strings.Fields(spec.Written("m"))[0]+": Host or host group is not used by the queue", "bqueues -l "+q.Name+" shows its hosts."))
+	}
+	spec.Exclusive = spec.Exclusive || spec.WholeHosts > 0
+	return nil
+}
+
+func (d *draft) mergeNeeds(app *conf.App, q *conf.Queue) (err error) {
+	spec, site := d.Spec, d.config.Site()
+	if spec.Needs, err = site.Resolve(d.config.Policy.GPUReq, d.level, app.Profile.Level(), q.Profile.Level()); err != nil {
+		fault, _ := errors.AsType[*resreq.Error](err)
+		return blame(job.Option{Name: fault.Option, Value: fault.Value}, fault.Err)
+	}
+	ceilings := q.Reservable
+	if own, _ := site.Resolve("", resreq.Level{ResReqs: q.Profile.Level().ResReqs}); len(own.Alternatives()) == 1 {
+		// As in LSF, a queue's rusage[] is a ceiling where RESRSV_LIMIT gives none.
+		for _, u := range own.Alternatives()[0].Parts[0].Usage {
+			ceilings = append(slices.Clip(ceilings), conf.ReservationLimit{Resource: u.Resource, Most: u.Amount})
+		}
+	}
+	for _, choice := range spec.Needs.Choices {
+		for i := range choice.Parts {
+			if err := d.finishPart(&choice.Parts[i], ceilings); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (d *draft) finishPart(part *resreq.Part, ceilings []conf.ReservationLimit) error {
+	for i, c := range part.Select {
+		part.Select[i] = c.WithLocal(d.localFact)
+	}
+	usage := part.Usage
+	if g := part.GPU; g != nil {
+		usage = append(slices.Clip(usage), resreq.Usage{Resource: "ngpus_physical", Amount: 1000 * int64(g.Devices(1))})
+		if g.MPS != "" && !slices.Contains(d.Warnings, noMPS) {
+			d.warn(noMPS)
+		}
+	}
+	for _, u := range usage {
+		i := slices.IndexFunc(ceilings, func(c conf.ReservationLimit) bool { return c.Resource == u.Resource })
+		if i >= 0 && (u.Amount < ceilings[i].Least || u.Amount > ceilings[i].Most) {
+			return d.blame("R", refuse(u.Resource+": Cannot exceed queue's resource reservation limit(s)",
+				"bqueues -l "+d.Spec.Queue+" shows its RES_REQ and RESRSV_LIMIT."))
+		}
+	}
+	return nil
+}
+
+const noMPS = "mps is accepted, but Basalt starts no MPS daemon"
+
+func (d *draft) localFact(resource string) resreq.Value {
+	h := d.State.Host(d.Spec.FromHost)
+	switch {
+	case h == nil || h.Inventory == nil:
+		return resreq.Value{}
+	case resource == "type":
+		return resreq.Value{Text: cmp.Or(h.Conf.Type, h.Inventory.Type)}
+	}
+	return resreq.Value{Text: cmp.Or(h.Conf.Model, h.Inventory.Model)}
+}
+
+func (d *draft) mergeTasks(app *conf.App, q *conf.Queue) error {
+	spec, asked := d.Spec, d.Spec.Tasks > 0
+	for _, choice := range spec.Needs.Alternatives() {
+		fixed, open := choice.FixedTasks()
+		if open {
+			fixed++
+		}
+		switch {
+		case len(choice.Parts) > 1 && spec.WholeHosts > 0:
+			return d.blame("nnodes", refuse("-nnodes cannot go with a compound requirement; leave one out", ""))
+		case fixed > resreq.MaxTasks, asked && (fixed > max(spec.Tasks, spec.MaxTasks) || !open && fixed < spec.Tasks):
+			return d.blame("n", refuse(fmt.Sprintf("The parts of the resource requirement have %d tasks, which -n does not allow; change one of them", fixed), ""))
+		case !asked && (len(choice.Parts) > 1 || !open):
+			spec.Tasks = min(cmp.Or(spec.Tasks, fixed), fixed)
+		}
+	}
+	spec.Tasks = cmp.Or(spec.Tasks, spec.WholeHosts, app.Profile.Tasks.Default, q.Profile.Tasks.Default, 1)
+	for _, limit := range []conf.TaskLimit{q.Profile.Tasks, app.Profile.Tasks} {
+		advice := fmt.Sprintf("TASKLIMIT allows %d to %d here.", max(limit.Least, 1), limit.Most)
+		switch {
+		case limit.Most == 0:
+		case spec.Tasks > limit.Most, spec.WholeHosts > 0 && spec.WholeHosts*d.mostSlots(q) > limit.Most:
+			return d.blame("n", refuse("Too many tasks requested", advice))
+		case max(spec.Tasks, spec.MaxTasks) < limit.Least && spec.WholeHosts == 0:
+			return d.blame("n", refuse("Too few tasks requested", advice))
+		case spec.MaxTasks > 0:
+			spec.Tasks, spec.MaxTasks = max(spec.Tasks, limit.Least), min(spec.MaxTasks, limit.Most)
+		}
+	}
+	return nil
+}
+
+func (d *draft) mostSlots(q *conf.Queue) (most int) {
+	for h := range d.State.Hosts() {
+		if q.UsesHost(h.Name) {
+			most = max(most, h.Slots())
+		}
+	}
+	return most
+}
+
+func (d *draft) mergeLimits(app *conf.App, q *conf.Queue) error {
+	limits := maps.Clone(q.Profile.Defaults)
+	if limits == nil {
+		limits = job.Limits{}
+	}
+	maps.Copy(limits, app.Profile.Defaults)
+	maps.Copy(limits, d.Spec.Limits)
+	for _, kind := range job.LimitOptions() {
+		for i, maxima := range []job.Limits{q.Profile.Maxima, app.Profile.Maxima} {
+			most, bounded := maxima[kind.Limit]
+			if _, own := d.Spec.Limits[kind.Limit]; bounded && limits[kind.Limit] > most && own {
+				whose := []string{"queue", "application"}[i]
+				return d.blame(kind.Option, refuse(fmt.Sprintf("%s: Cannot exceed %s's hard limit(s)", kind.Limit, whose),
+					fmt.Sprintf("-%s asks for %s, and the %s allows %s.", kind.Option, kind.Limit.Format(limits[kind.Limit]), whose, kind.Limit.Format(most))))
+			} else if bounded {
+				limits[kind.Limit] = min(limits[kind.Limit], most)
+			}
+		}
+	}
+	if d.Spec.Limits = nil; len(limits) > 0 {
+		d.Spec.Limits = limits
+	}
+	return nil
+}
+
+func present(lines ...string) []string {
+	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
+}
+
+// mergeSetup runs the queue's commands outermost. The job's own replace its application's.
+func (d *draft) mergeSetup(app *conf.App, queue *conf.Profile) {
+	spec, setup, own, params := d.Spec, d.setup, &app.Profile, d.config.Params
+	setup.PreExec = present(queue.PreExec, cmp.Or(strings.Join(setup.PreExec, ""), own.PreExec))
+	setup.PostExec = present(cmp.Or(strings.Join(setup.PostExec, ""), own.PostExec), queue.PostExec)
+	setup.Starter = cmp.Or(own.Starter, queue.Starter)
+	if own.Starter != "" && queue.Starter != "" {
+		setup.Starter = job.Started(queue.Starter, own.Starter)
+	}
+	setup.Cwd, setup.Env, setup.Nice = cmp.Or(setup.Cwd, app.Cwd), app.Env, min(*cmp.Or(own.Nice, queue.Nice, new(0)), 19)
+	if len(setup.PreExec) > 0 {
+		spec.MaxPreExec = cmp.Or(own.MaxPreExec, queue.MaxPreExec, params.MaxPreExec)
+	} else {
+		setup.PreExec = nil
+	}
+	if len(setup.PostExec) == 0 {
+		setup.PostExec = nil
+	}
+	if !reflect.ValueOf(setup).IsZero() {
+		spec.Setup = &setup
+	}
+	spec.Rerunnable = *cmp.Or(d.rerun, own.Rerunnable, queue.Rerunnable, new(false)) && setup.Terminal == ""
+	if written := strings.TrimSpace(own.Requeue + " " + queue.Requeue); spec.Requeue == nil && written != "" {
+		spec.Requeue, _ = job.ParseExitCodes(written) // the configuration has been checked
+	}
+	if spec.Requeue != nil {
+		spec.MaxRequeues = cmp.Or(own.MaxRequeues, queue.MaxRequeues, params.MaxRequeues)
+	}
+}

@@ -1,0 +1,111 @@
+package agent
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"basalt/pkg/job"
+	"basalt/pkg/launch"
+)
+
+const visibleDevices = "CUDA_VISIBLE_DEVICES"
+
+// setEnvironment gives the job its submitter's, with its own variables in place of any that it inherited.
+func (p planner) setEnvironment() {
+	p.HostEnv = append(p.gpuVariables(), p.Marker)
+	optional := p.optionalVariables()
+	for _, name := range slices.Sorted(maps.Keys(optional)) {
+		if value := optional[name]; value != "" && (strings.HasSuffix(name, "HOSTFILE") || strings.HasSuffix(name, "RANKFILE")) {
+			p.HostEnv = append(p.HostEnv, name+"="+value)
+		} else if value != "" {
+			p.Plan.Env = append(p.Plan.Env, name+"="+value)
+		}
+	}
+	var inherited []string
+	for item := range strings.SplitSeq(string(p.Start.Env), "\x00") {
+		name, _, _ := strings.Cut(item, "=")
+		if _, own := optional[name]; name != "" && !own && !strings.HasPrefix(name, visibleDevices) {
+			inherited = append(inherited, item)
+		}
+	}
+	inherited = launch.Override(inherited, p.Spec.Extras().Env)
+	p.Plan.Env = launch.Override(inherited, slices.Concat(p.jobVariables(), p.Plan.Env, p.HostEnv))
+}
+
+func (p planner) jobVariables() []string {
+	spec, key, tasks, hosts := p.Spec, p.Run.Key, 0, ""
+	for _, h := range p.Hosts {
+		tasks, hosts = tasks+h.Tasks, hosts+h.Host+" "+strconv.Itoa(h.Tasks)+" "
+	}
+	return []string{
+		fmt.Sprint("LSB_JOBID=", key.ID), fmt.Sprint("LSB_JOBINDEX=", key.Index), fmt.Sprint("LSB_BATCH_JID=", key),
+		"LSB_JOBNAME=" + (&job.Job{Index: key.Index, Spec: spec}).Name(), "LSB_QUEUE=" + spec.Queue, "LSB_PROJECT_NAME=" + spec.Project,
+		"LSB_JOB_EXECUSER=" + spec.User, "LSB_SUB_HOST=" + spec.FromHost, "LS_SUBCWD=" + spec.Dir, "LSB_MCPU_HOSTS=" + hosts,
+		fmt.Sprint("LSB_DJOB_NUMPROC=", tasks), fmt.Sprint("LSB_MAX_NUM_PROCESSORS=", tasks), "LSB_EFFECTIVE_RSRCREQ=" + p.Requirement,
+		fmt.Sprint("LSB_EXIT_PRE_ABORT=", launch.AbortCode), "LSF_ENVDIR=" + p.settings.EnvDir, "LSF_SERVERDIR=" + p.serverDir,
+		"LSF_BINDIR=" + filepath.Join(p.programDir, "../bin"), "LSF_LIBDIR=" + filepath.Join(p.programDir, "../lib"),
+	}
+}
+
+// maxHostList keeps LSB_HOSTS short. Past it, as in LSF, only LSB_MCPU_HOSTS is set.
+const maxHostList = 4096
+
+// optionalVariables returns those that only some jobs have. An empty one is still not inherited.
+func (p planner) optionalVariables() map[string]string {
+	spec, key := p.Spec, p.Run.Key
+	variables := map[string]string{
+		"LSB_OUTPUTFILE": spec.Stdout.For(key, ".out").Path, "LSB_ERRORFILE": p.Stderr.Path, "LSB_JOBFILENAME": "", "LSB_AFFINITY_HOSTFILE": "",
+		"LSB_BIND_CPU_LIST": commas(slices.Concat(p.Share.CPUs...)), "LSB_HOSTS": "", "LSB_JOBINDEX_END": "", "LSB_JOBINDEX_STEP": "",
+		"LSB_INTERACTIVE": "", "LSB_RESTART": "", "LSB_EXIT_REQUEUE": spec.Written("Q"), "LSB_JOBGROUP": spec.Group,
+		"LSB_APPLICATION_NAME": spec.App, "LSB_OUTDIR": p.OutDir,
+	}
+	maps.Copy(variables, p.named)
+	if list := p.Files[slices.IndexFunc(p.Files, func(f launch.File) bool { return f.Path == p.named["LSB_DJOB_HOSTFILE"] })].Content; len(list) <= maxHostList {
+		variables["LSB_HOSTS"] = strings.Join(strings.Fields(string(list)), " ")
+	}
+	for i := 0; spec.Array != nil && i < len(spec.Array.Indices); i++ {
+		if r := spec.Array.Indices[i]; (job.Ranges{r}).Position(key.Index) >= 0 {
+			variables["LSB_JOBINDEX_END"], variables["LSB_JOBINDEX_STEP"] = strconv.Itoa(r.To), strconv.Itoa(r.Step)
+		}
+	}
+	if p.Terminal != "" {
+		variables["LSB_INTERACTIVE"] = "Y"
+	}
+	if p.Again {
+		variables["LSB_RESTART"] = "Y"
+	}
+	return variables
+}
+
+// maxTaskVariables bounds the variables that are set once for each task.
+const maxTaskVariables = 1024
+
+// gpuVariables hides every GPU from a job that has none. It also notes what is each task's own.
+func (p planner) gpuVariables() []string {
+	var names []string
+	for _, d := range p.Devices {
+		names = append(names, d.Visible)
+	}
+	all, share := strings.Join(names, ","), p.Share
+	variables := []string{visibleDevices + "=" + all}
+	if len(names) > 0 {
+		variables = append(variables, visibleDevices+"_ORIG="+all, "CUDA_DEVICE_ORDER=PCI_BUS_ID")
+	}
+	for task := 0; task < min(share.Tasks, maxTaskVariables) && len(names)+len(share.CPUs) > 0; task++ {
+		var own launch.TaskPlan
+		if len(names) > 0 {
+			from, to := share.GPU.Share(task, share.Tasks)
+			own.Env = []string{visibleDevices + "=" + strings.Join(names[from:to], ",")}
+			variables = append(variables, visibleDevices+strconv.Itoa(task+1)+"="+strings.Join(names[from:to], ","))
+		}
+		if len(share.CPUs) > 0 {
+			own.CPUs = share.CPUs[task]
+		}
+		p.Tasks = append(p.Tasks, own)
+	}
+	return variables
+}

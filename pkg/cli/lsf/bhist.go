@@ -1,0 +1,132 @@
+package lsf
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"basalt/pkg/api"
+	"basalt/pkg/cli/option"
+	"basalt/pkg/cli/table"
+	"basalt/pkg/job"
+)
+
+type bhist struct {
+	query                            api.JobQuery
+	long, unfolded, brief, wide, gpu bool
+}
+
+func (b *bhist) options() []option.Option {
+	wanted := &b.query.Statuses
+	return slices.Concat([]option.Option{
+		statusOption("a", wanted, "every job; the default is those that have not ended", append(unfinished(), job.Done, job.Exited)...),
+		statusOption("d", wanted, "jobs that have ended", job.Done, job.Exited),
+		statusOption("e", wanted, "jobs that failed", job.Exited),
+		statusOption("p", wanted, "pending jobs", job.Pending, job.Held),
+		statusOption("r", wanted, "running jobs", job.Running),
+		statusOption("s", wanted, "suspended jobs", suspended()...),
+		option.Flag("l", &b.long, "each event of each job"),
+		option.Flag("UF", &b.unfolded, "as -l, with no line folded"),
+		option.Flag("b", &b.brief, "as -l, without the summaries"),
+		option.Flag("gpu", &b.gpu, "with -l, the GPUs and MIG devices"),
+		option.Flag("w", &b.wide, "cut no value short"),
+		option.Text("n", "count", new(string), "for LSF's scripts; all of history is always searched"),
+	}, periodOptions(&b.query.Filter), filterOptions(&b.query.Filter, everyFilter))
+}
+
+func (b *bhist) run(c *console, operands []string) error {
+	q, long := &b.query, b.long || b.unfolded || b.brief
+	if err := narrow(&q.Filter, operands); err != nil {
+		return err
+	} else if b.gpu && !long {
+		return errors.New("-gpu goes with -l; add it")
+	}
+	if f := q.Filter; q.Statuses == nil && (f.Name != "" || cmp.Or(f.Ended, f.Submitted, f.Started) != api.Period{}) {
+		q.Statuses = append(unfinished(), job.Done, job.Exited)
+	}
+	q.History, q.Detail = true, either(long, api.Long, api.Whole)
+	list, err := c.jobs(*q)
+	if err != nil || len(list.Jobs) == 0 {
+		return cmp.Or[error](err, &api.Error{Message: "No matching job found"})
+	}
+	slices.SortStableFunc(list.Jobs, func(a, b api.JobInfo) int { return a.Job.Key().Compare(b.Job.Key()) })
+	if long {
+		eachLongForm(c, list.Jobs, !b.unfolded, b.describe)
+	} else {
+		b.writeTable(c, list.Jobs)
+	}
+	for _, target := range list.Missing {
+		c.notef("%s", notFound(target))
+	}
+	return nil
+}
+
+// timesSpent is in whole seconds. The masters do not record when a host was silent, so UNKWN is 0.
+func timesSpent(j *job.Job) []any {
+	s := j.SpentBy(now())
+	return []any{
+		seconds(s.Pending), seconds(s.Held), seconds(s.Running), seconds(s.UserSuspended), seconds(s.SystemSuspended), 0,
+		seconds(s.Pending + s.Held + s.Running + s.UserSuspended + s.SystemSuspended),
+	}
+}
+
+func (b *bhist) writeTable(c *console, records []api.JobInfo) {
+	fields := append(identityFields(), table.Of(".jobid", 0, func(i jobInfo) string { return i.Job.Key().String() }),
+		table.Of(".times", 0, func(i jobInfo) string { return fmt.Sprintf("%-7d %-7d %-7d %-7d %-7d %-7d %d", timesSpent(i.Job)...) }))
+	layout := fields.Fixed(".jobid:7 user:7| job_name:9| .times=PEND")
+	layout.Wide, layout.HeaderEnd = b.wide, "    PSUSP   RUN     USUSP   SSUSP   UNKWN   TOTAL"
+	c.printf("Summary of time in seconds spent in various states:\n")
+	layout.Header(c.out)
+	for info := range elements(records) {
+		layout.Row(c.out, info)
+	}
+}
+
+func (b *bhist) describe(f longForm) {
+	j := f.Job
+	f.title(false)
+	f.submitted()
+	events := slices.Clone(j.Events)
+	add := func(at job.Time, format string, args ...any) {
+		events = append(events, job.Event{At: at, Text: fmt.Sprintf(format, args...)})
+	}
+	if dispatched(f.JobInfo) {
+		add(j.Allocation.At, "%s", f.dispatch())
+		if message := f.gpuMessage(); message != "" {
+			add(j.Allocation.At, `External Message "%sEFFECTIVE GPU REQ: %s;" was posted from "%s" to message box 0`, message, f.Requirements.GPU, j.Spec.User)
+		}
+		if s := j.Start; s != nil {
+			add(j.Allocation.At, "Starting (Pid %d)", s.PID)
+			add(j.Allocation.At, "Running with execution home <%s>, Execution CWD <%s>, Execution Pid <%d>", s.Home, s.Dir, s.PID)
+		}
+	}
+	slices.SortStableFunc(events, func(a, b job.Event) int { return cmp.Compare(a.At, b.At) })
+	for _, e := range events {
+		f.eventf(e.At, "%s;", e.Text)
+	}
+	if f.ending(";"); b.gpu {
+		f.gpuAllocation("\n")
+	}
+	if b.brief {
+		return
+	}
+	f.limits()
+	f.memoryUsage("")
+	by := now()
+	if j.End != nil {
+		by = j.End.At
+	}
+	const row = "  %-8v %-8v %-8v %-8v %-8v %-8v %v\n"
+	f.printf("\nSummary of time in seconds spent in various states by  %s\n", f.style.longTime(by))
+	f.printf(row, "PEND", "PSUSP", "RUN", "USUSP", "SSUSP", "UNKWN", "TOTAL")
+	f.printf(row, timesSpent(j)...)
+}
+
+func (f longForm) submitted() {
+	f.eventf(f.Job.SubmittedAt, "Submitted from host <%s>, to Queue <%s>%s;", f.Job.Spec.FromHost, f.Job.Spec.Queue, f.submission())
+}
+
+func (f longForm) dispatch() string {
+	return fmt.Sprintf("Dispatched %s, Effective RES_REQ <%s >", f.allocation(), f.Requirements.Effective)
+}

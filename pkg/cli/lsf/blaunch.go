@@ -1,0 +1,146 @@
+package lsf
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"basalt/pkg/api"
+	"basalt/pkg/cli/option"
+	"basalt/pkg/client"
+	"basalt/pkg/job"
+	"basalt/pkg/stream"
+	"basalt/pkg/text"
+)
+
+type blaunch struct {
+	noInput, noShell bool
+	hosts, hostFile  string
+}
+
+func (b *blaunch) options() []option.Option {
+	all := []option.Option{
+		option.Flag("n", &b.noInput, "give the task no input"),
+		option.Flag("no-shell", &b.noShell, "run the words as they are, and not through sh"),
+		option.Text("z", "hosts", &b.hosts, "a task for each host in this list"),
+		option.Text("u", option.File, &b.hostFile, "a task for each line of this file"),
+	}
+	// Programs pass ssh's options to whatever stands in for it.
+	for name := range strings.FieldsSeq("4 6 A T X Y a q t x") {
+		all = append(all, option.Flag(name, new(bool), ""))
+	}
+	for name := range strings.FieldsSeq("i l o p") {
+		all = append(all, option.Text(name, "value", new(string), ""))
+	}
+	return all
+}
+
+func (*blaunch) moreHelp() string {
+	return "With no host there is a task for each of the job's slots. The options of ssh are taken and ignored."
+}
+
+func (b *blaunch) run(c *console, words []string) (err error) {
+	target, err := job.ParseTarget(os.Getenv("LSB_JOBID"))
+	if err != nil {
+		return errors.New("blaunch works only inside a job; start one with bsub")
+	}
+	key := job.Key{ID: target.ID}
+	key.Index, _ = strconv.Atoi(os.Getenv("LSB_JOBINDEX"))
+	if _, err := c.connect(); err != nil {
+		return err
+	}
+	c.cluster.OnWait = nil
+	hosts, words, err := b.chooseHosts(c, words)
+	if err != nil {
+		return err
+	} else if len(words) == 0 || len(hosts) == 0 {
+		return errors.New("no command or no host is given; write blaunch [host] command")
+	}
+	if !b.noShell {
+		words = []string{"/bin/sh", "-c", strings.Join(words, " ")}
+	}
+	return b.launch(c, key, hosts, words)
+}
+
+// chooseHosts returns a host for each task, and the words that are left.
+func (b *blaunch) chooseHosts(c *console, words []string) (hosts, command []string, err error) {
+	if b.hostFile != "" {
+		file, err := os.ReadFile(b.hostFile)
+		for line := range strings.Lines(text.Decode(file)) {
+			line, _, _ = strings.Cut(line, "#")
+			hosts = append(hosts, strings.Fields(line)...)
+		}
+		return hosts, words, err
+	} else if b.hosts != "" {
+		return strings.Fields(b.hosts), words, nil
+	}
+	for pair := range slices.Chunk(strings.Fields(os.Getenv("LSB_MCPU_HOSTS")), 2) {
+		slots, _ := strconv.ParseUint(pair[len(pair)-1], 10, 20)
+		hosts = append(hosts, slices.Repeat(pair[:1], int(slots))...)
+	}
+	if len(words) > 1 && (slices.Contains(hosts, words[0]) || isHost(c, words[0])) {
+		command, err = c.table(b).Scan(words[1:]) // rsh takes options after the host too
+		return words[:1], command, err
+	}
+	return hosts, words, nil
+}
+
+func isHost(c *console, word string) bool {
+	if _, err := exec.LookPath(word); err == nil {
+		return false
+	}
+	list, err := call(c, api.Hosts, api.HostQuery{Names: []string{word}})
+	return err == nil && len(list.Hosts) == 1 && list.Hosts[0].Conf.Name == word
+}
+
+// launch exits with the highest code of its tasks. A host's only task has all of the job's devices there.
+func (b *blaunch) launch(c *console, key job.Key, hosts, argv []string) error {
+	dir, _ := os.Getwd() // without one, a task starts where the job did
+	tasksOn, ranks := map[string]int{}, map[string]int{}
+	for _, name := range hosts {
+		tasksOn[name]++
+	}
+	var relays []*relay
+	codes := make(chan exitCode)
+	for i, name := range hosts {
+		task := &api.Task{ID: client.NewID(), Argv: argv, Dir: dir}
+		task.Env, _ = chooseVariables(os.Environ(), fmt.Sprint("all,LSF_PM_TASKID=", i+1), false)
+		if ranks[name]++; tasksOn[name] > 1 {
+			task.Rank = ranks[name]
+		}
+		r := newRelay(os.Stdout, c.errs)
+		if relays = append(relays, r); b.noInput || len(hosts) > 1 {
+			r.Send(stream.Frame{Closed: true})
+		} else {
+			go r.feed(c.in)
+		}
+		go func() {
+			exit, err := r.run(c, api.Attachment{Purpose: api.ToTask, Job: key, Host: name, Task: task})
+			if err != nil {
+				fmt.Fprintf(c.errs, "blaunch: %s\n", printable(name+": "+err.Error()))
+				exit.Code = failure
+			}
+			codes <- codeOf(exit.Code, exit.Failure)
+		}()
+	}
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	var worst exitCode
+	for left := len(hosts); left > 0; {
+		select {
+		case code := <-codes:
+			worst, left = max(worst, code), left-1
+		case s := <-signals:
+			for _, r := range relays {
+				r.Send(stream.Frame{Signal: int(s.(syscall.Signal))})
+			}
+		}
+	}
+	return worst
+}

@@ -1,0 +1,76 @@
+package lsf
+
+import (
+	"errors"
+	"io"
+	"net"
+
+	"basalt/pkg/api"
+	"basalt/pkg/stream"
+)
+
+// relay is a command's end of a stream to a job.
+type relay struct {
+	*stream.End
+	exit chan stream.Exit
+}
+
+func newRelay(stdout, stderr io.Writer) *relay {
+	r := &relay{exit: make(chan stream.Exit, 1)}
+	r.End = stream.New(func(f stream.Frame) {
+		switch { // output that cannot be written is lost, as any program's is
+		case f.Exit != nil:
+			r.exit <- *f.Exit
+		case f.Stderr:
+			_, _ = stderr.Write(f.Data)
+		case len(f.Data) > 0:
+			_, _ = stdout.Write(f.Data)
+		}
+	})
+	return r
+}
+
+// feed sends all of the input, and then its end.
+func (r *relay) feed(input io.Reader) {
+	r.Pump(input, false)
+	r.Send(stream.Frame{Closed: true})
+}
+
+// serve runs the stream over one connection, and reports whether it came to its end.
+func (r *relay) serve(conn net.Conn) (exit stream.Exit, ended bool) {
+	broken := make(chan bool, 1)
+	go func() { broken <- r.Serve(conn) != nil }()
+	select {
+	case exit = <-r.exit:
+		r.Confirm()
+		r.Close()
+		return exit, true
+	case <-broken: // why does not matter
+		return exit, false
+	}
+}
+
+// run takes the stream up again after any break, for as long as the job runs.
+func (r *relay) run(c *console, a api.Attachment) (stream.Exit, error) {
+	for {
+		conn, err := c.cluster.Attach(c.ctx, a)
+		switch {
+		case err != nil && len(r.exit) > 0:
+			return <-r.exit, nil
+		case isOutage(err) && c.ctx.Err() == nil:
+			continue
+		case err != nil:
+			return stream.Exit{}, err
+		case a.Task != nil:
+			a.Task.Again = true
+		}
+		if exit, ended := r.serve(conn); ended {
+			return exit, nil
+		}
+	}
+}
+
+func notRunning(err error) bool {
+	refusal, ok := errors.AsType[*api.Error](err)
+	return ok && refusal.NotRunning
+}

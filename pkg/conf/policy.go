@@ -1,0 +1,110 @@
+package conf
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"basalt/pkg/resreq"
+)
+
+// Policy is the part of lsf.conf that `badmin reconfig` commits for the whole cluster.
+type Policy struct {
+	Masters           []string      `cbor:"1,keyasint,omitempty"`
+	AdminHosts        []string      `cbor:"2,keyasint,omitempty"`
+	RootJobs          bool          `cbor:"3,keyasint,omitempty"`
+	Unit              resreq.Unit   `cbor:"4,keyasint,omitempty"`
+	ManageMIG         bool          `cbor:"5,keyasint,omitempty"`
+	GPUSyntax         resreq.Syntax `cbor:"6,keyasint,omitempty"`
+	GPUAutoConfig     bool          `cbor:"7,keyasint,omitempty"`
+	GPUResourceIgnore bool          `cbor:"8,keyasint,omitempty"`
+	GPUReq            string        `cbor:"9,keyasint,omitempty"`
+	JobMemoryLimit    bool          `cbor:"10,keyasint,omitempty"` // -M bounds a job's processes together, and not each
+	MailProgram       string        `cbor:"11,keyasint,omitempty"` // empty if no mail is set up
+	MailTo            string        `cbor:"12,keyasint,omitempty"` // !U stands for the user
+	NoReport          bool          `cbor:"13,keyasint,omitempty"`
+}
+
+func (p *Policy) set(key, value string) error {
+	switch key {
+	case "LSF_MASTER_LIST":
+		if names := list(value); len(names) > 5 || len(slices.Compact(slices.Sorted(slices.Values(names)))) != len(names) {
+			return errors.New("want 1, 3 or 5 different hosts")
+		}
+		return setNames(&p.Masters, value)
+	case "BASALT_ADMIN_HOSTS":
+		return setNames(&p.AdminHosts, value)
+	case "LSF_ROOT_USER":
+		return setBool(&p.RootJobs, value)
+	case "LSF_UNIT_FOR_LIMITS":
+		unit, err := resreq.ParseUnit(value)
+		if err == nil {
+			p.Unit = unit
+		}
+		return err
+	case "LSF_MANAGE_MIG":
+		return setBool(&p.ManageMIG, value)
+	case "LSF_GPU_AUTOCONFIG":
+		return setBool(&p.GPUAutoConfig, value)
+	case "LSF_GPU_RESOURCE_IGNORE":
+		return setBool(&p.GPUResourceIgnore, value)
+	case "LSB_GPU_NEW_SYNTAX":
+		return p.setGPUSyntax(value)
+	case "LSB_GPU_REQ":
+		p.GPUReq = value
+		return nil
+	case "LSB_JOB_MEMLIMIT":
+		return setBool(&p.JobMemoryLimit, value)
+	case "LSB_MAILPROG":
+		return setPath(&p.MailProgram, value)
+	case "LSB_MAILTO":
+		p.MailTo = value
+		return nil
+	case "LSB_JOB_REPORT_MAIL":
+		report := !p.NoReport
+		err := setBool(&report, value)
+		p.NoReport = !report
+		return err
+	case "LSB_STDOUT_DIRECT", "LSB_MOD_ALL_JOBS", "LSF_STRICT_RESREQ", "LSB_ENABLE_HPC_ALLOCATION", "LSF_PROCESS_TRACKING",
+		"LSB_BSUB_PARSE_SCRIPT", "LSB_MEMLIMIT_ENFORCE", "LSF_DISABLE_LSRUN", "LSF_GPU_HARDWARE_CHANGE":
+		return alwaysSo(value, true)
+	case "LSF_ENABLE_EGO", "LSF_ENABLE_TMP_UNIT":
+		return alwaysSo(value, false)
+	case "LSF_AUTH", "LSF_EAUTH_KEY":
+		return warning(key + " has no effect: Basalt asks the kernel who a user is, and its daemons use the cluster's own keys; remove it")
+	case "LSB_RESOURCE_ENFORCE":
+		if value != "" {
+			return errGuard
+		}
+	}
+	return ErrUnimplemented
+}
+
+func (p *Policy) setGPUSyntax(value string) error {
+	var on bool
+	switch {
+	case strings.EqualFold(value, "extend"):
+		p.GPUSyntax = resreq.SyntaxExtended
+	case setBool(&on, value) != nil:
+		return errors.New("want extend, Y or N")
+	case on:
+		p.GPUSyntax = resreq.SyntaxBasic
+	default:
+		p.GPUSyntax = resreq.SyntaxOff
+	}
+	return nil
+}
+
+// Shown returns lsf.conf as it is in force: the cluster's policy, and one master's own directories.
+func (s *Settings) Shown(p Policy) []Setting {
+	return slices.DeleteFunc([]Setting{
+		{"BASALT_ADMIN_HOSTS", strings.Join(p.AdminHosts, " ")}, {"LSB_CONFDIR", s.BatchConfDir},
+		{"LSB_GPU_NEW_SYNTAX", []string{"extend", "Y", "N"}[p.GPUSyntax]}, {"LSB_GPU_REQ", p.GPUReq},
+		{"LSB_JOB_MEMLIMIT", yesNo(p.JobMemoryLimit)}, {"LSB_JOB_REPORT_MAIL", yesNo(!p.NoReport)}, {"LSB_MAILPROG", p.MailProgram},
+		{"LSB_MAILTO", p.MailTo}, {"LSB_SHAREDIR", cmp.Or(s.ShareDir, s.LocalDir)}, {"LSF_CONFDIR", s.ConfDir}, {"LSF_ENVDIR", s.EnvDir},
+		{"LSF_GPU_AUTOCONFIG", yesNo(p.GPUAutoConfig)}, {"LSF_GPU_RESOURCE_IGNORE", yesNo(p.GPUResourceIgnore)},
+		{"LSF_MANAGE_MIG", yesNo(p.ManageMIG)}, {"LSF_MASTER_LIST", strings.Join(p.Masters, " ")}, {"LSF_ROOT_USER", yesNo(p.RootJobs)},
+		{"LSF_UNIT_FOR_LIMITS", p.Unit.String()},
+	}, func(s Setting) bool { return s.Value == "" })
+}

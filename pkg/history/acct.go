@@ -1,0 +1,83 @@
+package history
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"basalt/pkg/job"
+)
+
+// cursorFormat has a fixed width, so that one write replaces it.
+const cursorFormat = "%020d %020d\n"
+
+// Export appends to lsb.acct in dir the records that it lacks, stopping at a gap
+// unless skipGaps is set. A cursor beside the file, under a lock, lets any
+// number of masters share the directory and write each record once.
+func (s *Store) Export(ctx context.Context, dir string, skipGaps bool) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	cursor, err := os.OpenFile(filepath.Join(dir, ".lsb.acct.cursor"), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return err
+	}
+	defer cursor.Close()
+	if err := syscall.Flock(int(cursor.Fd()), syscall.LOCK_EX); err != nil {
+		return err
+	}
+	var written uint64
+	var size int64
+	if _, err := fmt.Fscanf(cursor, "%d %d", &written, &size); err != nil && !errors.Is(err, io.EOF) {
+		return fmt.Errorf("%s: %w", cursor.Name(), err)
+	}
+	file, err := os.OpenFile(filepath.Join(dir, "lsb.acct"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	save := func(serial uint64) (err error) {
+		if size, err = file.Seek(0, io.SeekEnd); err == nil {
+			_, err = cursor.WriteAt(fmt.Appendf(nil, cursorFormat, serial, size), 0)
+		}
+		return errors.Join(err, cursor.Sync())
+	}
+	// A longer file has lines from a write that was cut short. A shorter one has been rotated.
+	if actual, err := file.Seek(0, io.SeekEnd); err != nil {
+		return err
+	} else if info, _ := cursor.Stat(); actual > size && info.Size() > 0 {
+		if err := file.Truncate(size); err != nil {
+			return err
+		}
+	} else if actual != size || info.Size() == 0 {
+		if err := save(written); err != nil {
+			return err
+		}
+	}
+
+	w, last, errGap := bufio.NewWriterSize(file, 64<<10), written, errors.New("gap")
+	err = s.Scan(ctx, Query{Serials: Span{written + 1, 1 << 62}}, func(r job.Record) error {
+		if r.Serial != last+1 && !skipGaps {
+			return errGap
+		}
+		for j := range r.Job.Elements() {
+			_, _ = w.Write(finishRecord(w.AvailableBuffer(), j)) // Flush reports a failure
+		}
+		last = r.Serial
+		return nil
+	})
+	if err != nil && !errors.Is(err, errGap) {
+		return err
+	} else if last == written {
+		return nil
+	}
+	if err := errors.Join(w.Flush(), file.Sync()); err != nil {
+		return err
+	}
+	return save(last)
+}

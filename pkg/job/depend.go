@@ -1,0 +1,196 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Dependency is the condition of bsub -w in postfix order, with its names resolved.
+type Dependency struct {
+	Steps       []DependStep `cbor:"1,keyasint,omitempty"`
+	KillIfNever bool         `cbor:"2,keyasint,omitempty"` // -ti
+}
+
+// DependStep is an operator, or a condition on one job.
+type DependStep struct {
+	Op      string `cbor:"1,keyasint,omitempty"`
+	Job     Key    `cbor:"2,keyasint,omitempty"`
+	Pairs   Ranges `cbor:"3,keyasint,omitempty"` // for ID[*]: the indices of that array
+	Compare string `cbor:"4,keyasint,omitempty"`
+	Number  int    `cbor:"5,keyasint,omitempty"`
+	Text    string `cbor:"6,keyasint,omitempty"`
+}
+
+// The steps for a condition that was settled before it was asked.
+const (
+	opTrue  = "true"
+	opFalse = "false"
+)
+
+// Settled returns the step that stands for a condition on a job that only history has.
+func (s DependStep) Settled(t Tally) DependStep {
+	if holds, _ := s.Test(t); holds {
+		return DependStep{Op: opTrue}
+	}
+	return DependStep{Op: opFalse}
+}
+
+// Resolver turns a condition on the job that the user wrote into one for each job that is meant.
+// A name that was in quotes is never an ID.
+type Resolver func(step DependStep, written string, quoted bool) ([]DependStep, error)
+
+const (
+	maxDependNesting = 64
+	maxDependSteps   = 1 << 16
+)
+
+// ErrDependSyntax is wrapped by every fault in the way that a condition is written.
+var ErrDependSyntax = errors.New("Dependency condition syntax error")
+
+type dependParser struct {
+	resolve Resolver
+	rest    string
+	steps   []DependStep
+	depth   int
+}
+
+// ParseDependency reads a condition such as done(12) && !exit("prep*", > 1).
+func ParseDependency(written string, resolve Resolver) (*Dependency, error) {
+	p := &dependParser{resolve: resolve, rest: written}
+	err := p.binary("||")
+	if err == nil && strings.TrimSpace(p.rest) != "" {
+		err = p.unexpected("&& or ||")
+	}
+	return &Dependency{Steps: p.steps}, err
+}
+
+func (p *dependParser) unexpected(want string) error {
+	if rest := strings.TrimSpace(p.rest); rest != "" {
+		return fmt.Errorf("%w near %q; want %s", ErrDependSyntax, rest, want)
+	}
+	return fmt.Errorf("%w: it ends early; want %s", ErrDependSyntax, want)
+}
+
+func (p *dependParser) take(tokens ...string) string {
+	for _, token := range tokens {
+		if rest, ok := strings.CutPrefix(strings.TrimSpace(p.rest), token); ok {
+			p.rest = rest
+			return token
+		}
+	}
+	return ""
+}
+
+func (p *dependParser) binary(op string) error {
+	operand := p.operand
+	if op == "||" {
+		operand = func() error { return p.binary("&&") }
+	}
+	err := operand()
+	for err == nil && p.take(op) != "" {
+		err = operand()
+		p.steps = append(p.steps, DependStep{Op: op})
+	}
+	return err
+}
+
+func (p *dependParser) operand() (err error) {
+	if p.depth++; p.depth > maxDependNesting {
+		return fmt.Errorf("%w: it is nested more than %d deep", ErrDependSyntax, maxDependNesting)
+	}
+	defer func() { p.depth-- }()
+	switch p.take("!", "(") {
+	case "!":
+		err = p.operand()
+		p.steps = append(p.steps, DependStep{Op: "!"})
+		return err
+	case "(":
+		if err = p.binary("||"); err == nil && p.take(")") == "" {
+			err = p.unexpected(")")
+		}
+		return err
+	}
+	step := DependStep{Op: "done"}
+	written, quoted := p.word()
+	if !quoted && p.take("(") != "" {
+		step.Op = strings.ToLower(written)
+		if written, quoted = p.word(); written != "" {
+			err = p.arguments(&step)
+		}
+	}
+	if written == "" {
+		return p.unexpected("a job's ID or name")
+	} else if err != nil {
+		return err
+	}
+	return p.add(step, written, quoted)
+}
+
+func (p *dependParser) word() (word string, quoted bool) {
+	if quote := p.take(`"`, "'"); quote != "" {
+		word, p.rest, quoted = strings.Cut(p.rest, quote)
+		return word, quoted
+	}
+	s, inList := strings.TrimSpace(p.rest), false
+	end := strings.IndexFunc(s+" ", func(r rune) bool {
+		inList = r == '[' || inList && r != ']'
+		return !inList && strings.ContainsRune(" \t()&|!,", r)
+	})
+	if end < 0 {
+		end = len(s)
+	}
+	p.rest = s[end:]
+	return s[:end], false
+}
+
+func (p *dependParser) arguments(step *DependStep) error {
+	const plain, counts = "done ended started post_done post_err", "numdone numexit numended numrun numpend numstart numhold"
+	is := func(names string) bool { return slices.Contains(strings.Fields(names), step.Op) }
+	switch more := p.take(",") != ""; {
+	case !is(plain + " exit external " + counts):
+		return fmt.Errorf("%w: no condition is called %q; want %s exit external %s", ErrDependSyntax, step.Op, plain, counts)
+	case !more && is(counts+" external"), more && is(plain):
+		return p.unexpected("a form such as done(12), exit(12, > 1), numdone(12, *) or external(12, \"text\")")
+	case more && is("external"):
+		step.Text, _ = p.word()
+	case more && is(counts) && p.take("*") != "":
+		step.Compare = "*"
+	case more:
+		if step.Compare = p.take("==", "!=", "<=", ">=", "<", ">", "="); step.Compare == "" || step.Compare == "=" {
+			step.Compare = "=="
+		}
+		before := p.rest
+		number, _ := p.word()
+		var err error
+		if step.Number, err = strconv.Atoi(number); err != nil {
+			p.rest = before
+			return p.unexpected("a number")
+		}
+	}
+	if p.take(")") == "" {
+		return p.unexpected(")")
+	}
+	return nil
+}
+
+// add makes the condition hold for every job that is meant.
+func (p *dependParser) add(step DependStep, written string, quoted bool) error {
+	steps, err := p.resolve(step, written, quoted)
+	for i, resolved := range steps {
+		if p.steps = append(p.steps, resolved); i > 0 {
+			p.steps = append(p.steps, DependStep{Op: "&&"})
+		}
+	}
+	if len(p.steps) > maxDependSteps {
+		return fmt.Errorf("the condition names more than %d jobs; make them an array", maxDependSteps/2)
+	}
+	return err
+}
+
+func firstWord(s string) string {
+	word, _, _ := strings.Cut(strings.TrimSpace(s), " ")
+	return word
+}

@@ -1,0 +1,149 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"basalt/pkg/job"
+)
+
+const (
+	// openGrace is how long a kill waits for a job that is still opening its files.
+	openGrace = time.Second
+	// postExecLimit bounds a post-exec command, since no limit of the job does.
+	postExecLimit = time.Hour
+	// AbortCode is the exit code by which a pre-exec command ends its job: LSB_EXIT_PRE_ABORT.
+	AbortCode = 99
+)
+
+var errAbandoned = errors.New("a job was killed while its files were being opened")
+
+// run takes the job through its phases.
+func (s *supervisor) run() (*job.End, error) {
+	var err error
+	opening := true
+	go func() {
+		files, failure := s.openFiles()
+		s.post(func() { s.files, err, opening = files, failure, false })
+	}()
+	if s.until(func() bool { return !opening || s.reason != "" }); !s.within(openGrace, func() bool { return !opening }) {
+		// Only the end of res ends a thread that hangs in a pipe or a dead mount.
+		return s.ending(nil), errAbandoned
+	} else if err != nil {
+		return job.NotStarted(job.At(time.Now()), err), nil
+	}
+	defer s.files.close()
+	end := s.runCommand()
+	s.closing = true
+	if s.sweep(); len(s.plan.Argv) > 0 {
+		s.runPostExec(end)
+		end.Usage = s.total()
+		s.report(end)
+		s.sweep()
+	}
+	end.Usage = s.total()
+	s.closeSessions(end)
+	return end, nil
+}
+
+// announce records the start, once.
+func (s *supervisor) announce(pid int) {
+	if s.start == nil {
+		s.start = &job.Start{
+			PID: pid, Home: s.plan.Account.Home, Dir: s.files.dir, Devices: s.plan.Devices, Stdout: s.files.stdoutPath, Stderr: s.files.stderrPath,
+		}
+		s.record(Journal{Start: s.start})
+	}
+}
+
+// ending returns the end of a run whose command ended so, or with nil never ran.
+func (s *supervisor) ending(status *syscall.WaitStatus) *job.End {
+	end := &job.End{At: job.At(time.Now()), Code: job.NoCode, Reason: s.reason}
+	if status != nil {
+		end.Code = exitCode(*status)
+	}
+	if status != nil && status.Signaled() {
+		end.Signal = int(status.Signal())
+	}
+	return end
+}
+
+func exitCode(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
+}
+
+func (s *supervisor) runCommand() *job.End {
+	if len(s.plan.Argv) == 0 {
+		s.announce(0)
+		s.until(func() bool { return s.reason != "" })
+		return s.ending(nil)
+	}
+	if s.plan.Terminal != "" {
+		s.openTerminal()
+		s.announce(0)
+		s.until(func() bool { return s.terminal.attached || s.reason != "" })
+	}
+	for _, line := range s.plan.PreExec {
+		if s.reason != "" {
+			break
+		}
+		switch status, err := s.step(shell(line)); {
+		case err != nil:
+			return job.NotStarted(job.At(time.Now()), err)
+		case s.reason != "":
+		case exitCode(status) == AbortCode:
+			return job.NotStarted(job.At(time.Now()), fmt.Errorf("its pre-exec command exited with %d, LSB_EXIT_PRE_ABORT", AbortCode))
+		case status != 0:
+			end := s.ending(&status)
+			end.Reason = job.TermPreExec
+			return end
+		}
+	}
+	if s.reason != "" {
+		return s.ending(nil)
+	}
+	s.mailStart()
+	status, err := s.step(process{argv: s.plan.Argv, controlling: s.plan.Terminal == job.Pty})
+	if err != nil {
+		return job.NotStarted(job.At(time.Now()), err)
+	}
+	return s.ending(&status)
+}
+
+func shell(line string, env ...string) process {
+	return process{argv: []string{"/bin/sh", "-c", "--", line}, extraEnv: env}
+}
+
+// step runs one process on the job's own streams, and waits for it.
+func (s *supervisor) step(p process) (status syscall.WaitStatus, err error) {
+	ended := false
+	p.streams = s.files.streams[:3]
+	pid, err := s.spawn(p, func(result syscall.WaitStatus) { status, ended = result, true })
+	if err == nil {
+		s.announce(pid)
+		s.catchUp()
+		s.until(func() bool { return ended })
+	}
+	return status, err
+}
+
+// runPostExec runs after any ending, and leaves DONE or EXIT as it is.
+func (s *supervisor) runPostExec(end *job.End) {
+	wait := max(end.Code, 0) << 8
+	if end.Signal != 0 {
+		wait = end.Signal
+	}
+	for _, line := range s.plan.PostExec {
+		if s.rearm(postExecLimit); s.reason != "" {
+			return
+		}
+		status, err := s.step(shell(line, fmt.Sprint("LSB_JOBEXIT_STAT=", wait)))
+		end.PostExecFailed = end.PostExecFailed || err != nil || status != 0
+		s.sweep()
+	}
+}

@@ -1,0 +1,210 @@
+package launch
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/creack/pty"
+
+	"basalt/pkg/api"
+	"basalt/pkg/codec"
+	"basalt/pkg/job"
+	"basalt/pkg/stream"
+)
+
+// session is the stream of an interactive job or of a task.
+type session struct {
+	end      *stream.End
+	files    *opened
+	pumps    sync.WaitGroup
+	attached bool // it has been, at some time
+	conns    int
+	lonely   time.Time // since when it has had no connection
+	pid      int       // of a task that runs
+}
+
+// DetachGrace is how long a job or task outlives its connection. A restart of lim takes far less.
+const DetachGrace = 2 * time.Minute
+
+func (s *supervisor) newSession(files *opened) *session {
+	se := &session{files: files, lonely: time.Now()}
+	se.end = stream.New(func(f stream.Frame) {
+		if f.Signal != 0 {
+			s.post(func() { s.signalSession(se, syscall.Signal(f.Signal)) })
+		}
+		se.take(f)
+	})
+	for i, output := range files.outputs {
+		se.pumps.Go(func() { se.end.Pump(output, i == 1) })
+	}
+	return se
+}
+
+func (se *session) isPty() bool { return se.files.input == se.files.outputs[0] }
+
+// take drops input that the job no longer reads.
+func (se *session) take(f stream.Frame) {
+	const endOfText = "\x04"
+	if len(f.Data) > 0 {
+		_, _ = se.files.input.Write(f.Data)
+	}
+	switch {
+	case f.Window != nil:
+		se.resize(*f.Window)
+	case f.Closed && se.isPty():
+		_, _ = se.files.input.WriteString(endOfText)
+	case f.Closed:
+		se.files.input.Close()
+	}
+}
+
+func (se *session) resize(w api.Window) {
+	if se.isPty() && w != (api.Window{}) {
+		_ = pty.Setsize(se.files.input, &pty.Winsize{Rows: w.Rows, Cols: w.Columns}) // the pty may have closed
+	}
+}
+
+func (s *supervisor) signalSession(se *session, signal syscall.Signal) {
+	if se == s.terminal {
+		s.plan.offspring(signal)
+	} else if se.pid != 0 {
+		_ = syscall.Kill(-se.pid, signal) // it leads a process group, and has not been reaped
+	}
+}
+
+// finish sends the last frame once all output has gone, and waits until that has been taken.
+func (se *session) finish(exit stream.Exit) {
+	se.pumps.Wait()
+	se.end.Send(stream.Frame{Exit: &exit})
+	se.end.Drain()
+}
+
+func (se *session) close() {
+	se.end.Close()
+	closeAll(append([]*os.File{se.files.input}, se.files.outputs...))
+}
+
+func (s *supervisor) openTerminal() { s.terminal = s.newSession(s.files) }
+
+func (se *session) abandoned() bool { return se.conns == 0 && time.Since(se.lonely) > DetachGrace }
+
+// checkTerminal ends what nobody is connected to any more.
+func (s *supervisor) checkTerminal() {
+	if s.terminal != nil && s.terminal.abandoned() {
+		s.kill(job.TermDetached, syscall.SIGHUP)
+	}
+	for id, task := range s.tasks {
+		if task.abandoned() {
+			s.signalSession(task, syscall.SIGKILL)
+			task.close()
+			delete(s.tasks, id)
+		}
+	}
+}
+
+// attach answers a connection, and gives it to its session.
+func (s *supervisor) attach(conn net.Conn, a *api.Attachment) {
+	se, err := s.sessionFor(a)
+	reply := api.Reply{Result: codec.Marshal(api.Pass{})}
+	if err != nil {
+		reply = api.Reply{Error: &api.Error{Message: err.Error(), Retry: errors.Is(err, errNotReady)}}
+	}
+	if codec.Write(conn, reply) != nil || err != nil {
+		conn.Close()
+		return
+	}
+	se.resize(a.Window)
+	se.attached, se.conns = true, se.conns+1
+	go func() {
+		_ = se.end.Serve(conn) // the command connects again if it can
+		s.post(func() { se.conns, se.lonely = se.conns-1, time.Now() })
+	}()
+}
+
+var errNotReady = errors.New("the job is still starting")
+
+func (s *supervisor) sessionFor(a *api.Attachment) (*session, error) {
+	switch {
+	case s.start == nil:
+		return nil, errNotReady
+	case a.Purpose == api.ToTerminal && s.terminal != nil:
+		return s.terminal, nil
+	case a.Purpose != api.ToTask || a.Task == nil || len(a.Task.Argv) == 0:
+		return nil, errors.New("the job is not interactive")
+	case s.tasks[a.Task.ID] != nil:
+		return s.tasks[a.Task.ID], nil
+	case a.Task.Again:
+		return nil, errors.New("the task is gone")
+	case s.reason != "" || s.closing:
+		return nil, errors.New("the job is ending")
+	case len(s.tasks) >= maxTasks:
+		return nil, errors.New("the job has too many tasks on this host; wait for some")
+	}
+	return s.startTask(a.Task)
+}
+
+const maxTasks = 4096
+
+func (s *supervisor) startTask(task *api.Task) (*session, error) {
+	files := &opened{}
+	defer files.close()
+	// The pipes must be the user's, or the task could not open /dev/stdout.
+	err := s.thread.do(func() error { return s.plan.Account.act(func() error { return files.connect(job.Pipes) }) })
+	if err != nil {
+		return nil, err
+	}
+	env := slices.DeleteFunc(slices.Clone(task.Env), func(item string) bool { return strings.HasPrefix(item, "CUDA_VISIBLE_DEVICES") })
+	p := process{argv: task.Argv, env: Override(env, s.plan.HostEnv), dir: task.Dir, streams: files.streams}
+	if task.Rank > 0 && task.Rank <= len(s.plan.Tasks) {
+		p.cpus, p.extraEnv = s.plan.Tasks[task.Rank-1].CPUs, s.plan.Tasks[task.Rank-1].Env
+	}
+	se := s.newSession(files)
+	ended := func(status syscall.WaitStatus) {
+		se.pid = 0
+		go func() {
+			se.finish(stream.Exit{Code: exitCode(status)})
+			s.post(func() { delete(s.tasks, task.ID) })
+			se.close()
+		}()
+	}
+	if se.pid, err = s.spawn(p, ended); err != nil && p.dir != "" {
+		p.dir = "" // this host may lack the caller's directory
+		se.pid, err = s.spawn(p, ended)
+	}
+	if err != nil {
+		se.close()
+		return nil, err
+	}
+	s.tasks[task.ID] = se
+	s.catchUp()
+	return se, nil
+}
+
+// closeSessions gives bsub the last of an interactive job's output, unless it has gone or all must end at once.
+func (s *supervisor) closeSessions(end *job.End) {
+	for _, task := range s.tasks {
+		task.close()
+	}
+	if s.terminal == nil {
+		return
+	}
+	defer s.terminal.close()
+	s.files.close()
+	taken, exit := false, stream.Exit{Code: end.Code, Failure: string(end.Reason)}
+	go func() {
+		s.terminal.finish(exit)
+		s.post(func() { taken = true })
+	}()
+	for limit := time.Now().Add(cmp.Or(s.steering.Interval, time.Second)); !s.within(time.Second, func() bool { return taken }); {
+		if s.terminal.abandoned() || s.steering.Kill != "" && (s.terminal.conns == 0 || time.Now().After(limit)) {
+			return
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// thread runs functions on an OS thread of its own. Linux keeps credentials,
+// cgroups, priority and affinity by thread, and a child inherits them.
+type thread chan func()
+
+// newThread returns a thread that ends when over is closed. That must not be
+// before its children have, or it would fire their PR_SET_PDEATHSIG.
+func newThread(over <-chan struct{}) thread {
+	t := make(thread)
+	go func() {
+		runtime.LockOSThread() // for good, so that the runtime never uses it for anything else
+		for {
+			select {
+			case f := <-t:
+				f()
+			case <-over:
+				return
+			}
+		}
+	}()
+	return t
+}
+
+func (t thread) do(f func() error) error {
+	result := make(chan error)
+	t <- func() { result <- f() }
+	return <-result
+}
+
+// credential returns what a root process must become, or nil if this process is the user's already.
+func (a Account) credential() (*syscall.Credential, error) {
+	switch uid := os.Getuid(); {
+	case uid == 0:
+		return &syscall.Credential{Uid: a.UID, Gid: a.GID, Groups: a.Groups}, nil
+	case uint32(uid) != a.UID:
+		return nil, fmt.Errorf("lim runs as user ID %d, and cannot become %d", uid, a.UID)
+	}
+	return nil, nil
+}
+
+// act runs f on this locked thread with only the user's rights. The calls are
+// raw, since package syscall's would change every thread.
+func (a Account) act(f func() error) error {
+	who, err := a.credential()
+	if err != nil {
+		return err
+	} else if who == nil {
+		return f()
+	}
+	const unchanged = ^uintptr(0)
+	if _, _, errno := unix.RawSyscall(unix.SYS_SETGROUPS, uintptr(len(who.Groups)), uintptr(unsafe.Pointer(unsafe.SliceData(who.Groups))), 0); errno != 0 {
+		return fmt.Errorf("setting its groups: %w", errno)
+	}
+	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESGID, unchanged, uintptr(who.Gid), unchanged); errno != 0 {
+		return fmt.Errorf("setting its group: %w", errno)
+	}
+	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(who.Uid), unchanged); errno != 0 {
+		return fmt.Errorf("setting its user: %w", errno)
+	}
+	// This leaves the process's own files in /proc to root, whatever fs.suid_dumpable says.
+	if err = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err == nil {
+		err = f()
+	}
+	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, unchanged, 0, unchanged); errno != 0 {
+		return errors.Join(err, errno)
+	}
+	return err
+}
+
+// Open opens a plain file for reading, with only the user's rights.
+func (a Account) Open(path string) (file *os.File, err error) {
+	over := make(chan struct{})
+	defer close(over)
+	err = newThread(over).do(func() error {
+		return a.act(func() (err error) {
+			file, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+			return err
+		})
+	})
+	if err == nil && !isPlain(file) {
+		file.Close()
+		return nil, fmt.Errorf("%s is no plain file", path)
+	}
+	return file, err
+}
+
+func isPlain(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
+}

@@ -1,0 +1,132 @@
+package launch
+
+import (
+	"slices"
+	"syscall"
+	"time"
+
+	"basalt/pkg/api"
+	"basalt/pkg/job"
+)
+
+// watch is a run's limits, its suspension and its killing.
+type watch struct {
+	steering  api.Steering
+	delivered int // of steering.Signals
+
+	stoppedAt time.Time // zero unless the processes are stopped
+	stopped   time.Duration
+	warned    bool
+	afterJob  time.Time // the deadline of a post-exec command, during which the job's own limits are off
+
+	reason     job.Reason       // why the run is being killed
+	signals    []syscall.Signal // still to be sent for that
+	nextSignal time.Time
+
+	meter
+}
+
+// steer takes a new Steering, and does what it asks that has not been done.
+func (s *supervisor) steer(next api.Steering) {
+	s.steering = next
+	switch {
+	case next.Kill != "" && next.Interval == 0:
+		s.kill(next.Kill)
+		s.signals, s.nextSignal = nil, time.Now()
+	case next.Kill != "" && s.afterJob.IsZero():
+		s.kill(next.Kill)
+	}
+	s.catchUp()
+}
+
+// catchUp stops, continues and signals the processes, once there are any.
+func (s *supervisor) catchUp() {
+	if !s.anyChild {
+		return
+	}
+	switch suspend := s.steering.Suspended && s.reason == "" && s.afterJob.IsZero(); {
+	case suspend:
+		if s.plan.offspring(syscall.SIGSTOP); s.stoppedAt.IsZero() {
+			s.stoppedAt = time.Now()
+		}
+	case !s.stoppedAt.IsZero():
+		s.plan.offspring(syscall.SIGCONT)
+		s.stopped, s.stoppedAt = s.stopped+time.Since(s.stoppedAt), time.Time{}
+	}
+	for ; s.delivered < len(s.steering.Signals); s.delivered++ {
+		s.plan.offspring(syscall.Signal(s.steering.Signals[s.delivered]))
+	}
+}
+
+// kill starts to end the run: with any first signals, and then with bkill's.
+func (s *supervisor) kill(reason job.Reason, first ...syscall.Signal) {
+	if s.reason == "" {
+		s.reason, s.signals, s.nextSignal = reason, slices.Concat(first, []syscall.Signal{syscall.SIGINT, syscall.SIGTERM}), time.Now()
+		s.catchUp()
+	}
+}
+
+// rearm lets a post-exec command run although the job was killed, unless all must end at once.
+func (s *supervisor) rearm(limit time.Duration) {
+	s.reason, s.afterJob = "", time.Now().Add(limit)
+	s.steer(s.steering)
+}
+
+// runsOut returns when the job's time ends and why, or the zero time. A suspended job uses none of its run limit.
+func (s *supervisor) runsOut() (at time.Time, reason job.Reason) {
+	if !s.afterJob.IsZero() {
+		return s.afterJob, job.TermRunLimit
+	} else if len(s.plan.Argv) == 0 {
+		return at, "" // the first host keeps the time
+	}
+	if limit, set := s.steering.Limits[job.RunLimit]; set && s.stoppedAt.IsZero() {
+		at, reason = s.began.Add(s.stopped+time.Duration(limit)*time.Millisecond), job.TermRunLimit
+	}
+	if deadline := s.steering.Deadline.Local(); s.steering.Deadline != 0 && (at.IsZero() || deadline.Before(at)) {
+		at, reason = deadline, job.TermDeadline
+	}
+	return at, reason
+}
+
+func (s *supervisor) warnsAt(end time.Time) time.Time {
+	if end.IsZero() || s.warned || s.plan.WarnSignal == 0 || !s.afterJob.IsZero() {
+		return time.Time{}
+	}
+	return end.Add(-s.plan.WarnBefore)
+}
+
+func (s *supervisor) nextDuty() time.Time {
+	if s.reason != "" {
+		return s.nextSignal
+	}
+	next := s.nextReading()
+	end, _ := s.runsOut()
+	for _, at := range []time.Time{end, s.warnsAt(end)} {
+		if !at.IsZero() && at.Before(next) && (s.anyChild || at.Equal(end)) {
+			next = at
+		}
+	}
+	return next
+}
+
+func (s *supervisor) doDuties() {
+	now := time.Now()
+	due := func(at time.Time) bool { return !at.IsZero() && !at.After(now) }
+	end, reason := s.runsOut()
+	switch {
+	case s.reason != "" && len(s.signals) > 0:
+		s.plan.offspring(s.signals[0])
+		s.signals, s.nextSignal = s.signals[1:], now.Add(s.steering.Interval)
+	case s.reason != "":
+		s.plan.offspring(syscall.SIGKILL)
+		s.nextSignal = now.Add(time.Second)
+	case due(s.warnsAt(end)) && s.anyChild:
+		s.warned = true
+		s.plan.offspring(syscall.Signal(s.plan.WarnSignal))
+	case due(end):
+		s.kill(reason, syscall.SIGUSR2)
+	case due(s.nextReading()):
+		s.read()
+		s.checkTerminal()
+	}
+}

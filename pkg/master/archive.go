@@ -1,0 +1,138 @@
+package master
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"basalt/pkg/api"
+	"basalt/pkg/codec"
+	"basalt/pkg/daemon"
+	"basalt/pkg/history"
+	"basalt/pkg/job"
+	"basalt/pkg/trust"
+)
+
+// archive is this master's history, and the work of keeping it whole.
+type archive struct {
+	*history.Store
+	changed daemon.Bell
+	// lost is the gaps that no master could fill at the latest try.
+	lost atomic.Pointer[[]history.Span]
+}
+
+const (
+	fetchRetry = time.Second
+	lostRetry  = time.Minute
+	fetchBatch = 2048
+)
+
+// keepHistory fetches the records that a snapshot has skipped, and writes lsb.acct.
+func (m *master) keepHistory(ctx context.Context) {
+	var logged string
+	for {
+		retry := lostRetry
+		if err := errors.Join(m.fillGaps(ctx), m.export(ctx)); err != nil && ctx.Err() == nil {
+			if retry = fetchRetry; err.Error() != logged {
+				slog.Warn("history is behind", "error", err)
+			}
+			logged = err.Error()
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.archive.changed:
+		case <-time.After(retry):
+		}
+	}
+}
+
+// gaps returns what history lacks of all that the state has recorded, and whether that is lost for good.
+func (m *master) gaps() (gaps []history.Span, lost bool, err error) {
+	last := m.fsm.view.Load().LastRecord // the state is published after its records are queued
+	if gaps = m.archive.Missing(last); len(gaps) > 0 {
+		err = m.archive.Flush()
+		gaps = m.archive.Missing(last)
+	}
+	return gaps, slices.Equal(gaps, *cmp.Or(m.archive.lost.Load(), new([]history.Span))), err
+}
+
+func (m *master) fillGaps(ctx context.Context) error {
+	gaps, lost, err := m.gaps()
+	if err != nil || len(gaps) == 0 || lost && time.Since(m.fetched) < lostRetry {
+		return err
+	}
+	m.fetched = time.Now()
+	for _, peer := range m.settings.Policy.Masters {
+		for i := 0; peer != m.settings.Host && i < len(gaps); i++ {
+			err = errors.Join(err, m.fetch(ctx, peer, gaps[i]))
+		}
+		gaps, _, _ = m.gaps()
+	}
+	if len(gaps) == 0 {
+		return nil
+	} else if err == nil && !lost {
+		slog.Error("no master has these records of history", "serials", gaps)
+		m.archive.lost.Store(&gaps)
+	}
+	return err
+}
+
+func (m *master) fetch(ctx context.Context, peer string, gap history.Span) error {
+	conn, err := m.keys.Dial(ctx, peer, m.settings.MasterAddress(peer), trust.History)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	err = codec.Write(conn, gap)
+	for r := bufio.NewReader(conn); err == nil; {
+		var batch []job.Record
+		if err = errors.Join(conn.SetDeadline(time.Now().Add(time.Minute)), codec.Read(r, codec.Unlimited, &batch)); err == nil && len(batch) == 0 {
+			return nil
+		}
+		m.archive.Add(batch)
+		err = errors.Join(err, m.archive.Flush())
+	}
+	return fmt.Errorf("fetching from %s: %w", peer, err)
+}
+
+// serveHistory sends another master what this one has of a span. An empty batch ends it.
+func (m *master) serveHistory(ctx context.Context, conn io.ReadWriteCloser) {
+	defer conn.Close()
+	var span history.Span
+	if codec.Read(conn, api.MaxRequest, &span) != nil || m.archive.Flush() != nil {
+		return
+	}
+	batch := []job.Record{}
+	send := func() error {
+		defer func() { batch = batch[:0] }()
+		return codec.Write(conn, batch)
+	}
+	err := m.archive.Scan(ctx, history.Query{Serials: span}, func(r job.Record) error {
+		if batch = append(batch, r); len(batch) < fetchBatch {
+			return nil
+		}
+		return send()
+	})
+	if err == nil && (len(batch) == 0 || send() == nil) {
+		_ = send() // the other master tries again
+	}
+}
+
+func (m *master) export(ctx context.Context) error {
+	_, lost, err := m.gaps()
+	if err != nil {
+		return err
+	}
+	dir := filepath.Join(cmp.Or(m.settings.ShareDir, m.settings.LocalDir), m.keys.Cluster, "logdir")
+	return m.archive.Export(ctx, dir, lost)
+}

@@ -1,0 +1,134 @@
+package master
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"basalt/pkg/admit"
+	"basalt/pkg/api"
+	"basalt/pkg/conf"
+	"basalt/pkg/job"
+	"basalt/pkg/state"
+)
+
+func modify(c *call, request api.JobChange) ([]job.Outcome, error) {
+	result, err := c.change(func() (state.Command, error) {
+		targets, refused, err := c.targets(request.Selection)
+		if err = cmp.Or(err, checkCommand(request.Command)); err != nil {
+			return state.Command{}, err
+		}
+		command := &state.Modify{Refused: refused}
+		for _, target := range targets {
+			if err := c.addChanges(command, target, request); err != nil {
+				return state.Command{}, err
+			}
+		}
+		return state.Command{Modify: command}, nil
+	})
+	return result.Outcomes, err
+}
+
+// addChanges changes a whole array's pending elements, and those that run too where a running job allows the change.
+func (c *call) addChanges(command *state.Modify, target job.Target, request api.JobChange) error {
+	change := func(report job.Key, jobs ...*job.Job) error {
+		refusal, before := state.NoSuchJob, len(command.Changes)
+		for _, j := range jobs {
+			switch {
+			case j == nil:
+			case !c.actor().May(j):
+				refusal = state.Denied
+			case j.End != nil:
+				refusal = state.Finished
+			case j.Booked() && !whileRunning(request):
+				refusal = state.Started + "; only -W, -c, -M, -v, -p, -T, -We, -t, -r, -Q, -J, -Jd, -P, -g, -sp, -q and -R can be changed now"
+			default:
+				spec, err := c.respecify(j, request)
+				if err != nil {
+					return err
+				}
+				command.Changes = append(command.Changes, state.Change{
+					Job: j.Key(), Revision: j.Revision, Queued: j.Queued(), Spec: spec, Event: describeChange(j, spec, request, c.Caller.User), Report: report,
+				})
+			}
+		}
+		if len(command.Changes) == before {
+			command.Refused = append(command.Refused, job.Outcome{Job: report, Refusal: refusal})
+		}
+		return nil
+	}
+	if len(target.Indices) == 0 {
+		return change(job.Key{ID: target.ID}, c.view.Family(target.ID)...)
+	}
+	for index := range target.Indices.All() {
+		key := job.Key{ID: target.ID, Index: index}
+		if err := change(key, c.view.Job(key)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func whileRunning(request api.JobChange) bool {
+	names := slices.Clone(request.Drop)
+	for _, o := range request.Options {
+		names = append(names, o.Name)
+	}
+	allowed := strings.Fields("W c M v p T We t r rn Q J Jd P g sp q R")
+	return request.Command == "" && !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(allowed, name) })
+}
+
+func (c *call) respecify(j *job.Job, request api.JobChange) (*job.Spec, error) {
+	old := j.Spec
+	// The job stays in its queue, even if the default has changed or -q gave several.
+	options := admit.Replace(old.Options, []job.Option{{Name: "q", Value: old.Queue}}, []string{"H"})
+	options = admit.Replace(options, slices.Clone(request.Options), request.Drop)
+	for i, o := range options {
+		switch bare, _, _ := strings.Cut(old.FullName(), "]"); {
+		case o.Name != "J" || old.Array == nil:
+		case strings.HasPrefix(o.Value, "%"):
+			options[i].Value = bare + "]" + o.Value
+		case !strings.Contains(o.Value, "["):
+			options[i].Value = o.Value + strings.TrimPrefix(old.FullName(), old.Name)
+		}
+	}
+	base := job.Spec{
+		User: old.User, UID: old.UID, Root: old.Root, FromHost: old.FromHost, Dir: old.Dir, Umask: old.Umask, Options: options,
+		Command: old.Command, Arguments: old.Arguments, Script: old.Script, Env: old.Env,
+	}
+	if request.Command != "" {
+		base.Command, base.Script, base.Arguments = request.Command, "", ""
+	}
+	context := c.context(conf.Person{Name: old.User, Groups: c.Caller.Groups})
+	context.Before, context.Excuse = j, old.User != c.Caller.User
+	result, err := admit.Resolve(context, base)
+	switch spec := result.Spec; {
+	case err != nil:
+		return nil, err
+	case (spec.Array == nil) != (old.Array == nil) || old.Array != nil && !slices.Equal(spec.Array.Indices, old.Array.Indices):
+		return nil, api.Errorf("An array's indices cannot be changed; submit another job")
+	case result.Held || spec.Extras().Terminal != old.Extras().Terminal:
+		return nil, api.Errorf("-H and -I cannot be changed; use bstop, or submit another job")
+	case j.Booked() && slices.ContainsFunc(j.Allocation.Shares, func(s job.Share) bool { return !c.view.Config.Queue(spec.Queue).UsesHost(s.Host) }):
+		return nil, api.Errorf("The job runs on a host that is not used by the queue %s", spec.Queue)
+	}
+	return result.Spec, nil
+}
+
+func describeChange(j *job.Job, spec *job.Spec, request api.JobChange, by string) string {
+	if spec.Queue != j.Spec.Queue && len(request.Options) == 1 {
+		return fmt.Sprintf("Switched to Queue <%s> by user or administrator <%s>", spec.Queue, by)
+	}
+	var changes []string
+	for _, o := range request.Options {
+		changes = append(changes, strings.TrimSpace("-"+o.Name+" "+o.Value[:min(len(o.Value), 200)]))
+	}
+	for _, name := range request.Drop {
+		changes = append(changes, "-"+name+"n")
+	}
+	if request.Command != "" {
+		changes = append(changes, "-Z")
+	}
+	return fmt.Sprintf("Parameters of Job are changed by user or administrator <%s>: %s", by, strings.Join(changes, " "))
+}

@@ -1,0 +1,51 @@
+package master
+
+import (
+	"slices"
+	"time"
+
+	"basalt/pkg/api"
+	"basalt/pkg/history"
+	"basalt/pkg/job"
+)
+
+// ticketLife allows for clocks that differ.
+const ticketLife = 5 * time.Minute
+
+// issuePass signs a ticket to one of a job's hosts. Only the owner may run anything there.
+func issuePass(c *call, a api.Attachment) (pass api.Pass, err error) {
+	j := c.view.Job(a.Job)
+	if j == nil && a.Purpose == api.ToPeek {
+		past, _, err := c.latestRuns(history.Query{ID: a.Job.ID})
+		if i := slices.IndexFunc(past, func(j *job.Job) bool { return j.Key() == a.Job }); err != nil {
+			return pass, err
+		} else if i >= 0 {
+			j = past[i]
+		}
+	}
+	ticket := api.Ticket{User: c.Caller.User, From: c.from, To: a.Host, Purpose: a.Purpose, Expires: job.At(time.Now().Add(ticketLife))}
+	switch {
+	case j == nil:
+		return pass, api.Errorf("Job <%v> is not found", a.Job)
+	case j.Spec.User != c.Caller.User && (a.Purpose != api.ToPeek || !c.actor().May(j)), j.Spec.Root && !c.admin():
+		return pass, api.Errorf("Job <%v>: User permission denied", a.Job)
+	case j.Allocation == nil || j.End != nil && (a.Purpose != api.ToPeek || j.Start == nil):
+		return pass, &api.Error{Message: "Job <" + a.Job.String() + "> is not running", NotRunning: true}
+	case a.Purpose == api.ToPeek && j.Start == nil:
+		return pass, &api.Error{Message: "the job is still starting", Retry: true}
+	case a.Purpose == api.ToPeek && a.Peek != nil:
+		if ticket.Path, ticket.Owner, ticket.Root, ticket.To = j.Start.Stdout, j.Spec.User, j.Spec.Root, ""; a.Peek.Stderr {
+			ticket.Path = j.Start.Stderr
+		}
+	}
+	if ticket.Run = j.RunID(); ticket.To == "" {
+		ticket.To = j.Allocation.Shares[0].Host
+	} else if j.Allocation.On(ticket.To) < 0 {
+		return pass, api.Errorf("%s is not one of the hosts of job <%v>; LSB_MCPU_HOSTS lists them", ticket.To, a.Job)
+	}
+	if pass.Host, pass.Address = ticket.To, c.hosts.of(ticket.To).address; pass.Address == "" {
+		return pass, &api.Error{Message: ticket.To + " is out of touch", Retry: true}
+	}
+	pass.Ticket, err = c.keys.Sign(ticket)
+	return pass, err
+}

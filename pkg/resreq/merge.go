@@ -1,0 +1,187 @@
+package resreq
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+)
+
+// Level is what one of the job, its application and its queue asks for, as written.
+type Level struct {
+	GPU     string
+	ResReqs []string
+}
+
+// Error is a fault in one string of one level.
+type Error struct {
+	Level  int
+	Option string // gpu or R
+	Value  string
+	Err    error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("-%s %q: %v", e.Option, e.Value, e.Err) }
+func (e *Error) Unwrap() error { return e.Err }
+
+// parsed is one level.
+type parsed struct {
+	gpu     keys // nil without -gpu
+	choices []Choice
+}
+
+// Resolve merges the levels, the strongest first. clusterGPU is LSB_GPU_REQ,
+// which fills in a request for GPUs and never makes one.
+func (s Site) Resolve(clusterGPU string, levels ...Level) (Request, error) {
+	var all []parsed
+	for i, level := range append(slices.Clip(levels), Level{GPU: clusterGPU}) {
+		if i == len(levels) && s.Syntax == SyntaxOff {
+			level.GPU = ""
+		}
+		p, err := s.parseLevel(level)
+		if err != nil {
+			err.Level = i
+			return Request{}, err
+		}
+		all = append(all, p)
+	}
+	// The strongest level that has several choices or parts gives the request its shape.
+	shaper := max(slices.IndexFunc(all, func(p parsed) bool { return !simple(p.choices) }), 0)
+	var request Request
+	for _, choice := range all[shaper].choices {
+		var merged Choice
+		for _, shape := range choice.Parts {
+			parts := make([]Part, len(all))
+			for i, level := range all {
+				if i == shaper {
+					parts[i] = shape
+				} else if simple(level.choices) {
+					parts[i] = level.choices[0].Parts[0]
+				}
+			}
+			merged.Parts = append(merged.Parts, s.mergeLevels(all, parts, shaper))
+		}
+		request.Choices = append(request.Choices, merged)
+	}
+	if reflect.DeepEqual(request.Choices, nothing) {
+		return Request{}, nil
+	}
+	return request, nil
+}
+
+func simple(choices []Choice) bool {
+	return len(choices) == 1 && len(choices[0].Parts) == 1 && choices[0].Parts[0].Tasks == 0
+}
+
+func (s Site) parseLevel(level Level) (p parsed, _ *Error) {
+	var err error
+	if p.gpu, err = s.parseGPU(level.GPU); err != nil {
+		return p, &Error{Option: "gpu", Value: level.GPU, Err: err}
+	}
+	p.choices = nothing
+	for _, written := range level.ResReqs {
+		more, err := s.parse(written)
+		if err == nil {
+			p.choices, err = s.join(p.choices, more, p.gpu)
+		}
+		if err != nil {
+			return p, &Error{Option: "R", Value: written, Err: err}
+		}
+	}
+	return p, nil
+}
+
+// join adds one more -R to those before it. They must agree with each other and with -gpu.
+func (s Site) join(a, b []Choice, gpu keys) (joined []Choice, err error) {
+	if !simple(b) {
+		a, b = b, a
+	}
+	if !simple(b) {
+		return nil, errors.New("only one -R can be compound or have alternatives; join them")
+	}
+	if len(a) > maxChoices {
+		return nil, errTooManyChoices
+	}
+	other := b[0].Parts[0]
+	for _, choice := range a {
+		var parts []Part
+		for _, part := range choice.Parts {
+			part = part.clone()
+			part.Select, part.Order = append(part.Select, other.Select...), append(part.Order, other.Order...)
+			part.Same, part.Affinity = append(part.Same, other.Same...), cmp.Or(other.Affinity, part.Affinity)
+			err = cmp.Or(err, part.setSpan(other.Span))
+			for _, u := range other.Usage {
+				err = cmp.Or(err, part.addUsage(u))
+			}
+			for _, key := range slices.Sorted(maps.Keys(other.gpuKeys)) {
+				err = cmp.Or(err, s.add(part.gpuKeys, key, other.gpuKeys[key]))
+			}
+			for _, key := range slices.Sorted(maps.Keys(gpu)) {
+				err = cmp.Or(err, s.add(maps.Clone(part.gpuKeys), key, gpu[key]))
+			}
+			parts = append(parts, part)
+		}
+		joined = append(joined, Choice{parts})
+	}
+	return joined, err
+}
+
+func (p Part) clone() Part {
+	p.Select, p.Order, p.Same, p.Usage = slices.Clip(p.Select), slices.Clip(p.Order), slices.Clip(p.Same), slices.Clone(p.Usage)
+	if p.gpuKeys = maps.Clone(p.gpuKeys); p.gpuKeys == nil {
+		p.gpuKeys = keys{}
+	}
+	return p
+}
+
+// mergeLevels joins the selects. Of all else, the strongest level that says anything wins.
+func (s Site) mergeLevels(levels []parsed, parts []Part, shaper int) Part {
+	merged := Part{Tasks: parts[shaper].Tasks}
+	for _, p := range parts {
+		merged.Select, merged.Same = append(merged.Select, p.Select...), append(merged.Same, p.Same...)
+		merged.Span, merged.Affinity = cmp.Or(merged.Span, p.Span), cmp.Or(merged.Affinity, p.Affinity)
+		if merged.Order == nil {
+			merged.Order = p.Order
+		}
+		for _, u := range p.Usage {
+			_ = merged.addUsage(u) // it refuses what a stronger level has given
+		}
+	}
+	// A compound or alternative request that counts GPUs in some parts wants none in the others.
+	countsElsewhere := !simple(levels[shaper].choices) && parts[shaper].gpuKeys["num"] == "" &&
+		slices.ContainsFunc(levels[shaper].choices, func(c Choice) bool {
+			return slices.ContainsFunc(c.Parts, func(p Part) bool { return p.gpuKeys["num"] != "" })
+		})
+	if k, wanted := s.mergeGPU(levels, parts); wanted && !countsElsewhere {
+		merged.GPU = s.build(k)
+	}
+	return merged
+}
+
+// mergeGPU follows GPU_REQ_MERGE. Without it the strongest -gpu or GPU_REQ
+// replaces the others, and the strongest level that describes devices describes
+// them alone. "-gpu -" always merges key by key.
+func (s Site) mergeGPU(levels []parsed, parts []Part) (merged keys, wanted bool) {
+	merged = keys{}
+	byKey := s.MergeGPU || levels[0].gpu != nil && len(levels[0].gpu) == 0
+	var haveString, haveDevices bool
+	for i, level := range levels {
+		own := keys{}
+		if maps.Copy(own, parts[i].gpuKeys); byKey || !haveString {
+			maps.Copy(own, level.gpu)
+		}
+		describes := false
+		for key, value := range own {
+			if _, taken := merged[key]; !taken && (byKey || !haveDevices || !describesDevices(key)) {
+				merged[key] = value
+			}
+			// A span[gtile] shapes a request for GPUs, and is none by itself.
+			describes = describes || describesDevices(key) && key != "gtile"
+		}
+		wanted = wanted || i < len(levels)-1 && (level.gpu != nil || describes)
+		haveString, haveDevices = haveString || level.gpu != nil, haveDevices || describes
+	}
+	return merged, wanted
+}

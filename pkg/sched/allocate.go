@@ -1,0 +1,255 @@
+package sched
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"basalt/pkg/conf"
+	"basalt/pkg/job"
+	"basalt/pkg/resreq"
+	"basalt/pkg/state"
+)
+
+// need is one part of a job that wants hosts.
+type need struct {
+	job         *job.Job
+	queue       *conf.Queue
+	part        *resreq.Part
+	least, most int  // tasks
+	first       bool // the job's first host is among its hosts
+}
+
+// maySpan reports whether a job could take more than one host.
+func maySpan(spec *job.Spec) bool {
+	return spec.WholeHosts > 1 || slices.ContainsFunc(spec.Needs.Alternatives(), func(c resreq.Choice) bool {
+		return len(c.Parts) > 1 || spec.WholeHosts == 0 && max(spec.Tasks, spec.MaxTasks, c.Parts[0].Tasks) > 1 && c.Parts[0].Span.Hosts != 1
+	})
+}
+
+// allocate finds hosts for the first of a job's choices that fits. It drops from
+// the list hosts that are of no use to the job, nor then to the rest of its bucket.
+func (p *pass) allocate(j *job.Job, queue *conf.Queue, hosts *[]string) (state.Placement, bool) {
+	choices := j.Spec.Needs.Alternatives()
+	for i, choice := range choices {
+		fixed, _ := choice.FixedTasks()
+		var shares []job.Share
+		for k := range choice.Parts {
+			part := &choice.Parts[k]
+			n := need{j, queue, part, part.Tasks, part.Tasks, k == 0}
+			if part.Tasks == 0 {
+				n.least, n.most = max(j.Spec.Tasks-fixed, 1), max(j.Spec.Tasks-fixed, j.Spec.MaxTasks-fixed, 1)
+			}
+			offers := p.offers(n, *hosts, shares)
+			if len(choices) == 1 && len(choice.Parts) == 1 {
+				*hosts = make([]string, len(offers))
+				for k, o := range offers {
+					(*hosts)[k] = o.Host
+				}
+			}
+			more := p.choose(n, offers)
+			if shares = append(shares, more...); more == nil {
+				shares = nil
+				break
+			}
+		}
+		if shares != nil && p.poolsHold(shares) {
+			return state.Placement{Job: j.Key(), Revision: j.Revision, Choice: i, Shares: shares}, true
+		}
+	}
+	return state.Placement{}, false
+}
+
+// offers returns the most that each host can do for a need.
+func (p *pass) offers(n need, hosts []string, taken []job.Share) (offers []offer) {
+	for _, name := range hosts {
+		if slices.ContainsFunc(taken, func(s job.Share) bool { return s.Host == name }) {
+			continue
+		}
+		h := p.host(name)
+		o, obstacle := p.largest(h, n)
+		if obstacle != "" {
+			if p.refused != nil {
+				p.refused(h, obstacle)
+			}
+			continue
+		}
+		if offers = append(offers, o); p.ideal && !maySpan(n.job.Spec) {
+			break
+		}
+	}
+	return offers
+}
+
+// largest finds the most tasks that a host can take, of those that the span allows on one.
+func (p *pass) largest(h *state.Host, n need) (offer, state.Obstacle) {
+	least, most := 1, n.most
+	switch span := n.part.Span; {
+	case n.job.Spec.WholeHosts > 0 && span.Tile <= 0, span.Tile == resreq.Even:
+		least = max(h.Slots(), 1)
+		if most = least; n.job.Spec.WholeHosts == 0 {
+			most = min(least, n.most)
+			least = most
+		}
+	case span.Hosts == 1:
+		least = n.least
+	case span.Tile > 0:
+		most = min(span.Tile, most)
+		if least = most; n.least%span.Tile != 0 {
+			least = n.least % span.Tile
+		}
+	case span.Stripe > 0:
+		most = min(span.Stripe, most)
+	}
+	most = max(min(most, h.Slots()-h.UsedSlots), least)
+	best, obstacle := p.fit(h, n, most, n.first)
+	if obstacle == "" || least == most {
+		return best, obstacle
+	}
+	if best, obstacle = p.fit(h, n, least, n.first); obstacle != "" {
+		return best, obstacle
+	}
+	for most-best.Tasks > 1 {
+		middle := (best.Tasks + most) / 2
+		if o, obstacle := p.fit(h, n, middle, n.first); obstacle == "" {
+			best = o
+		} else {
+			most = middle
+		}
+	}
+	return best, ""
+}
+
+// choose picks among the offers, or returns nil if they are not enough.
+func (p *pass) choose(n need, offers []offer) []job.Share {
+	if len(offers) == 0 {
+		return nil
+	}
+	if n.most == 1 && n.job.Spec.WholeHosts == 0 {
+		return []job.Share{slices.MinFunc(offers, offer.compare).Share}
+	}
+	slices.SortStableFunc(offers, func(a, b offer) int {
+		if n.part.Span == (resreq.Span{}) || n.part.Span.Hosts > 0 {
+			// Few hosts are better than many, and many tasks better than few.
+			return cmp.Or(b.preference-a.preference, b.Tasks-a.Tasks, a.compare(b))
+		}
+		return a.compare(b)
+	})
+	for _, group := range p.alike(n, offers) {
+		if group = withFirstHost(n, group); group == nil {
+			continue
+		}
+		capacities := make([]int, len(group))
+		for i, o := range group {
+			capacities[i] = o.Tasks
+		}
+		if shares := p.sharesOf(n, group, spread(n, capacities)); shares != nil {
+			return shares
+		}
+	}
+	return nil
+}
+
+// alike groups the offers by the resources of same[], the best group first.
+func (p *pass) alike(n need, offers []offer) (groups [][]offer) {
+	if len(n.part.Same) == 0 {
+		return [][]offer{offers}
+	}
+	places := map[string]int{}
+	for _, o := range offers {
+		key, value := "", p.facts(o.host)
+		for _, resource := range n.part.Same {
+			key += value(resource).String() + "\x00"
+		}
+		if _, known := places[key]; !known {
+			places[key], groups = len(groups), append(groups, nil)
+		}
+		groups[places[key]] = append(groups[places[key]], o)
+	}
+	return groups
+}
+
+// withFirstHost moves to the front a host that -m marks with !. It returns nil if one is needed and there is none.
+func withFirstHost(n need, offers []offer) []offer {
+	choices := n.job.Spec.Hosts
+	if !n.first || !slices.ContainsFunc(choices, func(c job.HostChoice) bool { return c.First }) {
+		return offers
+	}
+	for i, o := range offers {
+		if choice, _ := job.FindHost(choices, o.Host); choice.First {
+			return slices.Concat(offers[i:i+1], offers[:i], offers[i+1:])
+		}
+	}
+	return nil
+}
+
+func (p *pass) sharesOf(n need, offers []offer, counts []int) (shares []job.Share) {
+	for i, count := range counts {
+		o, first := offers[i], n.first && len(shares) == 0
+		if count == 0 {
+			continue
+		}
+		if count != o.Tasks || first != n.first {
+			var obstacle state.Obstacle
+			if o, obstacle = p.fit(o.host, n, count, first); obstacle != "" {
+				return nil
+			}
+		}
+		shares = append(shares, o.Share)
+	}
+	return shares
+}
+
+// spread says how many tasks each host takes, given the most that each can. It returns nil if they are too few.
+func spread(n need, capacities []int) []int {
+	counts, span := make([]int, len(capacities)), n.part.Span
+	total, hosts := 0, 0
+	give := func(i, tasks int) {
+		if tasks > 0 && counts[i] == 0 {
+			hosts++
+		}
+		counts[i], total = counts[i]+tasks, total+tasks
+	}
+	switch wanted := cmp.Or(n.job.Spec.WholeHosts, span.Hosts); {
+	case n.job.Spec.WholeHosts > 0:
+		for i := 0; i < len(counts) && hosts < wanted; i++ {
+			give(i, capacities[i])
+		}
+		if hosts == wanted {
+			return counts
+		}
+		return nil
+	case wanted > 0 || span.Stripe != 0:
+		// Tasks are dealt out in turn.
+		dealt := capacities[:min(len(capacities), cmp.Or(wanted, math.MaxInt))]
+		for before := -1; total > before && total < n.most; {
+			before = total
+			each := max((n.most-total)/len(dealt), 1)
+			for i := range dealt {
+				give(i, min(each, dealt[i]-counts[i], n.most-total))
+			}
+		}
+		if hosts < min(wanted, n.least) {
+			return nil
+		}
+	default:
+		unit := max(span.Tile, span.Block, 1)
+		for i, capacity := range capacities {
+			if left := n.most - total; capacity >= left {
+				give(i, left)
+			} else {
+				give(i, capacity-capacity%unit)
+			}
+		}
+		// A host that was too small for a whole tile may still take the last few tasks.
+		for i, capacity := range capacities {
+			if left := n.least - total; counts[i] == 0 && left > 0 && left < unit && capacity >= left {
+				give(i, left)
+			}
+		}
+	}
+	if total < n.least {
+		return nil
+	}
+	return counts
+}

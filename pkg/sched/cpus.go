@@ -1,0 +1,90 @@
+package sched
+
+import (
+	"slices"
+
+	"basalt/pkg/host"
+	"basalt/pkg/resreq"
+	"basalt/pkg/state"
+)
+
+// unit is a free thread, core, socket or NUMA node.
+type unit struct {
+	host.Thread // its first
+	cpus        []int
+}
+
+func identity(t host.Thread, level resreq.ProcessorUnit) int {
+	switch level {
+	case resreq.Thread:
+		return t.CPU
+	case resreq.Core:
+		return t.Core
+	case resreq.Socket:
+		return t.Socket
+	case resreq.NUMA:
+		return t.Node
+	}
+	return 0
+}
+
+// freeUnits returns the units of which no job with an affinity has any CPU, the near ones first.
+func freeUnits(h *state.Host, level resreq.ProcessorUnit, near []int) (units []unit) {
+	taken := map[int]bool{}
+	for _, b := range h.Bookings {
+		for _, cpu := range slices.Concat(b.CPUs...) {
+			taken[cpu] = true
+		}
+	}
+	places := map[int]int{}
+	for _, t := range h.Inventory.Threads {
+		id := identity(t, level)
+		if _, known := places[id]; !known {
+			places[id], units = len(units), append(units, unit{Thread: t})
+		}
+		units[places[id]].cpus = append(units[places[id]].cpus, t.CPU)
+	}
+	units = slices.DeleteFunc(units, func(u unit) bool { return slices.ContainsFunc(u.cpus, func(cpu int) bool { return taken[cpu] }) })
+	distance := func(u unit) int {
+		if slices.Contains(near, u.CPU) {
+			return -1
+		}
+		return u.Socket
+	}
+	slices.SortStableFunc(units, func(a, b unit) int { return distance(a) - distance(b) })
+	return units
+}
+
+// pickCPUs gives each task its own units, or returns nil.
+func pickCPUs(h *state.Host, a *resreq.Affinity, tasks int, near []int) (cpus [][]int) {
+	units := freeUnits(h, a.Unit, near)
+	tasksOn := map[int]int{} // by socket
+	for range tasks {
+		if a.Balance {
+			slices.SortStableFunc(units, func(x, y unit) int { return tasksOn[x.Socket] - tasksOn[y.Socket] })
+		}
+		var mine []int
+		counts := map[int]int{}
+		for _, u := range units {
+			group := identity(u.Thread, a.Within)
+			if counts[group]++; counts[group] < a.Count {
+				continue
+			}
+			wanted := a.Count
+			units = slices.DeleteFunc(units, func(other unit) bool {
+				take := wanted > 0 && identity(other.Thread, a.Within) == group
+				if take {
+					mine, wanted = append(mine, other.cpus...), wanted-1
+				}
+				return take
+			})
+			tasksOn[u.Socket]++
+			break
+		}
+		if mine == nil {
+			return nil
+		}
+		cpus = append(cpus, mine)
+	}
+	return cpus
+}

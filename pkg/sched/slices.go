@@ -1,0 +1,103 @@
+package sched
+
+import (
+	"slices"
+
+	"basalt/pkg/job"
+	"basalt/pkg/mig"
+	"basalt/pkg/state"
+)
+
+// freshGPU is the cost of breaking into an idle GPU. It exceeds any mig.Loss,
+// so small instances fill one GPU before they start on the next.
+const freshGPU = 1000
+
+// take chooses so many devices from the cards, one grant after another.
+func (k picker) take(cards []state.Card, count int) (all selection, ok bool) {
+	cards = slices.Clone(cards)
+	for count > 0 {
+		best := k.next(cards, count)
+		if best.card == nil {
+			return all, false
+		}
+		best.card.Holds = append(slices.Clip(best.card.Holds), state.Hold{Grant: best.grant, Claim: k.Claim})
+		all, count = selection{append(all.grants, best.grant), all.cost + best.cost}, count-best.grant.Count
+	}
+	return all, true
+}
+
+type choice struct {
+	card  *state.Card
+	grant job.Grant
+	cost  int
+}
+
+// next finds the grant with most of the missing devices, so that they take few
+// GPU instances, and then the cheapest.
+func (k picker) next(cards []state.Card, missing int) (best choice) {
+	for i := range cards {
+		c := &cards[i]
+		consider := func(at *mig.Place, count, cost int) {
+			if count > best.grant.Count || count == best.grant.Count && cost < best.cost {
+				grant := job.Grant{GPU: c.UUID, Index: c.Index, Place: at, CI: k.Want.MIG.CI, Count: count, Model: c.Model, MemoryMiB: c.MemoryMiB}
+				best = choice{c, grant, cost}
+			}
+		}
+		if k.Want.MIG.Whole() {
+			if c.TakesWhole(k.Claim) && k.Want.Pack {
+				consider(nil, 1, -len(c.Holds))
+			} else if c.TakesWhole(k.Claim) {
+				consider(nil, 1, len(c.Holds))
+			}
+			continue
+		}
+		for rank, profile := range k.profiles(c) {
+			for _, start := range profile.Starts {
+				at := profile.At(start)
+				if count := min(c.Room(k.Claim, at), missing); count > 0 {
+					consider(new(at), count, k.placeCost(c, at, rank))
+				}
+			}
+		}
+	}
+	return best
+}
+
+// profiles returns the profiles worth trying. Where the most frugal has no room
+// to be created, no larger one has.
+func (k picker) profiles(c *state.Card) []mig.Profile {
+	fit := k.Want.MIG.Profiles(c.Profiles, k.Want.MemoryMiB)
+	if k.managed {
+		return fit[:min(len(fit), 1)]
+	}
+	return fit
+}
+
+func (k picker) placeCost(c *state.Card, at mig.Place, rank int) int {
+	used := c.Used()
+	switch {
+	case used&at.Mask() != 0:
+		return 0 // it joins an instance that is shared
+	case !k.managed:
+		return 1 + rank
+	case used == 0:
+		return freshGPU + mig.Loss(c.Profiles, used, at)
+	}
+	return mig.Loss(c.Profiles, used, at)
+}
+
+// shortage tells a lack of slices from slices in the wrong places.
+func (k picker) shortage(cards []state.Card) state.Obstacle {
+	if !k.managed || k.Want.MIG.Whole() {
+		return noGPUs
+	}
+	for i := range cards {
+		c := &cards[i]
+		for _, profile := range k.profiles(c) {
+			if !profile.Media() && profile.WouldFit(c.Profiles, c.Used()) && k.next(cards[i:i+1], 1).card == nil {
+				return fragmented
+			}
+		}
+	}
+	return noGPUs
+}

@@ -1,0 +1,143 @@
+package state
+
+import (
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/btree"
+
+	"basalt/pkg/job"
+)
+
+type keyed struct {
+	key job.Key
+	job *job.Job
+}
+
+func (a keyed) less(b keyed) bool {
+	return a.key.ID < b.key.ID || a.key.ID == b.key.ID && a.key.Index < b.key.Index
+}
+
+// record returns what is stored under exactly that key, or nil.
+func (s *State) record(key job.Key) *job.Job {
+	found, ok := s.active.Get(keyed{key: key})
+	if !ok {
+		found, _ = s.ended.Get(keyed{key: key})
+	}
+	return found.job
+}
+
+// Job returns a job or an array's element, or nil.
+func (s *State) Job(key job.Key) *job.Job {
+	if j := s.record(key); j != nil || key.Index == 0 {
+		return j
+	}
+	if rest := s.record(job.Key{ID: key.ID}); rest != nil && rest.Indices.Position(key.Index) >= 0 {
+		return rest.Element(key.Index)
+	}
+	return nil
+}
+
+// own gives an element that exists a record of its own, and returns that.
+func (s *State) own(key job.Key) *job.Job {
+	if j := s.record(key); j != nil {
+		return j
+	}
+	rest := s.record(job.Key{ID: key.ID})
+	element, smaller := rest.Element(key.Index), *rest
+	s.put(nil, element)
+	if smaller.Indices = rest.Indices.Without(key.Index); len(smaller.Indices) == 0 {
+		s.put(rest, nil)
+	} else {
+		s.put(rest, &smaller)
+	}
+	return element
+}
+
+// Family returns the records of a job or an array, by index.
+func (s *State) Family(id job.ID) (records []*job.Job) {
+	for _, tree := range []*btree.BTreeG[keyed]{s.active, s.ended} {
+		tree.Ascend(keyed{key: job.Key{ID: id}}, func(k keyed) bool {
+			if k.key.ID == id {
+				records = append(records, k.job)
+			}
+			return k.key.ID == id
+		})
+	}
+	slices.SortFunc(records, func(a, b *job.Job) int { return a.Index - b.Index })
+	return records
+}
+
+// Tally counts a whole array, or one job or element. Its Total is 0 if there is none.
+func (s *State) Tally(key job.Key) job.Tally {
+	if t, isArray := s.arrays.Get(key.ID); isArray && key.Index == 0 {
+		return t
+	}
+	if j := s.Job(key); j != nil {
+		return job.Tally{Single: j}.With(j, 1)
+	}
+	return job.Tally{}
+}
+
+func jobsOf(tree *btree.BTreeG[keyed]) iter.Seq[*job.Job] {
+	return func(yield func(*job.Job) bool) { tree.Scan(func(k keyed) bool { return yield(k.job) }) }
+}
+
+// Unfinished yields the records of the jobs that have not ended, oldest first.
+func (s *State) Unfinished() iter.Seq[*job.Job] { return jobsOf(s.active) }
+
+// Ended yields the records of the jobs that have ended and not yet expired, oldest first.
+func (s *State) Ended() iter.Seq[*job.Job] { return jobsOf(s.ended) }
+
+// Jobs yields Unfinished and then Ended.
+func (s *State) Jobs() iter.Seq[*job.Job] {
+	return func(yield func(*job.Job) bool) {
+		for j := range s.Unfinished() {
+			if !yield(j) {
+				return
+			}
+		}
+		s.Ended()(yield)
+	}
+}
+
+// Bucket names a set of waiting jobs that fit in exactly the same places.
+type Bucket string
+
+type waiter struct {
+	bucket Bucket
+	rank   job.Rank
+}
+
+func (a waiter) less(b waiter) bool {
+	order := strings.Compare(string(a.bucket), string(b.bucket))
+	return order < 0 || order == 0 && a.rank.Compare(b.rank) < 0
+}
+
+// Buckets yields each bucket with its first record.
+func (s *State) Buckets() iter.Seq2[Bucket, *job.Job] {
+	return func(yield func(Bucket, *job.Job) bool) {
+		for w, ok := s.waiting.Min(); ok && yield(w.bucket, s.record(w.rank.Key)); {
+			w, ok = s.after(waiter{w.bucket, job.Rank{Priority: -1}})
+		}
+	}
+}
+
+// NextInBucket returns the record that waits behind j, or nil.
+func (s *State) NextInBucket(bucket Bucket, j *job.Job) *job.Job {
+	behind := j.Rank()
+	behind.Key.Index++
+	if w, ok := s.after(waiter{bucket, behind}); ok && w.bucket == bucket {
+		return s.record(w.rank.Key)
+	}
+	return nil
+}
+
+func (s *State) after(pivot waiter) (first waiter, found bool) {
+	s.waiting.Ascend(pivot, func(w waiter) bool {
+		first, found = w, true
+		return false
+	})
+	return first, found
+}

@@ -1,0 +1,60 @@
+package state
+
+import (
+	"slices"
+
+	"basalt/pkg/host"
+)
+
+// SetMIG asks for the MIG mode of some of a host's GPUs. They take no job until it has been tried.
+type SetMIG struct {
+	Host string   `cbor:"1,keyasint,omitempty"`
+	GPUs []string `cbor:"2,keyasint,omitempty"` // by UUID
+	On   bool     `cbor:"3,keyasint,omitempty"`
+}
+
+func (s *State) setMIG(c *SetMIG) {
+	s.updateHost(c.Host, func(h *Host) {
+		for _, uuid := range c.GPUs {
+			h.setMode(host.MIGMode{GPU: uuid, On: c.On, Pending: true, Attempt: host.FindMode(h.Modes, uuid).Attempt + 1})
+		}
+	})
+}
+
+func (h *Host) setMode(mode host.MIGMode) {
+	h.Modes = append(slices.DeleteFunc(slices.Clone(h.Modes), func(m host.MIGMode) bool { return m.GPU == mode.GPU }), mode)
+}
+
+// noteAttempt records how a change of mode went, unless another has been asked for since.
+func (h *Host) noteAttempt(result host.MIGMode) {
+	if mode := host.FindMode(h.Modes, result.GPU); mode.Pending && mode.Attempt == result.Attempt {
+		mode.Pending, mode.Failure = false, result.Failure
+		h.setMode(mode)
+	}
+}
+
+// noteModes remembers which GPUs have MIG on. If Basalt manages MIG, one that
+// has lost the mode, as Hopper does at a reboot, gets it back.
+func (h *Host) noteModes(before *host.Inventory, managed bool) {
+	for _, g := range h.Inventory.GPUs {
+		mode := host.FindMode(h.Modes, g.UUID)
+		if g.Fault != "" || mode.Pending {
+			continue
+		}
+		if before == nil || before.GPU(g.UUID) == nil || before.GPU(g.UUID).Fault != "" {
+			mode.Failure = "" // it has been reset since, so another try may work
+		}
+		switch {
+		case g.MIG == mode.On:
+			mode.Failure = ""
+		case mode.Failure != "":
+		case mode.On && managed:
+			mode.Pending, mode.Attempt = true, mode.Attempt+1
+		default:
+			mode.On = g.MIG
+		}
+		if mode != host.FindMode(h.Modes, g.UUID) {
+			h.setMode(mode)
+		}
+	}
+}

@@ -1,0 +1,112 @@
+package state
+
+import (
+	"slices"
+	"time"
+
+	"basalt/pkg/job"
+)
+
+// Tick lets time pass: it fires the timers that are due, and forgets what ended before the given times.
+type Tick struct {
+	Jobs     job.Time `cbor:"1,keyasint,omitempty"`
+	Receipts job.Time `cbor:"2,keyasint,omitempty"`
+}
+
+// nextTimer returns when time alone will next change an unfinished job, or 0. A host keeps a running job's limits.
+func nextTimer(j *job.Job) (next job.Time) {
+	consider := func(at job.Time) {
+		if at != 0 && (next == 0 || at < next) {
+			next = at
+		}
+	}
+	if j.Queued() {
+		consider(j.NotBefore)
+		consider(j.Spec.Deadline)
+		return next
+	}
+	for _, share := range j.Allocation.Shares {
+		for _, r := range share.Reserved {
+			consider(r.Until)
+		}
+	}
+	return next
+}
+
+// NextTimer returns when a Tick will next have a timer to fire.
+func (s *State) NextTimer() (at job.Time, set bool) {
+	first, set := s.timers.Min()
+	return first.at, set
+}
+
+// Due returns the Tick for now, or nil if it would do nothing.
+func (s *State) Due(now job.Time) *Tick {
+	c := &Tick{Jobs: now.Add(-s.Config.Params.CleanPeriod), Receipts: now.Add(-receiptLife)}
+	timer, anyTimer := s.NextTimer()
+	oldest, anyReceipt := s.receiptAge.Min()
+	if anyTimer && timer <= now || anyReceipt && oldest.At < c.Receipts.Add(-time.Minute) || len(s.expired(c.Jobs, 1)) > 0 {
+		return c
+	}
+	return nil
+}
+
+// maxExpired keeps one entry from holding up those behind it.
+const maxExpired = 10000
+
+// expired returns jobs that wholly ended before the cutoff, and that no dependency names.
+func (s *State) expired(cutoff job.Time, most int) (ids []job.ID) {
+	seen := map[job.ID]bool{}
+	s.endedOrder.Scan(func(d dated) bool {
+		if id := d.key.ID; d.at < cutoff && !seen[id] {
+			tally, named := s.Tally(job.Key{ID: id}), false
+			s.dependentsOf(job.Key{ID: id}, true, func(job.Key) bool {
+				named = true
+				return false
+			})
+			recent := func(j *job.Job) bool { return j.End.Noted >= cutoff }
+			if seen[id] = true; !named && tally.Ended() == tally.Total && !slices.ContainsFunc(s.Family(id), recent) {
+				ids = append(ids, id)
+			}
+		}
+		return d.at < cutoff && len(ids) < most
+	})
+	return ids
+}
+
+func (s *State) tick(c *Tick) {
+	for timer, ok := s.timers.Min(); ok && timer.at <= s.Now; timer, ok = s.timers.Min() {
+		s.update(s.record(timer.key), s.fire)
+	}
+	for _, id := range s.expired(c.Jobs, maxExpired) {
+		for _, j := range s.Family(id) {
+			s.put(j, nil)
+		}
+	}
+	for oldest, ok := s.receiptAge.Min(); ok && oldest.At < c.Receipts; oldest, ok = s.receiptAge.Min() {
+		s.receiptAge.Delete(oldest)
+		s.receipts.Delete(oldest.Request)
+	}
+}
+
+func (s *State) fire(j *job.Job) {
+	due := func(at job.Time) bool { return at != 0 && at <= s.Now }
+	switch {
+	case j.Booked():
+		j.Allocation = j.Allocation.Edit()
+		for i := range j.Allocation.Shares {
+			share := &j.Allocation.Shares[i]
+			share.Reserved = slices.DeleteFunc(slices.Clone(share.Reserved), func(r job.Reservation) bool { return due(r.Until) })
+		}
+	case due(j.Spec.Deadline):
+		s.endUnplaced(j, job.TermDeadline)
+	default:
+		j.NotBefore = 0
+	}
+}
+
+// holdUntil keeps a pending job back, unless that time has passed.
+func (s *State) holdUntil(j *job.Job, at job.Time) {
+	if j.NotBefore = 0; at > s.Now {
+		j.NotBefore = at
+	}
+}
