@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -43,6 +44,8 @@ func TestScripts(t *testing.T) {
 			switch name {
 			case "root":
 				return os.Geteuid() == 0, nil
+			case "cpus":
+				return runtime.NumCPU() > 1, nil
 			case "driver":
 				gpus, _ := gpu.OpenDriver().Survey()
 				return len(gpus) > 0, nil

@@ -2,6 +2,7 @@ package history
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -36,7 +37,7 @@ func (s *Store) Export(ctx context.Context, dir string, skipGaps bool) error {
 	if _, err := fmt.Fscanf(cursor, "%d %d", &written, &size); err != nil && !errors.Is(err, io.EOF) {
 		return fmt.Errorf("%s: %w", cursor.Name(), err)
 	}
-	file, err := os.OpenFile(filepath.Join(dir, "lsb.acct"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	file, err := os.OpenFile(filepath.Join(dir, "lsb.acct"), os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o644)
 	if err != nil {
 		return err
 	}
@@ -47,17 +48,16 @@ func (s *Store) Export(ctx context.Context, dir string, skipGaps bool) error {
 		}
 		return errors.Join(err, cursor.Sync())
 	}
-	// A longer file has lines from a write that was cut short. A shorter one has been rotated.
-	if actual, err := file.Seek(0, io.SeekEnd); err != nil {
-		return err
-	} else if info, _ := cursor.Stat(); actual > size && info.Size() > 0 {
-		if err := file.Truncate(size); err != nil {
+	// resume takes back a write that was cut short. A file of any other size has been rotated or added to.
+	resume := func(next []byte) error {
+		tail := make([]byte, len(next))
+		n, _ := file.ReadAt(tail, size)
+		if n > 0 && bytes.Equal(tail[:n], next[:n]) {
+			return file.Truncate(size)
+		} else if actual, err := file.Seek(0, io.SeekEnd); err != nil || actual == size {
 			return err
 		}
-	} else if actual != size || info.Size() == 0 {
-		if err := save(written); err != nil {
-			return err
-		}
+		return save(written)
 	}
 
 	w, last, errGap := bufio.NewWriterSize(file, 64<<10), written, errors.New("gap")
@@ -66,9 +66,15 @@ func (s *Store) Export(ctx context.Context, dir string, skipGaps bool) error {
 			return errGap
 		}
 		for j := range r.Job.Elements() {
-			_, _ = w.Write(finishRecord(w.AvailableBuffer(), j)) // Flush reports a failure
+			line := finishRecord(w.AvailableBuffer(), j)
+			if last == written {
+				if err := resume(line); err != nil {
+					return err
+				}
+			}
+			_, _ = w.Write(line) // Flush reports a failure
+			last = r.Serial
 		}
-		last = r.Serial
 		return nil
 	})
 	if err != nil && !errors.Is(err, errGap) {
