@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -28,7 +29,7 @@ type figure struct {
 
 func main() {
 	flag.Parse()
-	run := compare
+	run := func() error { return errors.Join(comparePeers(), compareScales()) }
 	if *inside != "" {
 		run = measureInside
 	}
@@ -38,6 +39,8 @@ func main() {
 	}
 }
 
+func wanted(rows string) bool { return *only == "" || slices.Contains(strings.Split(*only, ","), rows) }
+
 func measureInside() error {
 	dir, err := os.MkdirTemp("", "basalt-bench-")
 	if err != nil {
@@ -45,8 +48,15 @@ func measureInside() error {
 	}
 	defer os.RemoveAll(dir)
 	b := &bench{dialect: dialects[*inside], dir: dir}
+	for _, scale := range scales {
+		if size, ok := strings.CutPrefix(*inside, scale.name+":"); ok {
+			fmt.Fprintln(os.Stderr, *inside)
+			jobs, err := strconv.Atoi(size)
+			return errors.Join(err, scale.run(b, jobs), json.NewEncoder(os.Stdout).Encode(b.figures))
+		}
+	}
 	for _, group := range groups {
-		if *only == "" || slices.Contains(strings.Split(*only, ","), group.name) {
+		if wanted(group.name) {
 			fmt.Fprintf(os.Stderr, "%s: %s\n", *inside, group.name)
 			if err := errors.Join(group.run(b), b.cancel()); err != nil {
 				return fmt.Errorf("%s: %w", group.name, err)
@@ -75,7 +85,10 @@ func measure(dialect string, under ...string) (figures []figure, err error) {
 const withBasalt = `dir=$(mktemp -d); trap 'bin/basalt down --dir "$dir" >/dev/null; rm -rf "$dir"' EXIT; trap 'exit 130' INT TERM
 bin/basalt up --dir "$dir" --slots 64 --gpus A100-80GB:2 --masters "$0" >/dev/null && . "$dir/conf/profile.lsf" && "$@"`
 
-func compare() error {
+func comparePeers() error {
+	if !slices.ContainsFunc(groups, func(g group) bool { return wanted(g.name) }) {
+		return nil
+	}
 	one, err := measure("lsf", "sh", "-c", withBasalt, "1")
 	if err != nil {
 		return err

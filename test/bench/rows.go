@@ -19,26 +19,29 @@ import (
 
 // dialect is one scheduler's commands. A job's shell line or ID is added as the last word.
 type dialect struct {
-	submit, submitMIG, hold, list, query, cancel string
+	submit, submitMIG, submitArray, hold, list, query, cancel string
 }
 
 var dialects = map[string]dialect{
 	"lsf": {
 		submit: "bsub -J bench -o /dev/null", submitMIG: "bsub -J bench -o /dev/null -gpu num=2:mig=4/4", hold: "bsub -H -J bench -o /dev/null",
-		list: "bjobs", query: "bjobs", cancel: "bkill -J bench 0",
+		submitArray: "bsub -J bench[1-500] -o /dev/null", list: "bjobs", query: "bjobs", cancel: "bkill -J bench 0",
 	},
 	"slurm": {
 		submit: "sbatch --parsable -J bench -o /dev/null --wrap", hold: "sbatch --parsable -H -J bench -o /dev/null --wrap",
-		list: "squeue", query: "squeue -j", cancel: "scancel -n bench",
+		submitArray: "sbatch -a 1-500 -J bench -o /dev/null --wrap", list: "squeue", query: "squeue -j", cancel: "scancel -n bench",
 	},
 }
 
-var groups = []struct {
+// group is rows that are measured together.
+type group struct {
 	name string
 	run  func(*bench) error
-}{
+}
+
+var groups = []group{
 	{"floor", (*bench).floor}, {"latency", (*bench).latency}, {"rate", (*bench).rate}, {"start", (*bench).start},
-	{"throughput", (*bench).throughput}, {"backlog", (*bench).backlog},
+	{"throughput", (*bench).throughput}, {"array", (*bench).array}, {"backlog", (*bench).backlog},
 }
 
 const (
@@ -184,17 +187,20 @@ func (b *bench) startWith(row, submit string) error {
 	return nil
 }
 
-func (b *bench) throughput() error {
+func (b *bench) throughput() error { return b.runJobs("Jobs/s, submitted separately", 500, b.submit) }
+func (b *bench) array() error      { return b.runJobs("Jobs/s, one array", 1, b.submitArray) }
+
+func (b *bench) runJobs(row string, submissions int, submit string) error {
 	const jobs = 500
-	file, began := filepath.Join(b.dir, "runs"), time.Now()
-	if _, _, err := timed(jobs, clients, b.submit, "echo x >>"+file); err != nil {
+	file, began := filepath.Join(b.dir, fmt.Sprint("runs", submissions)), time.Now()
+	if _, _, err := timed(submissions, clients, submit, "echo x >>"+file); err != nil {
 		return err
 	}
 	_, err := b.awaitLines(file, jobs)
 	if err = errors.Join(err, b.awaitIdle()); err != nil {
 		return err
 	}
-	b.record("Jobs/s, submitted separately", jobs/time.Since(began).Seconds())
+	b.record(row, jobs/time.Since(began).Seconds())
 	if content, _ := os.ReadFile(file); len(content) != 2*jobs {
 		return fmt.Errorf("%d jobs made %d runs", jobs, len(content)/2)
 	}
