@@ -88,6 +88,7 @@ type JobList struct {
 	Jobs    []JobInfo    `cbor:"1,keyasint,omitempty"`
 	Missing []job.Target `cbor:"2,keyasint,omitempty"`
 	Warning string       `cbor:"3,keyasint,omitempty"`
+	Brief   []BriefJobs  `cbor:"4,keyasint,omitempty"` // in place of Jobs, if the query was Brief
 }
 
 // JobInfo is a record with what the leader knows about it. It may stand for many elements.

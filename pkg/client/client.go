@@ -63,7 +63,7 @@ func (c *Client) Jobs(ctx context.Context, query api.JobQuery) (api.JobList, err
 	var all api.JobList
 	for _, part := range parts {
 		all.Jobs, all.Missing = append(all.Jobs, part.Jobs...), append(all.Missing, part.Missing...)
-		all.Warning += part.Warning
+		all.Brief, all.Warning = append(all.Brief, part.Brief...), all.Warning+part.Warning
 	}
 	return all, err
 }

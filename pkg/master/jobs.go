@@ -11,6 +11,8 @@ const jobsPerPart = 512
 
 func listJobs(c *call, q api.JobQuery, send func(api.JobList) error) (list api.JobList, err error) {
 	explainer, arrays := sched.NewExplainer(c.input()), map[job.ID]bool{}
+	var part [1]api.BriefJobs
+	brief := &part[0]
 	s, err := c.search(q, func(j *job.Job) (err error) {
 		if q.Arrays && (j.Spec.Array == nil || arrays[j.ID]) {
 			return nil
@@ -22,8 +24,14 @@ func listJobs(c *call, q api.JobQuery, send func(api.JobList) error) (list api.J
 		if q.Explain {
 			info.Reasons = explainer.Reasons(j)
 		}
-		if list.Jobs = append(list.Jobs, info); len(list.Jobs) == jobsPerPart {
-			err, list.Jobs = send(list), list.Jobs[:0]
+		if q.Detail != api.Brief {
+			list.Jobs = append(list.Jobs, info)
+		} else if brief.Add(info); list.Brief == nil {
+			list.Brief = part[:]
+		}
+		if len(list.Jobs) == jobsPerPart || len(brief.IDs) == 4*jobsPerPart {
+			err = send(list)
+			list.Jobs, list.Brief, *brief = list.Jobs[:0], nil, api.BriefJobs{}
 		}
 		return err
 	})
@@ -38,30 +46,13 @@ func (c *call) describeJob(j *job.Job, detail api.Detail) api.JobInfo {
 	if j.Booked() && info.Status != job.Pending && c.hosts.unknown(j.Allocation) {
 		info.Status = job.Unknown
 	}
-	if detail == api.Brief {
-		info.Job = brief(info.Job)
-		return info
-	}
-	if j.Booked() {
+	if j.Booked() && detail != api.Brief {
 		info.Usage = c.hosts.usage(j)
 	}
 	if detail == api.Long {
 		info.Requirements = c.requirements(j)
 	}
 	return info
-}
-
-// brief keeps what the plain table shows, since encoding is most of the cost of a long listing.
-func brief(j *job.Job) *job.Job {
-	spec := &job.Spec{User: j.Spec.User, Queue: j.Spec.Queue, FromHost: j.Spec.FromHost, Name: j.Spec.BareName()}
-	short := &job.Job{ID: j.ID, Index: j.Index, Indices: j.Indices, SubmittedAt: j.SubmittedAt, Spec: spec}
-	if j.Allocation != nil {
-		short.Allocation = &job.Allocation{}
-		for _, share := range j.Allocation.Shares {
-			short.Allocation.Shares = append(short.Allocation.Shares, job.Share{Host: share.Host, Tasks: share.Tasks})
-		}
-	}
-	return short
 }
 
 func (c *call) requirements(j *job.Job) *api.Requirements {

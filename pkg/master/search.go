@@ -29,13 +29,12 @@ func (c *call) search(q api.JobQuery, visit func(*job.Job) error) (s *search, er
 		return nil, err
 	}
 	var failure error
-	s.visit = func(j *job.Job) {
-		s.filter.narrow(j, func(j *job.Job) {
-			if failure == nil && (len(q.Statuses) == 0 || slices.Contains(q.Statuses, j.Status())) {
-				failure = visit(j)
-			}
-		})
+	taken := func(j *job.Job) {
+		if failure == nil && (len(q.Statuses) == 0 || slices.Contains(q.Statuses, j.Status())) {
+			failure = visit(j)
+		}
 	}
+	s.visit = func(j *job.Job) { s.filter.narrow(j, taken) }
 	for _, target := range q.Filter.Targets {
 		if err := s.byTarget(target); err != nil {
 			return nil, err
@@ -102,7 +101,7 @@ func (s *search) inOrder(jobs []*job.Job) []*job.Job {
 			ended = append(ended, j)
 		}
 	}
-	slices.SortStableFunc(waiting, func(a, b *job.Job) int {
+	slices.SortFunc(waiting, func(a, b *job.Job) int {
 		if a.Spec.Queue != b.Spec.Queue && priority[a.Spec.Queue] != priority[b.Spec.Queue] {
 			return priority[b.Spec.Queue] - priority[a.Spec.Queue]
 		}
@@ -115,8 +114,11 @@ func (s *search) all(stop func() error) (err error) {
 	q := s.query
 	if !q.EveryRun {
 		var unfinished []*job.Job
+		keep := func(j *job.Job) { unfinished = append(unfinished, j) }
 		for j := range s.view.Unfinished() {
-			s.filter.narrow(j, func(j *job.Job) { unfinished = append(unfinished, j) })
+			if len(q.Statuses) == 0 || slices.Contains(q.Statuses, j.Status()) {
+				s.filter.narrow(j, keep)
+			}
 		}
 		for _, j := range s.inOrder(unfinished) {
 			s.visit(j)

@@ -51,7 +51,11 @@ func Straighten(line string) string {
 
 // Printable escapes whatever could move a terminal's cursor or start a new line.
 func Printable(s string) string {
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, isControl) {
+	plain := 0
+	for plain < len(s) && ' ' <= s[plain] && s[plain] <= '~' {
+		plain++
+	}
+	if rest := s[plain:]; rest == "" || utf8.ValidString(rest) && !strings.ContainsFunc(rest, isControl) {
 		return s
 	}
 	var out strings.Builder

@@ -54,9 +54,9 @@ func (b *bacct) run(c *console, operands []string) (err error) {
 		return &api.Error{Message: "No matching job found"}
 	}
 	if b.long {
-		eachLongForm(c, list.Jobs, !b.unfolded, b.describe)
+		eachLongForm(c, list, !b.unfolded, b.describe)
 	} else if b.brief {
-		writeRuns(c, list.Jobs)
+		writeRuns(c, list)
 	}
 	c.printf("%s", either(len(list.Jobs) > 0, separator, ""))
 	if writeSummary(c, accounts); b.gpu {
@@ -101,11 +101,11 @@ func (b *bacct) describe(f longForm) {
 		a.Hog.Total, host.FormatMiB((j.End.Usage.PeakKiB+1023)/1024), host.FormatMiB(j.End.Usage.SwapKiB/1024))
 }
 
-func writeRuns(c *console, records []api.JobInfo) {
+func writeRuns(c *console, list api.JobList) {
 	cpu := ofEnd(".cpu_t", 0, func(e *job.End) string { return fmt.Sprintf("%.1f", float64(e.Usage.CPUMillis)/1000) })
 	layout := append(c.style().jobFields(), cpu).Fixed("jobid:7 user:8 queue:10 submit_time:12 .cpu_t:-9 pend_time=WAIT:-8 stat:5 exec_host:11 job_name")
 	layout.Header(c.out)
-	for info := range elements(records) {
+	for info := range list.Elements() {
 		layout.Row(c.out, info)
 	}
 }

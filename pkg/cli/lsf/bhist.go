@@ -52,9 +52,9 @@ func (b *bhist) run(c *console, operands []string) error {
 	}
 	slices.SortStableFunc(list.Jobs, func(a, b api.JobInfo) int { return a.Job.Key().Compare(b.Job.Key()) })
 	if long {
-		eachLongForm(c, list.Jobs, !b.unfolded, b.describe)
+		eachLongForm(c, list, !b.unfolded, b.describe)
 	} else {
-		b.writeTable(c, list.Jobs)
+		b.writeTable(c, list)
 	}
 	for _, target := range list.Missing {
 		c.notef("%s", notFound(target))
@@ -71,14 +71,14 @@ func timesSpent(j *job.Job) []any {
 	}
 }
 
-func (b *bhist) writeTable(c *console, records []api.JobInfo) {
+func (b *bhist) writeTable(c *console, list api.JobList) {
 	fields := append(identityFields(), table.Of(".jobid", 0, func(i jobInfo) string { return i.Job.Key().String() }),
 		table.Of(".times", 0, func(i jobInfo) string { return fmt.Sprintf("%-7d %-7d %-7d %-7d %-7d %-7d %d", timesSpent(i.Job)...) }))
 	layout := fields.Fixed(".jobid:7 user:7| job_name:9| .times=PEND")
 	layout.Wide, layout.HeaderEnd = b.wide, "    PSUSP   RUN     USUSP   SSUSP   UNKWN   TOTAL"
 	c.printf("Summary of time in seconds spent in various states:\n")
 	layout.Header(c.out)
-	for info := range elements(records) {
+	for info := range list.Elements() {
 		layout.Row(c.out, info)
 	}
 }

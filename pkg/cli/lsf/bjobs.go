@@ -79,7 +79,7 @@ func (b *bjobs) query() api.JobQuery {
 	switch {
 	case asks("resreq"):
 		q.Detail = api.Long
-	case !b.usage && !b.arrays && !b.sum && onlyBrief(b.format):
+	case !b.usage && !b.arrays && onlyBrief(b.format):
 		q.Detail = api.Brief
 	}
 	return q
@@ -118,17 +118,17 @@ func (b *bjobs) run(c *console, operands []string) error {
 	case b.json:
 		writeJobsJSON(c, layout, list)
 	case b.long:
-		eachLongForm(c, list.Jobs, !b.unfolded, func(f longForm) { f.bjobs(b.gpu) })
+		eachLongForm(c, list, !b.unfolded, func(f longForm) { f.bjobs(b.gpu) })
 	case b.sum:
-		sumStates(c, list.Jobs)
+		sumStates(c, list)
 		return nil
-	case len(list.Jobs) == 0:
+	case list.Empty():
 	case b.reasonSum:
-		sumReasons(c, list.Jobs)
+		sumReasons(c, list)
 	case b.arrays:
 		writeArrays(c, &b.listing, list.Jobs)
 	default:
-		b.writeTable(c, s, layout, list.Jobs)
+		b.writeTable(c, s, layout, list)
 	}
 	return b.sayWhatIsMissing(c, list)
 }
@@ -142,7 +142,7 @@ func (b *bjobs) layout(s style) (*table.Layout[jobInfo], error) {
 	return choose(&b.listing, s.jobFields(), fixed, "")
 }
 
-func (b *bjobs) writeTable(c *console, s style, layout *table.Layout[jobInfo], records []api.JobInfo) {
+func (b *bjobs) writeTable(c *console, s style, layout *table.Layout[jobInfo], list api.JobList) {
 	switch {
 	case b.noHeader:
 	case b.usage: // LSF's header does not line up with its rows
@@ -150,7 +150,7 @@ func (b *bjobs) writeTable(c *console, s style, layout *table.Layout[jobInfo], r
 	default:
 		layout.Header(c.out)
 	}
-	for info := range elements(records) {
+	for info := range list.Elements() {
 		if layout.Row(c.out, info); b.format != "" {
 			continue
 		}
@@ -169,14 +169,18 @@ func (b *bjobs) writeTable(c *console, s style, layout *table.Layout[jobInfo], r
 }
 
 func writeJobsJSON(c *console, layout *table.Layout[jobInfo], list api.JobList) {
-	var records [][]table.Member
-	for info := range elements(list.Jobs) {
-		records = append(records, layout.Record(info))
+	count := len(list.Missing)
+	for record := range list.Records() {
+		count += record.Job.Count()
+	}
+	out := table.StartJSON(c.out, "bjobs", "JOBS", count)
+	for info := range list.Elements() {
+		out.Add(layout.Record(info))
 	}
 	for _, target := range list.Missing {
-		records = append(records, []table.Member{{Key: "JOBID", Value: target.String()}, {Key: "ERROR", Value: notFound(target)}})
+		out.Add([]table.Member{{Key: "JOBID", Value: target.String()}, {Key: "ERROR", Value: notFound(target)}})
 	}
-	table.WriteJSON(c.out, "bjobs", "JOBS", records)
+	out.End()
 }
 
 func (b *bjobs) sayWhatIsMissing(c *console, list api.JobList) error {
@@ -187,7 +191,7 @@ func (b *bjobs) sayWhatIsMissing(c *console, list api.JobList) error {
 		for _, target := range list.Missing {
 			c.notef("%s", notFound(target))
 		}
-	case len(list.Jobs) > 0:
+	case !list.Empty():
 	case b.arrays:
 		c.notef("No job array found")
 	case f.Name != "":
@@ -195,7 +199,7 @@ func (b *bjobs) sayWhatIsMissing(c *console, list api.JobList) error {
 	default:
 		c.notef("No %sjob found%s%s", kind, either(f.Queue == "", "", " in queue <"+f.Queue+">"), either(f.Host == "", "", " on host/group <"+f.Host+">"))
 	}
-	none, unknown := len(list.Jobs) == 0, len(list.Missing) > 0
+	none, unknown := list.Empty(), len(list.Missing) > 0
 	if none && unknown || (none || unknown) && c.enabled("LSB_BJOBS_CONSISTENT_EXIT_CODE", false) {
 		return exitCode(failure)
 	}

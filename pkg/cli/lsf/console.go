@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"golang.org/x/term"
@@ -152,6 +153,9 @@ func (c *console) jobs(query api.JobQuery) (api.JobList, error) {
 	cluster, err := c.connect()
 	if err != nil {
 		return api.JobList{}, err
+	}
+	if len(query.Filter.Targets) == 0 {
+		debug.SetGCPercent(400) // nearly all of a long listing stays in use
 	}
 	list, err := cluster.Jobs(c.ctx, query)
 	c.warn(list.Warning)

@@ -26,9 +26,9 @@ func writeArrays(c *console, l *listing, arrays []api.JobInfo) {
 }
 
 // sumStates is bjobs -sum.
-func sumStates(c *console, records []api.JobInfo) {
+func sumStates(c *console, list api.JobList) {
 	slots := map[job.Status]int{}
-	for _, r := range records {
+	for r := range list.Records() {
 		slots[r.Status] += r.Job.Count() * r.Job.Tasks()
 	}
 	const row = "%-10v %-10v %-10v %-10v %-10v %v\n"
@@ -37,9 +37,9 @@ func sumStates(c *console, records []api.JobInfo) {
 }
 
 // sumReasons is bjobs -psum. A job counts once, under its first reason.
-func sumReasons(c *console, records []api.JobInfo) {
+func sumReasons(c *console, list api.JobList) {
 	jobs, total := map[string]int{}, 0
-	for _, r := range records {
+	for r := range list.Records() {
 		if len(r.Reasons) > 0 {
 			jobs[r.Reasons[0]] += r.Job.Count()
 			total += r.Job.Count()

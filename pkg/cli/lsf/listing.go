@@ -54,11 +54,11 @@ func show[T any](c *console, l *listing, fields table.Registry[T], fixed, header
 		layout.Write(c.out, records, !l.noHeader)
 		return nil
 	}
-	var members [][]table.Member
+	out := table.StartJSON(c.out, c.command.name, countKey, len(records))
 	for _, record := range records {
-		members = append(members, layout.Record(record))
+		out.Add(layout.Record(record))
 	}
-	table.WriteJSON(c.out, c.command.name, countKey, members)
+	out.End()
 	return nil
 }
 

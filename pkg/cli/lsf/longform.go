@@ -19,9 +19,9 @@ type longForm struct {
 
 var separator = strings.Repeat("-", 78) + "\n"
 
-func eachLongForm(c *console, records []api.JobInfo, fold bool, write func(longForm)) {
+func eachLongForm(c *console, list api.JobList, fold bool, write func(longForm)) {
 	before, s := "", c.style()
-	for info := range elements(records) {
+	for info := range list.Elements() {
 		c.printf("%s\n", before)
 		write(longForm{c, info, s, fold})
 		before = separator

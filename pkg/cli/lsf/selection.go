@@ -3,7 +3,6 @@ package lsf
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"strings"
 
@@ -92,20 +91,6 @@ func statusOption(name string, to *[]job.Status, help string, statuses ...job.St
 		*to = append(*to, statuses...)
 		return nil
 	}}
-}
-
-// elements yields each job of a list, with arrays spelt out. What it yields is valid until the next.
-func elements(records []api.JobInfo) iter.Seq[*api.JobInfo] {
-	return func(yield func(*api.JobInfo) bool) {
-		var info api.JobInfo
-		for _, info = range records {
-			for info.Job = range info.Job.Elements() {
-				if !yield(&info) {
-					return
-				}
-			}
-		}
-	}
 }
 
 func notFound(t job.Target) string { return fmt.Sprintf("Job <%v> is not found", t) }

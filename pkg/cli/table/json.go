@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Member is a key and its value in a JSON record.
@@ -19,20 +20,31 @@ func (l *Layout[T]) Record(record T) []Member {
 	return members
 }
 
-// WriteJSON writes records as LSF does, byte for byte, which encoding/json cannot.
-func WriteJSON(w *bufio.Writer, command, countKey string, records [][]Member) {
-	out := fmt.Appendf(nil, "{\n  \"COMMAND\":%q,\n  %q:%d,\n  \"RECORDS\":[", command, countKey, len(records))
-	for i, record := range records {
-		out = append(appendComma(out, i), "\n    {"...)
-		for j, m := range record {
-			out = appendString(append(appendComma(out, j), "\n      "...), m.Key)
-			out = appendString(append(out, ':'), m.Value)
-		}
-		_, _ = w.Write(append(out, "\n    }"...)) // Flush reports a failure
-		out = out[:0]
-	}
-	_, _ = w.Write(append(out, "\n  ]\n}\n"...))
+// JSON writes records as LSF does, byte for byte, which encoding/json cannot.
+type JSON struct {
+	w       *bufio.Writer // its Flush reports a failure
+	written int
 }
+
+// StartJSON begins a document that will have count records.
+func StartJSON(w *bufio.Writer, command, countKey string, count int) *JSON {
+	fmt.Fprintf(w, "{\n  \"COMMAND\":%q,\n  %q:%d,\n  \"RECORDS\":[", command, countKey, count)
+	return &JSON{w: w}
+}
+
+// Add writes one record.
+func (j *JSON) Add(record []Member) {
+	out := append(appendComma(j.w.AvailableBuffer(), j.written), "\n    {"...)
+	for i, m := range record {
+		out = appendString(append(appendComma(out, i), "\n      "...), m.Key)
+		out = appendString(append(out, ':'), m.Value)
+	}
+	_, _ = j.w.Write(append(out, "\n    }"...))
+	j.written++
+}
+
+// End closes the document.
+func (j *JSON) End() { _, _ = j.w.WriteString("\n  ]\n}\n") }
 
 func appendComma(out []byte, position int) []byte {
 	if position > 0 {
@@ -50,7 +62,7 @@ func appendString(out []byte, s string) []byte {
 		case unicode.IsControl(r):
 			out = fmt.Appendf(out, `\u%04x`, r)
 		default:
-			out = append(out, string(r)...)
+			out = utf8.AppendRune(out, r)
 		}
 	}
 	return append(out, '"')

@@ -40,7 +40,12 @@ func TestFormats(t *testing.T) {
 func TestJSONHoldsAnyText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := rapid.String().Draw(t, "text")
-		out := written(func(w *bufio.Writer) { WriteJSON(w, "bjobs", "JOBS", [][]Member{{{"A", want}, {"B", ""}}, {}}) })
+		out := written(func(w *bufio.Writer) {
+			out := StartJSON(w, "bjobs", "JOBS", 2)
+			out.Add([]Member{{"A", want}, {"B", ""}})
+			out.Add(nil)
+			out.End()
+		})
 		var got struct{ Records []struct{ A string } }
 		if err := json.Unmarshal([]byte(out), &got); err != nil || len(got.Records) != 2 || got.Records[0].A != want {
 			t.Fatalf("%s: %v", out, err)
