@@ -9,7 +9,7 @@ export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 export RAPID_SEED ?= 1
 GOBUILD := go build -trimpath -buildvcs=false -tags urfave_cli_no_docs -ldflags '-X basalt/pkg/cli/lsf.Build=$(BUILD)'
 
-.PHONY: build demo test test-race lint bench clean
+.PHONY: build demo test test-race test-clients lint bench clean
 
 # The commands and res are static, since start-up is most of their time.
 build:
@@ -30,6 +30,10 @@ test-race: build
 	CGO_ENABLED=1 $(GOBUILD) -race -o bin/ ./cmd/lim ./cmd/mbatchd
 	go test -count=1 -race ./pkg/...
 	go test -count=1 -parallel 4 ./test/
+
+# Real workflow tools, which micromamba installs into .tools. CLIENTS="dask mpich" picks some.
+test-clients: build
+	@sh test/clients/run.sh $(CLIENTS)
 
 lint: .tools/golangci-lint-$(LINT_VERSION)
 	$< run ./...
