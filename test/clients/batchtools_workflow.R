@@ -37,7 +37,7 @@ results <- reduceResultsList()
 expect("the sum of cubes", sum(sapply(results, `[[`, "sum")) - sum(1:400)^2, 0)
 expect("each ran as the job that bsub named", sapply(results, `[[`, "job"), getJobTable()$batch.id)
 expect("the run limit keeps its fraction", unique(shown("runtimelimit")), "10.5")
-expect("the log is where the template puts it", any(grepl("Job terminated successfully", getLog(1))), TRUE)
+eventually("the log is where the template puts it", function() any(grepl("Job terminated successfully", getLog(1))), TRUE)
 
 reg <- new_registry("failures")
 batchMap(function(how) if (how == "error") stop("on purpose") else quit(status = 3), how = c("error", "crash"))

@@ -35,9 +35,9 @@ install_package() {
 	echo "installing $package $version"
 	rm -rf "$prefix"
 	mkdir -p "$tools/clients"
-	# A HOME of its own keeps the prefix out of the user's list of environments.
-	HOME=$tools/mamba micromamba create --yes --quiet --root-prefix "$tools/mamba" --prefix "$prefix" \
-		--override-channels --channel conda-forge "$package=$version"
+	micromamba create --yes --root-prefix "$tools/mamba" --prefix "$prefix" \
+		--override-channels --channel conda-forge "$package=$version" >"$prefix.log" 2>&1 ||
+		{ tail -n 40 "$prefix.log" >&2 && die "$package $version could not be installed"; }
 	touch "$prefix/.installed"
 }
 
