@@ -26,6 +26,10 @@ func (p planner) setEnvironment() {
 		}
 	}
 	var inherited []string
+	if len(p.Hosts) > 1 && len(p.Devices) > 0 && !strings.Contains("\x00"+string(p.Start.Env), "\x00HYDRA_ENV=") {
+		// MPICH would copy this host's devices over the others'. blaunch carries the rest.
+		inherited = append(inherited, "HYDRA_ENV=none")
+	}
 	for item := range strings.SplitSeq(string(p.Start.Env), "\x00") {
 		name, _, _ := strings.Cut(item, "=")
 		if _, own := optional[name]; name != "" && !own && !strings.HasPrefix(name, visibleDevices) {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net"
 	"strconv"
+	"syscall"
 	"time"
 
 	"basalt/pkg/api"
@@ -82,7 +83,10 @@ func (a *agent) admit(conn net.Conn, admission api.Admission, from string) *api.
 		return a.peek(conn, ticket, admission.Attachment.Peek.From)
 	}
 	res, err := a.spool.Attach(ticket.Run, admission.Attachment)
-	if err != nil {
+	gone := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)
+	if task := admission.Attachment.Task; gone && task != nil && task.Again { // its res has ended, and no other takes its place
+		return api.Errorf("the job has ended on %s", a.settings.Host)
+	} else if err != nil {
 		return unsent("the job is not running on " + a.settings.Host) // the leader says so for good once it knows
 	}
 	defer res.Close()

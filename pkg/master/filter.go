@@ -25,6 +25,9 @@ func (c *call) selector(f api.Filter) (s selector, err error) {
 	} else if f.User == api.AllUsers {
 		f.User = ""
 	}
+	if f.Host == c.view.Config.Cluster { // which has the jobs that wait, too
+		f.Host = ""
+	}
 	s = selector{Filter: f, c: c, isGroup: c.view.Config.UserGroup(f.User) != nil}
 	named := 0
 	for _, target := range f.Targets {

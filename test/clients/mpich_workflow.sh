@@ -20,10 +20,9 @@ eventually() {
 }
 
 # submit starts two ranks on each host. -iface is for a machine whose name is not a loopback address.
-# Without -genvnone, mpiexec copies the first host's CUDA_VISIBLE_DEVICES over the second's.
 submit() {
 	rm -f rank.* finish
-	job=$(bsub -n 4 -R 'span[ptile=2]' -gpu num=1:mig=2/2 -oo output mpiexec -iface lo -genvnone ./ranks "$@" | tr -cd 0-9)
+	job=$(bsub -n 4 -R 'span[ptile=2]' -gpu num=1:mig=2/2 -oo output mpiexec -iface lo ./ranks "$@" | tr -cd 0-9)
 }
 
 ending() { bjobs -noheader -o 'stat exit_code' "$job"; }
