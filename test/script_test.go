@@ -67,6 +67,9 @@ func TestScripts(t *testing.T) {
 func scriptCluster(ts *testscript.TestScript, _ bool, flags []string) {
 	top := ts.MkAbs("cluster")
 	ts.Defer(func() {
+		if _, err := os.Stat(top); err != nil { // up has failed, and has said why
+			return
+		}
 		if out, err := exec.Command(bin+"/basalt", "down", "--dir", top).CombinedOutput(); err != nil {
 			ts.Fatalf("basalt down: %v: %s", err, out)
 		}

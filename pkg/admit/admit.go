@@ -129,7 +129,9 @@ func (d *draft) blame(name string, refusal *Refusal) error {
 }
 
 func (d *draft) warn(format string, args ...any) {
-	d.Warnings = append(slices.Clip(d.Warnings), fmt.Sprintf(format, args...))
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(d.Warnings, warning) {
+		d.Warnings = append(slices.Clip(d.Warnings), warning)
+	}
 }
 
 // checkTogether refuses options that exclude each other.

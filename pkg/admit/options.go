@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -185,13 +186,21 @@ func parseMoment(value string) (job.Time, error) {
 	return job.Time(seconds * 1000), nil
 }
 
+var (
+	dashes         = strings.NewReplacer("–", "-", "—", "-", "−", "-", "‐", "-", "‑", "-")
+	looksLikeRange = regexp.MustCompile(`^[ \d,:]*\d *(-|\.\.) *[\d$]`)
+)
+
 // setName makes an array of a name that ends in a list of indices. Any other brackets are part of the name.
 func (d *draft) setName(name string) error {
 	d.Spec.Name, d.Spec.Array = name, nil
 	open := strings.LastIndexByte(name, '[')
-	list, tail, closed := strings.Cut(name[open+1:], "]")
+	list, tail, closed := strings.Cut(strings.TrimSpace(dashes.Replace(name[open+1:])), "]")
 	throttle, throttled := strings.CutPrefix(tail, "%")
 	if open < 0 || !closed || !strings.ContainsAny(list, "0123456789") || strings.Trim(list, "0123456789-,: ") != "" || tail != "" && !throttled {
+		if open >= 0 && looksLikeRange.MatchString(list) {
+			d.warn("The name %s makes one job and no array; write such as name[1-10]%%5", name)
+		}
 		return nil
 	}
 	indices, err := job.ParseRanges(list)

@@ -64,8 +64,10 @@ func (d *draft) mergeNeeds(app *conf.App, q *conf.Queue) (err error) {
 	ceilings := q.Reservable
 	if own, _ := site.Resolve("", resreq.Level{ResReqs: q.Profile.Level().ResReqs}); len(own.Alternatives()) == 1 {
 		// As in LSF, a queue's rusage[] is a ceiling where RESRSV_LIMIT gives none.
-		for _, u := range own.Alternatives()[0].Parts[0].Usage {
-			ceilings = append(slices.Clip(ceilings), conf.ReservationLimit{Resource: u.Resource, Most: u.Amount})
+		for _, u := range usageOf(&own.Alternatives()[0].Parts[0], max(spec.Tasks, 1)) {
+			if strings.Contains(q.Profile.ResReq, "ngpus") || u.Resource != "ngpus_physical" { // gmodel alone counts none
+				ceilings = append(slices.Clip(ceilings), conf.ReservationLimit{Resource: u.Resource, Most: u.Amount})
+			}
 		}
 	}
 	for _, choice := range spec.Needs.Choices {
@@ -82,14 +84,12 @@ func (d *draft) finishPart(part *resreq.Part, ceilings []conf.ReservationLimit) 
 	for i, c := range part.Select {
 		part.Select[i] = c.WithLocal(d.localFact)
 	}
-	usage := part.Usage
-	if g := part.GPU; g != nil {
-		usage = append(slices.Clip(usage), resreq.Usage{Resource: "ngpus_physical", Amount: 1000 * int64(g.Devices(1))})
-		if g.MPS != "" && !slices.Contains(d.Warnings, noMPS) {
-			d.warn(noMPS)
-		}
+	if g := part.GPU; g != nil && g.MPS != "" {
+		d.warn("mps is accepted, but Basalt starts no MPS daemon")
+	} else if g != nil && g.Mode == resreq.ExclusiveProcess && !g.MIG.Whole() {
+		d.warn("A MIG device has no compute mode, so mode=exclusive_process only keeps other jobs off it")
 	}
-	for _, u := range usage {
+	for _, u := range usageOf(part, cmp.Or(part.Tasks, d.Spec.Tasks, 1)) {
 		i := slices.IndexFunc(ceilings, func(c conf.ReservationLimit) bool { return c.Resource == u.Resource })
 		if i >= 0 && (u.Amount < ceilings[i].Least || u.Amount > ceilings[i].Most) {
 			return d.blame("R", refuse(u.Resource+": Cannot exceed queue's resource reservation limit(s)",
@@ -99,7 +99,15 @@ func (d *draft) finishPart(part *resreq.Part, ceilings []conf.ReservationLimit) 
 	return nil
 }
 
-const noMPS = "mps is accepted, but Basalt starts no MPS daemon"
+// usageOf counts the GPUs of one host among the reservations.
+func usageOf(part *resreq.Part, tasks int) []resreq.Usage {
+	if part.GPU == nil {
+		return part.Usage
+	} else if part.Span.Tile > 0 {
+		tasks = min(tasks, part.Span.Tile)
+	}
+	return append(slices.Clip(part.Usage), resreq.Usage{Resource: "ngpus_physical", Amount: 1000 * int64(part.GPU.Devices(tasks))})
+}
 
 func (d *draft) localFact(resource string) resreq.Value {
 	h := d.State.Host(d.Spec.FromHost)

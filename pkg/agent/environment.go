@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -16,7 +17,7 @@ const visibleDevices = "CUDA_VISIBLE_DEVICES"
 
 // setEnvironment gives the job its submitter's, with its own variables in place of any that it inherited.
 func (p planner) setEnvironment() {
-	p.HostEnv = append(p.gpuVariables(), p.Marker)
+	p.HostEnv = append(p.gpuVariables(), p.Marker, "BASALT_EXEC_HOST="+p.settings.Host)
 	optional := p.optionalVariables()
 	for _, name := range slices.Sorted(maps.Keys(optional)) {
 		if value := optional[name]; value != "" && (strings.HasSuffix(name, "HOSTFILE") || strings.HasSuffix(name, "RANKFILE")) {
@@ -36,7 +37,11 @@ func (p planner) setEnvironment() {
 			inherited = append(inherited, item)
 		}
 	}
-	inherited = launch.Override(inherited, p.Spec.Extras().Env)
+	basics := []string{
+		"HOME=" + p.Account.Home, "USER=" + p.Spec.User, "LOGNAME=" + p.Spec.User, "SHELL=" + cmp.Or(p.Spec.Extras().LoginShell, "/bin/sh"),
+		"PATH=/usr/local/bin:/usr/bin:/bin:" + filepath.Join(p.programDir, "../bin"),
+	}
+	inherited = launch.Override(launch.Override(basics, inherited), p.Spec.Extras().Env)
 	p.Plan.Env = launch.Override(inherited, slices.Concat(p.jobVariables(), p.Plan.Env, p.HostEnv))
 }
 

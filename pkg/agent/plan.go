@@ -3,6 +3,7 @@ package agent
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -53,13 +54,15 @@ func (a *agent) plan(order api.Start, policy api.HostPolicy, account launch.Acco
 		if setup.OutDir != "" {
 			p.OutDir = inDir(setup.OutDir)
 		}
+		p.NeedsDir = setup.Cwd != ""
 		p.Stdin, p.Terminal = spec.Expand(setup.Stdin, key, a.settings.Host), setup.Terminal
 		p.PreExec, p.PostExec, p.WarnSignal, p.WarnBefore = setup.PreExec, setup.PostExec, setup.WarnSignal, setup.WarnBefore
 		p.Stdout, p.Stderr = spec.Stdout.For(key, ".out"), spec.Stderr.For(key, ".err")
 		if p.KeptOutput = p.Stdout.Path == "" && setup.Terminal == ""; p.KeptOutput {
 			p.Stdout.Path = filepath.Join(p.userDir, strings.TrimSuffix(job.RunID{Key: key}.String(), "0")+"out")
 		}
-		p.Argv, p.Report = p.command(), p.report(policy)
+		p.setCommand()
+		p.Report = p.report(policy)
 	}
 	p.setEnvironment()
 	return p.Plan, nil
@@ -114,8 +117,19 @@ func commas(numbers []int) string {
 	return strings.Trim(strings.ReplaceAll(fmt.Sprint(numbers), " ", ","), "[]")
 }
 
+func (p planner) setCommand() {
+	if p.Script == nil {
+		p.Argv = p.command("")
+		return
+	}
+	p.Argv = p.command(p.addFile(".job", p.Script, "LSB_JOBFILENAME"))
+	if path := p.Spec.Origin; filepath.IsAbs(path) {
+		p.Origin = &launch.Origin{Path: path, Argv: p.command(path), Sum: sha256.Sum256(p.Script)}
+	}
+}
+
 // command names a script's interpreter itself, so the spool may be mounted noexec.
-func (p planner) command() []string {
+func (p planner) command(script string) []string {
 	setup, argv, line := p.Spec.Extras(), []string(nil), p.Spec.Command
 	if p.Script != nil {
 		first, _, _ := bytes.Cut(p.Script, []byte("\n"))
@@ -128,7 +142,7 @@ func (p planner) command() []string {
 		} else {
 			argv = []string{interpreter}
 		}
-		argv = append(argv, p.addFile(".job", p.Script, "LSB_JOBFILENAME"))
+		argv = append(argv, script)
 		line = strings.TrimSpace(quoted(argv) + " " + p.Spec.Arguments)
 	}
 	if argv == nil || setup.Starter != "" || p.Spec.Arguments != "" {
@@ -138,9 +152,9 @@ func (p planner) command() []string {
 	case shell == "":
 		return argv
 	case strings.HasSuffix(shell, "csh"): // its -l cannot stand beside -c
-		return []string{shell, "-c", "if ( -r /etc/csh.login ) source /etc/csh.login\nif ( -r ~/.login ) source ~/.login\nexec " + quoted(argv)}
+		return []string{shell, "-c", "if ( -r /etc/csh.login ) source /etc/csh.login\nif ( -r ~/.login ) source ~/.login\nsetenv PATH \"${PATH}:$LSF_BINDIR\"\nexec " + quoted(argv)}
 	default:
-		return []string{shell, "-l", "-c", "exec " + quoted(argv)}
+		return []string{shell, "-l", "-c", `PATH="$PATH:$LSF_BINDIR" exec ` + quoted(argv)}
 	}
 }
 
@@ -162,15 +176,15 @@ func (p planner) report(policy api.HostPolicy) *launch.Report {
 		Host: p.settings.Host, SubmittedAt: p.SubmittedAt, Input: spec.Command, MailProgram: policy.MailProgram,
 		InFile: !p.KeptOutput && p.Stdout.Path != "" && p.Stdout.Path != os.DevNull && p.Terminal == "",
 	}
-	if r.MailProgram != "" {
-		r.Mail, r.MailOutput = spec.Extras().Mail, p.KeptOutput
-		r.Mail.To = cmp.Or(r.Mail.To, strings.NewReplacer("!U", spec.User, "!H", spec.FromHost).Replace(policy.MailTo))
-		r.Mail.AtEnd = r.Mail.AtEnd || p.KeptOutput && !r.Mail.IfFailed && !policy.NoReport
-	}
 	for item := range bytes.SplitSeq(p.Start.Env, []byte{0}) {
 		if value, set := bytes.CutPrefix(item, []byte("LSB_JOB_REPORT_MAIL=")); set {
 			policy.NoReport = bytes.EqualFold(value, []byte("n"))
 		}
+	}
+	if r.MailProgram != "" {
+		r.Mail, r.MailOutput = spec.Extras().Mail, p.KeptOutput
+		r.Mail.To = cmp.Or(r.Mail.To, strings.NewReplacer("!U", spec.User, "!H", spec.FromHost).Replace(policy.MailTo))
+		r.Mail.AtEnd = r.Mail.AtEnd || p.KeptOutput && !r.Mail.IfFailed && !policy.NoReport
 	}
 	if r.InFile = r.InFile && !policy.NoReport; !r.InFile && r.Mail == (job.Mail{To: r.Mail.To}) {
 		return nil

@@ -10,18 +10,19 @@ import (
 
 // Accounts is what bacct sums up.
 type Accounts struct {
-	Done       int      `cbor:"1,keyasint,omitempty"`
-	Exited     int      `cbor:"2,keyasint,omitempty"`
-	CPU        Spread   `cbor:"3,keyasint,omitempty"` // seconds, as are the next three
-	Wait       Spread   `cbor:"4,keyasint,omitempty"`
-	Turnaround Spread   `cbor:"5,keyasint,omitempty"`
-	Run        Spread   `cbor:"6,keyasint,omitempty"`
-	Hog        Spread   `cbor:"7,keyasint,omitempty"`  // CPU time over turnaround
-	Expansion  Spread   `cbor:"8,keyasint,omitempty"`  // turnaround over run time
-	First      job.Time `cbor:"9,keyasint,omitempty"`  // submission
-	Last       job.Time `cbor:"10,keyasint,omitempty"` // end
-	Charges    []Charge `cbor:"11,keyasint,omitempty"` // by user, then project
-	Warning    string   `cbor:"12,keyasint,omitempty"`
+	Done       int          `cbor:"1,keyasint,omitempty"`
+	Exited     int          `cbor:"2,keyasint,omitempty"`
+	CPU        Spread       `cbor:"3,keyasint,omitempty"` // seconds, as are the next three
+	Wait       Spread       `cbor:"4,keyasint,omitempty"`
+	Turnaround Spread       `cbor:"5,keyasint,omitempty"`
+	Run        Spread       `cbor:"6,keyasint,omitempty"`
+	Hog        Spread       `cbor:"7,keyasint,omitempty"`  // CPU time over turnaround
+	Expansion  Spread       `cbor:"8,keyasint,omitempty"`  // turnaround over run time
+	First      job.Time     `cbor:"9,keyasint,omitempty"`  // submission
+	Last       job.Time     `cbor:"10,keyasint,omitempty"` // end
+	Charges    []Charge     `cbor:"11,keyasint,omitempty"` // by user, then project
+	Warning    string       `cbor:"12,keyasint,omitempty"`
+	Missing    []job.Target `cbor:"13,keyasint,omitempty"`
 }
 
 // Spread is the total and the extremes of one measure.

@@ -22,6 +22,7 @@ type Submission struct {
 	Umask     uint32       `cbor:"5,keyasint,omitempty"`
 	Options   []job.Option `cbor:"6,keyasint,omitempty"` // bsub's; the times of -b and -t are @ and the seconds since 1970
 	Arguments string       `cbor:"7,keyasint,omitempty"` // with Script: shell words to pass to it
+	Origin    string       `cbor:"8,keyasint,omitempty"` // with Script: its absolute path, from which it runs if that is unchanged
 }
 
 // Submitted says that a quorum of the masters has the job on disk.

@@ -89,6 +89,9 @@ func (l *loader) setQueue(q *Queue, key, value string) (err error) {
 	case "HOSTS":
 		return l.setQueueHosts(q, value)
 	case "EXCLUSIVE":
+		if q.Exclusive = strings.HasPrefix(strings.ToLower(value), "cu"); q.Exclusive {
+			return warning("compute units are not implemented, so this is read as Y")
+		}
 		return setBool(&q.Exclusive, value)
 	case "INTERACTIVE":
 		return q.setInteractive(value)
@@ -122,6 +125,9 @@ func (q *Queue) setInteractive(value string) error {
 func (l *loader) setQueueHosts(q *Queue, value string) (err error) {
 	if q.Hosts, q.HostsText = nil, strings.Join(list(value), " "); isAll(q.HostsText) {
 		return nil
+	}
+	if strings.EqualFold(q.HostsText, "none") {
+		return errors.New("a queue that forwards its jobs to other clusters is not implemented; remove the queue, or give it hosts")
 	}
 	if q.Hosts, err = l.ChooseHosts(value); err == nil && len(q.Hosts) == 0 {
 		return errors.New("that leaves no host; name at least one")

@@ -29,10 +29,12 @@ func (w Window) Open(t time.Time) bool {
 
 var errWindow = errors.New("want times such as 20-8, 19:30-7:00 or 5:18:00-1:8:00, where day 0 is Sunday")
 
+var closeUp = strings.NewReplacer(" - ", "-", " -", "-", "- ", "-")
+
 // parseWindow reads spans of hour, hour:minute or day:hour:minute.
 func parseWindow(value string) (Window, error) {
 	w := Window{Text: value}
-	for _, item := range list(value) {
+	for _, item := range list(closeUp.Replace(strings.Join(strings.Fields(value), " "))) {
 		first, second, _ := strings.Cut(item, "-")
 		from, weekly, okFrom := parseMoment(first)
 		to, toWeekly, okTo := parseMoment(second)

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -62,4 +63,18 @@ func (s *Store) Scan(ctx context.Context, q Query, visit func(job.Record) error)
 		}
 	}
 	return rows.Err()
+}
+
+// Revived returns, each with the value true, the jobs of which a later record replaces an earlier that looked final.
+func (s *Store) Revived(ctx context.Context) (map[job.ID]bool, error) {
+	rows, err := s.db.QueryContext(ctx, "SELECT id FROM records WHERE revived")
+	if err != nil {
+		return nil, fmt.Errorf("reading history: %w", err)
+	}
+	defer rows.Close()
+	ids := map[job.ID]bool{}
+	for id := job.ID(0); err == nil && rows.Next(); ids[id] = true {
+		err = rows.Scan(&id)
+	}
+	return ids, cmp.Or(err, rows.Err())
 }

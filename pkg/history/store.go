@@ -26,10 +26,11 @@ import (
 const formatVersion = 1
 
 const schema = `
-CREATE TABLE records (serial INTEGER PRIMARY KEY, id INTEGER, user TEXT, name TEXT, ended INTEGER, job BLOB);
+CREATE TABLE records (serial INTEGER PRIMARY KEY, id INTEGER, user TEXT, name TEXT, ended INTEGER, revived INTEGER, job BLOB);
 CREATE INDEX by_id ON records (id);
 CREATE INDEX by_name ON records (user, name);
 CREATE INDEX by_end ON records (ended);
+CREATE INDEX revivals ON records (id) WHERE revived;
 CREATE TABLE spans (first INTEGER PRIMARY KEY, last INTEGER);`
 
 // Span is a run of serial numbers, both ends included.
@@ -190,7 +191,7 @@ func (s *Store) flush(evenIfEmpty bool) error {
 }
 
 func insert(tx *sql.Tx, batch []job.Record, have []Span) ([]Span, error) {
-	statement, err := tx.Prepare("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)")
+	statement, err := tx.Prepare("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)")
 	if err != nil {
 		return nil, err
 	}
@@ -201,7 +202,7 @@ func insert(tx *sql.Tx, batch []job.Record, have []Span) ([]Span, error) {
 			continue
 		}
 		j := r.Job
-		if _, err := statement.Exec(int64(r.Serial), int64(j.ID), j.Spec.User, j.Spec.BareName(), int64(j.End.At), codec.Marshal(j)); err != nil {
+		if _, err := statement.Exec(int64(r.Serial), int64(j.ID), j.Spec.User, j.Spec.BareName(), int64(j.End.At), j.Revived, codec.Marshal(j)); err != nil {
 			return nil, err
 		}
 	}

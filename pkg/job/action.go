@@ -28,6 +28,7 @@ const (
 
 // Outcome is what an action did to one job, element or whole array.
 type Outcome struct {
-	Job     Key    `cbor:"1,keyasint,omitempty"`
-	Refusal string `cbor:"2,keyasint,omitempty"` // empty if it worked
+	Job      Key      `cbor:"1,keyasint,omitempty"`
+	Refusal  string   `cbor:"2,keyasint,omitempty"` // empty if it worked
+	Warnings []string `cbor:"3,keyasint,omitempty"`
 }

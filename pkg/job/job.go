@@ -37,6 +37,8 @@ type Job struct {
 	Events          []Event     `cbor:"23,keyasint,omitempty"`
 	Since           Time        `cbor:"24,keyasint,omitempty"` // when it entered its state
 	Spent           Spent       `cbor:"25,keyasint,omitempty"` // before that
+	StoppedByAdmin  bool        `cbor:"26,keyasint,omitempty"` // so that its owner cannot resume it
+	Revived         bool        `cbor:"27,keyasint,omitempty"` // it was requeued after it had ended, so history has an ending that no longer counts
 }
 
 // Event is something in a job's life that its other fields do not show.

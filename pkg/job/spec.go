@@ -59,6 +59,7 @@ type Spec struct {
 	Group       string         `cbor:"36,keyasint,omitempty"` // its job group
 	Arguments   string         `cbor:"38,keyasint,omitempty"` // shell words for its script
 	Description string         `cbor:"37,keyasint,omitempty"`
+	Origin      string         `cbor:"39,keyasint,omitempty"` // the file that Script was read from, if it was named
 }
 
 // Setup is what a host does besides running the command.

@@ -6,6 +6,7 @@ package launch
 
 import (
 	"bufio"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -71,6 +72,15 @@ type Plan struct {
 	Devices    []job.Device  `cbor:"25,keyasint,omitempty"`
 	Cgroup     *cgroup.Group `cbor:"26,keyasint,omitempty"` // nil on a host without cgroups
 	Marker     string        `cbor:"27,keyasint,omitempty"` // an item of Env by which such a host finds the processes
+	NeedsDir   bool          `cbor:"29,keyasint,omitempty"` // the job fails if Dir cannot be entered
+	Origin     *Origin       `cbor:"30,keyasint,omitempty"`
+}
+
+// Origin is the file that a script was read from. A script that looks beside itself needs to run from there.
+type Origin struct {
+	Path string            `cbor:"1,keyasint,omitempty"`
+	Argv []string          `cbor:"2,keyasint,omitempty"` // in place of the plan's, if the file is unchanged
+	Sum  [sha256.Size]byte `cbor:"3,keyasint,omitempty"`
 }
 
 // File is written with the owner's rights before the job starts, and removed after it.

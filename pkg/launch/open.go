@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,12 +12,14 @@ import (
 
 	"github.com/creack/pty"
 
+	"basalt/pkg/api"
 	"basalt/pkg/job"
 )
 
 // opened is all that a job needs from the file system.
 type opened struct {
 	dir                    string
+	argv                   []string
 	streams                []*os.File // the job's stdin, stdout and stderr
 	stdoutPath, stderrPath string
 	// res's ends of an interactive job's streams. With a pty, input is the first output too.
@@ -61,16 +64,30 @@ func (o *opened) open(p *Plan) error {
 		}
 	}
 	// Looking up "." needs the same right as entering.
-	if o.dir = p.Dir; syscall.Stat(p.Dir+"/.", new(syscall.Stat_t)) != nil {
+	o.dir, o.argv = p.Dir, p.Argv
+	if err := syscall.Stat(p.Dir+"/.", new(syscall.Stat_t)); err != nil && p.NeedsDir {
+		return fmt.Errorf("its directory %s cannot be entered: %w", p.Dir, err)
+	} else if err != nil {
 		o.dir = "/tmp" // as LSF does
 	}
 	if len(p.Argv) == 0 {
 		return nil
 	}
+	if p.Origin != nil && p.Origin.unchanged() {
+		o.argv = p.Origin.Argv
+	}
 	if err := o.connect(p.Terminal); err != nil {
 		return err
 	}
 	return o.redirect(p)
+}
+
+func (o *Origin) unchanged() bool {
+	if info, err := os.Stat(o.Path); err != nil || !info.Mode().IsRegular() || info.Size() > api.MaxScript {
+		return false
+	}
+	content, err := os.ReadFile(o.Path)
+	return err == nil && sha256.Sum256(content) == o.Sum
 }
 
 // connect gives the job streams that lead to res, or for a batch job to nothing.

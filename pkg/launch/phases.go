@@ -32,7 +32,9 @@ func (s *supervisor) run() (*job.End, error) {
 		// Only the end of res ends a thread that hangs in a pipe or a dead mount.
 		return s.ending(nil), errAbandoned
 	} else if err != nil {
-		return job.NotStarted(job.At(time.Now()), err), nil
+		end := job.NotStarted(job.At(time.Now()), err)
+		s.mailFailure(end)
+		return end, nil
 	}
 	defer s.files.close()
 	end := s.runCommand()
@@ -108,7 +110,7 @@ func (s *supervisor) runCommand() *job.End {
 		return s.ending(nil)
 	}
 	s.mailStart()
-	status, err := s.step(process{argv: s.plan.Argv, controlling: s.plan.Terminal == job.Pty})
+	status, err := s.step(process{argv: s.files.argv, controlling: s.plan.Terminal == job.Pty})
 	if err != nil {
 		return job.NotStarted(job.At(time.Now()), err)
 	}

@@ -124,6 +124,16 @@ func (s *supervisor) report(end *job.End) {
 	}
 }
 
+// mailFailure tells of a job whose files could not be opened, which has no other way to tell.
+func (s *supervisor) mailFailure(end *job.End) {
+	s.files = &opened{dir: "/"}
+	if r := s.plan.Report; r != nil && (r.Mail.AtEnd || r.Mail.IfFailed) && s.files.connect("") == nil {
+		s.mail(s.summary(end))
+		s.sweep()
+		s.files.close()
+	}
+}
+
 func (s *supervisor) mailStart() {
 	if r := s.plan.Report; r != nil && r.Mail.AtStart {
 		s.mail(s.heading("Began execution"))

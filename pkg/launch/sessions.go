@@ -26,6 +26,7 @@ type session struct {
 	pumps    sync.WaitGroup
 	attached bool // it has been, at some time
 	conns    int
+	midLine  bool      // of its input
 	lonely   time.Time // since when it has had no connection
 	pid      int       // of a task that runs
 }
@@ -54,10 +55,13 @@ func (se *session) take(f stream.Frame) {
 	const endOfText = "\x04"
 	if len(f.Data) > 0 {
 		_, _ = se.files.input.Write(f.Data)
+		se.midLine = f.Data[len(f.Data)-1] != '\n'
 	}
 	switch {
 	case f.Window != nil:
 		se.resize(*f.Window)
+	case f.Closed && se.isPty() && se.midLine: // the first only ends the line
+		_, _ = se.files.input.WriteString(endOfText + endOfText)
 	case f.Closed && se.isPty():
 		_, _ = se.files.input.WriteString(endOfText)
 	case f.Closed:

@@ -1,6 +1,7 @@
 package master
 
 import (
+	"log/slog"
 	"os"
 	"slices"
 
@@ -50,12 +51,18 @@ func flip(c *call, s api.Switch) (names []string, err error) {
 		for _, name := range names {
 			if _, found := slices.BinarySearch(known, name); !found {
 				return state.Command{}, unknown(name)
+			} else if !c.admin() && (s.Switch == conf.HostClosed || !slices.Contains(c.actor().Queues, name)) {
+				return state.Command{}, c.notAdmin()
 			}
 		}
 		command := state.Command{Switch: &state.Switch{Switch: s.Switch, On: s.On, Names: names, Comment: s.Comment}}
 		return command, checkSize("comment", "", len(s.Comment), admit.MaxText)
 	})
-	return names, err
+	if err != nil {
+		return nil, err
+	}
+	slog.Info("an administrator has turned a switch", "user", c.Caller.User, "switch", s.Switch, "on", s.On, "names", s.Names, "comment", s.Comment)
+	return names, nil
 }
 
 func setMIG(c *call, change api.MIGChange) (pending []host.MIGMode, err error) {

@@ -19,6 +19,7 @@ type access int
 const (
 	nobody access = iota // a method that is not in the table
 	anyUser
+	queueAdmins // the method checks which queues
 	admins
 )
 
@@ -51,7 +52,7 @@ var methods = map[string]method{
 	string(api.SetMIG):      {admins, changes, single(api.SetMIG, setMIG)},
 	string(api.Submit):      {anyUser, changes, single(api.Submit, submit)},
 	string(api.Control):     {anyUser, changes, single(api.Control, control)},
-	string(api.Flip):        {admins, changes, single(api.Flip, flip)},
+	string(api.Flip):        {queueAdmins, changes, single(api.Flip, flip)},
 	string(api.Reconfigure): {admins, changes, single(api.Reconfigure, reconfigure)},
 }
 
@@ -62,6 +63,8 @@ type call struct {
 	from   string // the host whose lim vouches for the caller
 	view   *state.State
 	stream net.Conn
+
+	warnings []string // about the change that was last built
 }
 
 // callTimeout ends a call whose caller has stopped sending or reading.
@@ -93,7 +96,7 @@ func (c *call) serve() error {
 		return errNotMember(c.from)
 	case m.access == nobody:
 		return api.Errorf("This cluster has no call %q; use the commands of its own installation", c.Request.Method)
-	case m.access == admins && !c.admin():
+	case m.access == admins && !c.admin(), m.access == queueAdmins && !c.admin() && len(c.actor().Queues) == 0:
 		return c.notAdmin()
 	case m.effect == changes && (c.Request.ID == "" || len(c.Request.ID) > 64):
 		return api.Errorf("A change needs a request ID of 1 to 64 bytes")

@@ -53,9 +53,22 @@ func (c *call) targets(selection api.Selection) (targets []job.Target, refused [
 		return filter.takes(j) && (len(selection.Only) == 0 || slices.Contains(selection.Only, j.Status()))
 	}
 	for _, target := range filter.Targets {
-		if family := c.view.Family(target.ID); len(family) == 0 || slices.ContainsFunc(family, takes) {
+		family := c.view.Family(target.ID)
+		if !slices.ContainsFunc(family, func(j *job.Job) bool { return !filter.takes(j) }) {
 			targets = append(targets, target)
-		} else {
+			continue
+		}
+		before := len(targets)
+		for _, record := range family {
+			filter.narrow(record, func(j *job.Job) {
+				for element := range j.Elements() {
+					if takes(element) && (element.End == nil || len(selection.Only) > 0) && (len(target.Indices) == 0 || target.Indices.Position(element.Index) >= 0) {
+						targets = append(targets, job.TargetOf(element.Key()))
+					}
+				}
+			})
+		}
+		if len(targets) == before {
 			refused = append(refused, job.Outcome{Job: job.Key{ID: target.ID}, Refusal: state.NoSuchJob})
 		}
 	}

@@ -40,16 +40,21 @@ func (c *call) selector(f api.Filter) (s selector, err error) {
 	}
 	if f.Host != "" {
 		if s.hosts, err = c.view.Config.HostsNamed(f.Host); err != nil {
-			return s, errNoHost(f.Host)
+			s.hosts = []string{f.Host} // history has hosts that are gone
 		}
 	}
 	return s, checkSize("job's name", "", len(f.Name), admit.MaxText)
 }
 
-// live is selector for the state alone, in which a queue that does not exist is a mistake.
+// live is selector for the state alone, in which a queue or host that does not exist is a mistake.
 func (c *call) live(f api.Filter) (selector, error) {
 	if f.Queue != "" && c.view.Config.Queue(f.Queue) == nil {
 		return selector{}, errNoQueue(f.Queue)
+	}
+	if f.Host != "" && f.Host != c.view.Config.Cluster {
+		if _, err := c.view.Config.HostsNamed(f.Host); err != nil {
+			return selector{}, errNoHost(f.Host)
+		}
 	}
 	return c.selector(f)
 }

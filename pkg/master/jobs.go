@@ -2,6 +2,7 @@ package master
 
 import (
 	"basalt/pkg/api"
+	"basalt/pkg/history"
 	"basalt/pkg/job"
 	"basalt/pkg/sched"
 )
@@ -19,7 +20,10 @@ func listJobs(c *call, q api.JobQuery, send func(api.JobList) error) (list api.J
 		}
 		info := c.describeJob(j, q.Detail)
 		if q.Arrays {
-			arrays[j.ID], info.Tally = true, new(c.view.Tally(job.Key{ID: j.ID}))
+			arrays[j.ID] = true
+			if info.Tally, err = c.tallyArray(j.ID); err != nil {
+				return err
+			}
 		}
 		if q.Explain {
 			info.Reasons = explainer.Reasons(j)
@@ -39,6 +43,18 @@ func listJobs(c *call, q api.JobQuery, send func(api.JobList) error) (list api.J
 		list.Missing, list.Warning = s.missing, s.warning
 	}
 	return list, err
+}
+
+func (c *call) tallyArray(id job.ID) (*job.Tally, error) {
+	tally := c.view.Tally(job.Key{ID: id})
+	if tally.Total > 0 {
+		return &tally, nil
+	}
+	past, _, err := c.latestRuns(history.Query{ID: id})
+	for _, j := range past {
+		tally = tally.With(j, 1)
+	}
+	return &tally, err
 }
 
 func (c *call) describeJob(j *job.Job, detail api.Detail) api.JobInfo {
@@ -85,7 +101,7 @@ func account(c *call, q api.JobQuery) (accounts api.Accounts, err error) {
 		return nil
 	})
 	if err == nil {
-		accounts.Warning = s.warning
+		accounts.Missing, accounts.Warning = s.missing, s.warning
 	}
 	return accounts, err
 }

@@ -27,7 +27,11 @@ func modify(c *call, request api.JobChange) ([]job.Outcome, error) {
 		}
 		return state.Command{Modify: command}, nil
 	})
-	return result.Outcomes, err
+	outcomes := slices.Clone(result.Outcomes)
+	if len(outcomes) > 0 && outcomes[0].Refusal == "" { // the first stands for all, since judging one takes time
+		outcomes[0].Warnings = append(c.warnings, prospects(c.state(), outcomes[0].Job)...)
+	}
+	return outcomes, err
 }
 
 // addChanges changes a whole array's pending elements, and those that run too where a running job allows the change.
@@ -41,8 +45,10 @@ func (c *call) addChanges(command *state.Modify, target job.Target, request api.
 				refusal = state.Denied
 			case j.End != nil:
 				refusal = state.Finished
-			case j.Booked() && !whileRunning(request):
-				refusal = state.Started + "; only -W, -c, -M, -v, -p, -T, -We, -t, -r, -Q, -J, -Jd, -P, -g, -sp, -q and -R can be changed now"
+			case j.Spec.User != c.Caller.User && !changesOnly(request, whileRunning+whilePending):
+				refusal = state.Denied + "; of another user's job, only" + whileRunning + whilePending + " can be changed"
+			case j.Booked() && !changesOnly(request, whileRunning):
+				refusal = state.Started + "; only" + whileRunning + " can be changed now"
 			default:
 				spec, err := c.respecify(j, request)
 				if err != nil {
@@ -61,6 +67,9 @@ func (c *call) addChanges(command *state.Modify, target job.Target, request api.
 	if len(target.Indices) == 0 {
 		return change(job.Key{ID: target.ID}, c.view.Family(target.ID)...)
 	}
+	if slices.ContainsFunc(request.Options, func(o job.Option) bool { return o.Name == "J" && strings.Contains(o.Value, "%") }) {
+		return api.Errorf("%v: A throttle is the whole array's; leave out the indices", target)
+	}
 	for index := range target.Indices.All() {
 		key := job.Key{ID: target.ID, Index: index}
 		if err := change(key, c.view.Job(key)); err != nil {
@@ -70,13 +79,18 @@ func (c *call) addChanges(command *state.Modify, target job.Target, request api.
 	return nil
 }
 
-func whileRunning(request api.JobChange) bool {
+// These options decide when and where a job runs, and not what it does with its owner's rights.
+const (
+	whileRunning = " -W -c -M -v -p -T -We -t -r -rn -Q -J -Jd -P -g -sp -q"
+	whilePending = " -R -gpu -n -nnodes -m -x -b -w -ti -G"
+)
+
+func changesOnly(request api.JobChange, allowed string) bool {
 	names := slices.Clone(request.Drop)
 	for _, o := range request.Options {
 		names = append(names, o.Name)
 	}
-	allowed := strings.Fields("W c M v p T We t r rn Q J Jd P g sp q R")
-	return request.Command == "" && !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(allowed, name) })
+	return request.Command == "" && !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(strings.Fields(allowed), "-"+name) })
 }
 
 func (c *call) respecify(j *job.Job, request api.JobChange) (*job.Spec, error) {
@@ -95,10 +109,10 @@ func (c *call) respecify(j *job.Job, request api.JobChange) (*job.Spec, error) {
 	}
 	base := job.Spec{
 		User: old.User, UID: old.UID, Root: old.Root, FromHost: old.FromHost, Dir: old.Dir, Umask: old.Umask, Options: options,
-		Command: old.Command, Arguments: old.Arguments, Script: old.Script, Env: old.Env,
+		Command: old.Command, Arguments: old.Arguments, Origin: old.Origin, Script: old.Script, Env: old.Env,
 	}
 	if request.Command != "" {
-		base.Command, base.Script, base.Arguments = request.Command, "", ""
+		base.Command, base.Script, base.Arguments, base.Origin = request.Command, "", "", ""
 	}
 	context := c.context(conf.Person{Name: old.User, Groups: c.Caller.Groups})
 	context.Before, context.Excuse = j, old.User != c.Caller.User
@@ -108,12 +122,24 @@ func (c *call) respecify(j *job.Job, request api.JobChange) (*job.Spec, error) {
 		return nil, err
 	case (spec.Array == nil) != (old.Array == nil) || old.Array != nil && !slices.Equal(spec.Array.Indices, old.Array.Indices):
 		return nil, api.Errorf("An array's indices cannot be changed; submit another job")
+	case j.Run > 0 && spec.Depend != nil && spec.Written("w") != old.Written("w"):
+		return nil, api.Errorf("A job that has been dispatched cannot be given a dependency; use bstop and bwait")
+	case spec.Queue != old.Queue && context.Excuse && !c.mayBringInto(spec.Queue, old.User):
+		return nil, api.Errorf("User cannot use the queue")
 	case result.Held || spec.Extras().Terminal != old.Extras().Terminal:
 		return nil, api.Errorf("-H and -I cannot be changed; use bstop, or submit another job")
 	case j.Booked() && slices.ContainsFunc(j.Allocation.Shares, func(s job.Share) bool { return !c.view.Config.Queue(spec.Queue).UsesHost(s.Host) }):
 		return nil, api.Errorf("The job runs on a host that is not used by the queue %s", spec.Queue)
 	}
+	if c.warnings = result.Warnings; j.Booked() {
+		result.Spec.Needs = old.Needs // which is what it has been given
+	}
 	return result.Spec, nil
+}
+
+func (c *call) mayBringInto(queue, owner string) bool {
+	users, actor := c.view.Config.Queue(queue).Users, c.actor()
+	return len(users) == 0 || actor.Admin || slices.Contains(actor.Queues, queue) || c.view.Config.Among(conf.Person{Name: owner}, users)
 }
 
 func describeChange(j *job.Job, spec *job.Spec, request api.JobChange, by string) string {

@@ -2,6 +2,7 @@ package master
 
 import (
 	"bytes"
+	"cmp"
 	"reflect"
 	"slices"
 	"time"
@@ -114,6 +115,8 @@ func steeringOf(s *state.State, b state.Booking) api.Steering {
 		// Tasks die with the job's command. The command itself gets time to clear up.
 		if steering.Kill = job.TermPeer; b.Share != &a.Shares[0] {
 			steering.Interval = 0
+		} else if a.Outcome != nil {
+			steering.Kill = cmp.Or(a.Outcome.Reason, steering.Kill) // so that the job's report has the true cause
 		}
 	}
 	return steering

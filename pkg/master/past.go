@@ -9,9 +9,16 @@ import (
 	"basalt/pkg/job"
 )
 
-// scanHistory reads all that the state has recorded, or says why it cannot.
-// The warning is for records that no master has.
 func (c *call) scanHistory(q history.Query, visit func(job.Record) error) (warning string, err error) {
+	if warning, err = c.wholeHistory(); err != nil {
+		return "", err
+	}
+	return warning, c.archive.Scan(c.ctx, q, visit)
+}
+
+// wholeHistory makes all that the state has recorded readable, or says why it cannot.
+// The warning is for records that no master has.
+func (c *call) wholeHistory() (warning string, err error) {
 	gaps, lost, err := c.gaps()
 	switch {
 	case err != nil:
@@ -23,7 +30,7 @@ func (c *call) scanHistory(q history.Query, visit func(job.Record) error) (warni
 	case len(gaps) > 0:
 		warning = fmt.Sprintf("No master has the history of some finished jobs (records %d to %d), so this answer may lack them", gaps[0].First, gaps[len(gaps)-1].Last)
 	}
-	return warning, c.archive.Scan(c.ctx, q, visit)
+	return warning, nil
 }
 
 // latestRuns returns how each job or element that a query finds in history last ended, by key.

@@ -149,10 +149,28 @@ func (s *search) scanPast(stop func() error) (warning string, err error) {
 	if narrowed.Name = f.Name; strings.ContainsAny(f.Name, "[]") {
 		narrowed.Name = f.Name[:strings.IndexAny(f.Name, "*[]")] + "*"
 	}
+	if _, err := s.wholeHistory(); err != nil {
+		return "", err
+	}
+	revived, err := s.archive.Revived(s.ctx)
+	if err != nil {
+		return "", err
+	}
 	return s.scanHistory(narrowed, func(r job.Record) error {
 		j := r.Job
-		if s.query.EveryRun || !j.End.Requeued && j.ID <= s.view.LastID && s.view.Tally(job.Key{ID: j.ID}).Total == 0 {
+		switch unvisited, isRevived := revived[j.ID]; {
+		case s.query.EveryRun:
 			s.visit(j)
+		case j.End.Requeued || j.ID > s.view.LastID || s.view.Tally(job.Key{ID: j.ID}).Total > 0:
+		case !isRevived:
+			s.visit(j)
+		case unvisited: // some of its records have been replaced
+			revived[j.ID] = false
+			jobs, _, err := s.latestRuns(history.Query{ID: j.ID})
+			for _, j := range jobs {
+				s.visit(j)
+			}
+			return cmp.Or(err, stop())
 		}
 		return stop()
 	})

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -30,12 +29,24 @@ func submit(c *call, s api.Submission) (api.Submitted, error) {
 		command.Spec, command.Held, warnings = admitted.Spec, admitted.Held, admitted.Warnings
 		return state.Command{Submit: command}, err
 	})
-	if now := c.state(); err == nil {
-		if family := now.Family(result.Job); len(family) > 0 && family[0].End == nil {
-			warnings = append(warnings, cmp.Or(sched.Impossible(now, family[0].Spec), sched.HiddenDevices(now, family[0].Spec)))
-		}
+	if err == nil {
+		warnings = append(warnings, prospects(c.state(), job.Key{ID: result.Job})...)
 	}
-	return api.Submitted{Job: result.Job, Queue: result.Queue, Warnings: slices.DeleteFunc(warnings, func(w string) bool { return w == "" })}, err
+	return api.Submitted{Job: result.Job, Queue: result.Queue, Warnings: warnings}, err
+}
+
+// prospects warns of a job that no host could run, or that would not see all of its devices.
+func prospects(s *state.State, key job.Key) []string {
+	j := s.Job(key)
+	if j == nil {
+		j = append(s.Family(key.ID), nil)[0]
+	}
+	if j == nil || j.End != nil {
+		return nil
+	} else if warning := cmp.Or(sched.Impossible(s, j.Spec), sched.HiddenDevices(s, j.Spec)); warning != "" {
+		return []string{warning}
+	}
+	return nil
 }
 
 // baseOf returns the part of a spec that comes with no option, and adds to the command the blobs that the state lacks.
@@ -47,7 +58,7 @@ func (c *call) baseOf(s api.Submission, command *state.Submit) (job.Spec, error)
 		return job.Spec{}, c.notAdmin()
 	}
 	env := []byte(strings.Join(s.Env, "\x00"))
-	if err := checkSubmission(s, len(env)); err != nil {
+	if err := cmp.Or(checkSubmission(s, len(env)), checkSize("script's path", s.Origin, len(s.Origin), admit.MaxText)); err != nil {
 		return job.Spec{}, err
 	}
 	store := func(data []byte) job.Digest {
@@ -63,7 +74,7 @@ func (c *call) baseOf(s api.Submission, command *state.Submit) (job.Spec, error)
 	}
 	return job.Spec{
 		User: c.Caller.User, UID: c.Caller.UID, Root: c.root(), FromHost: c.from, Dir: s.Dir, Umask: s.Umask & 0o777, Options: s.Options,
-		Command: cmp.Or(s.Command, admit.Summarize(s.Script)), Arguments: s.Arguments, Script: store(s.Script), Env: store(env),
+		Command: cmp.Or(s.Command, admit.Summarize(s.Script)), Arguments: s.Arguments, Origin: s.Origin, Script: store(s.Script), Env: store(env),
 	}, nil
 }
 

@@ -174,7 +174,9 @@ func (s Site) mergeGPU(levels []parsed, parts []Part) (merged keys, wanted bool)
 		}
 		describes := false
 		for key, value := range own {
-			if _, taken := merged[key]; !taken && (byKey || !haveDevices || !describesDevices(key)) {
+			// A RES_REQ that counts no GPUs is a condition on those that another level asks for.
+			condition := own["num"] == "" && parts[i].gpuKeys[key] != ""
+			if _, taken := merged[key]; !taken && (byKey || condition || !haveDevices || !describesDevices(key)) {
 				merged[key] = value
 			}
 			// A span[gtile] shapes a request for GPUs, and is none by itself.

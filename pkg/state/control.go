@@ -23,7 +23,7 @@ type Control struct {
 	Action  job.Action   `cbor:"1,keyasint,omitempty"`
 	Targets []job.Target `cbor:"2,keyasint,omitempty"`
 	Actor   Actor        `cbor:"3,keyasint,omitempty"`
-	Only    []job.Status `cbor:"4,keyasint,omitempty"` // if not empty, of a whole array only the elements in these states
+	Only    []job.Status `cbor:"4,keyasint,omitempty"` // if not empty, only jobs in these states
 }
 
 // Refusals, in LSF's words.
@@ -71,6 +71,8 @@ func (s *State) controlOne(c *Control, j *job.Job) (refusal string) {
 		return Denied
 	case j.End != nil && c.Action.Verb != job.Requeue && c.Action.Verb != job.Post:
 		return Finished
+	case len(c.Only) > 0 && !slices.Contains(c.Only, j.Status()):
+		return map[bool]string{true: Finished, false: NoSuchJob}[j.End != nil]
 	}
 	change, refusal := s.changeFor(c, j)
 	if refusal == "" {
@@ -102,11 +104,15 @@ func (s *State) changeFor(c *Control, j *job.Job) (change func(*job.Job), refusa
 	case a.Verb == job.Send:
 		return signalled(job.SignalName(a.Signal), func(j *job.Job) { j.Signals = append(slices.Clip(j.Signals), a.Signal) }), ""
 	case a.Verb == job.Stop:
-		return signalled("STOP", func(j *job.Job) { j.Held, j.Stopped = j.Queued(), j.Booked() }), ""
+		return signalled("STOP", func(j *job.Job) {
+			j.Held, j.Stopped, j.StoppedByAdmin = j.Queued(), j.Booked(), by != j.Spec.User || j.StoppedByAdmin && (j.Held || j.Stopped)
+		}), ""
 	case a.Verb == job.Resume && !j.Held && !j.Stopped:
 		return nil, "Job is not in a suspended state"
+	case a.Verb == job.Resume && j.StoppedByAdmin && !c.Actor.Admin && !slices.Contains(c.Actor.Queues, j.Spec.Queue):
+		return nil, Denied + ": an administrator has stopped the job"
 	case a.Verb == job.Resume:
-		return signalled("CONT", func(j *job.Job) { j.Held, j.Stopped = false, false }), ""
+		return signalled("CONT", func(j *job.Job) { j.Held, j.Stopped, j.StoppedByAdmin = false, false, false }), ""
 	case a.Verb == job.Post:
 		return func(j *job.Job) {
 			s.note(j, "External Message %q was posted from %q to message box 0", a.Text, by)
@@ -162,6 +168,7 @@ func (s *State) requeueChange(j *job.Job, a job.Action, by string) (change func(
 	return func(j *job.Job) {
 		s.note(j, "Requeued by user or administrator <%s> after it had ended as %s", by, j.Status())
 		s.toPending(j, a.Hold)
+		j.Revived = true
 		j.Run, j.Gate, j.Order = max(j.Run, 1), job.Met, s.orderLast() // its dependency's jobs may be gone
 	}, s.vet(j.Spec, true)
 }

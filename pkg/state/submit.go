@@ -112,6 +112,10 @@ func (s *State) modify(c *Modify) Result {
 	}
 	var outcomes []job.Outcome
 	for _, change := range c.Changes {
+		outcomes = append(outcomes, job.Outcome{Job: change.Report})
+		if j := s.Job(change.Job); j == nil || j.End != nil || j.Revision != change.Revision {
+			continue // it was named twice, and has had its change
+		}
 		s.update(s.own(change.Job), func(j *job.Job) {
 			j.Spec, j.Revision = change.Spec, j.Revision+1
 			if s.note(j, "%s", change.Event); j.Queued() {
@@ -121,9 +125,8 @@ func (s *State) modify(c *Modify) Result {
 			}
 		})
 		s.rejudge(s.record(change.Job))
-		outcomes = append(outcomes, job.Outcome{Job: change.Report})
 	}
-	return Result{Outcomes: append(slices.Compact(outcomes), c.Refused...)}
+	return Result{Outcomes: append(slices.CompactFunc(outcomes, func(a, b job.Outcome) bool { return a.Job == b.Job }), c.Refused...)}
 }
 
 // maxEvents bounds a job that is requeued or changed without end. History still has each of its runs.

@@ -138,6 +138,11 @@ func (f files) takeSite(siteDir, batchDir string) error {
 // takeResources takes all of a site's lsf.shared but the cluster's name, since its queues name those resources.
 func (f files) takeResources(siteDir, to string) error {
 	from := filepath.Join(siteDir, "lsf.shared")
+	if filepath.Base(siteDir) == "configdir" { // it is conf/lsbatch/NAME/configdir
+		if _, err := os.Stat(from); err != nil {
+			from = filepath.Join(siteDir, "../../../lsf.shared")
+		}
+	}
 	content, err := os.ReadFile(from)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

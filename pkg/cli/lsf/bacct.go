@@ -43,12 +43,16 @@ func (b *bacct) run(c *console, operands []string) (err error) {
 		for _, record := range list.Jobs {
 			accounts.Add(record.Job)
 		}
+		accounts.Missing = list.Missing
 	} else {
 		accounts, err = call(c, api.Account, b.query)
 		c.warn(accounts.Warning)
 	}
 	if err != nil {
 		return err
+	}
+	for _, target := range accounts.Missing {
+		c.notef("%s", notFound(target))
 	}
 	if b.writeFilters(c); accounts.Done+accounts.Exited == 0 {
 		return &api.Error{Message: "No matching job found"}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"basalt/pkg/api"
 	"basalt/pkg/cli/option"
@@ -15,7 +16,7 @@ type badmin struct {
 }
 
 func (b *badmin) options() []option.Option {
-	return append(configOptions(), option.Text("C", "comment", &b.comment, "with hclose, why; bhosts -l shows it"))
+	return append(configOptions(), option.Text("C", "comment", &b.comment, "why, for the leader's log; bhosts -l shows that of hclose"))
 }
 
 func (b *badmin) subcommands() subcommands {
@@ -35,8 +36,8 @@ func (b *badmin) subcommands() subcommands {
 func (b *badmin) moreHelp() string { return b.subcommands().help() }
 
 func (b *badmin) run(c *console, words []string) error {
-	if b.comment != "" && len(words) > 0 && words[0] != "hclose" && words[0] != "hopen" {
-		return errors.New("-C goes with hclose and hopen; leave it out")
+	if b.comment != "" && len(words) > 0 && !slices.Contains(strings.Fields("hclose hopen qclose qopen qinact qact"), words[0]) {
+		return errors.New("-C goes with closing, opening, qinact and qact; leave it out")
 	}
 	return b.subcommands().run(c, words)
 }

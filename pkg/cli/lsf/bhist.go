@@ -15,6 +15,7 @@ import (
 type bhist struct {
 	query                            api.JobQuery
 	long, unfolded, brief, wide, gpu bool
+	earlier                          map[job.Key][]jobInfo // every run that has ended, of the jobs that ran more than once
 }
 
 func (b *bhist) options() []option.Option {
@@ -52,6 +53,9 @@ func (b *bhist) run(c *console, operands []string) error {
 	}
 	slices.SortStableFunc(list.Jobs, func(a, b api.JobInfo) int { return a.Job.Key().Compare(b.Job.Key()) })
 	if long {
+		if err := b.findEarlierRuns(c, list); err != nil {
+			return err
+		}
 		eachLongForm(c, list, !b.unfolded, b.describe)
 	} else {
 		b.writeTable(c, list)
@@ -60,6 +64,24 @@ func (b *bhist) run(c *console, operands []string) error {
 		c.notef("%s", notFound(target))
 	}
 	return nil
+}
+
+func (b *bhist) findEarlierRuns(c *console, list api.JobList) error {
+	q := api.JobQuery{History: true, EveryRun: true, Detail: api.Long}
+	for _, info := range list.Jobs {
+		if info.Job.Run > 1 || info.Job.Run == 1 && info.Job.Queued() {
+			q.Filter.Targets = append(q.Filter.Targets, job.TargetOf(info.Job.Key()))
+		}
+	}
+	if len(q.Filter.Targets) == 0 {
+		return nil
+	}
+	runs, err := c.jobs(q)
+	b.earlier = map[job.Key][]jobInfo{}
+	for i, run := range runs.Jobs {
+		b.earlier[run.Job.Key()] = append(b.earlier[run.Job.Key()], &runs.Jobs[i])
+	}
+	return err
 }
 
 // timesSpent is in whole seconds. The masters do not record when a host was silent, so UNKWN is 0.
@@ -88,24 +110,23 @@ func (b *bhist) describe(f longForm) {
 	f.title(false)
 	f.submitted()
 	events := slices.Clone(j.Events)
-	add := func(at job.Time, format string, args ...any) {
-		events = append(events, job.Event{At: at, Text: fmt.Sprintf(format, args...)})
+	var earlier []longForm
+	for _, run := range b.earlier[j.Key()] {
+		if run.Job.Run != j.Run || j.End == nil {
+			earlier = append(earlier, longForm{f.console, run, f.style, f.fold})
+		}
 	}
-	if dispatched(f.JobInfo) {
-		add(j.Allocation.At, "%s", f.dispatch())
-		if message := f.gpuMessage(); message != "" {
-			add(j.Allocation.At, `External Message "%sEFFECTIVE GPU REQ: %s;" was posted from "%s" to message box 0`, message, f.Requirements.GPU, j.Spec.User)
-		}
-		if s := j.Start; s != nil {
-			add(j.Allocation.At, "Starting (Pid %d)", s.PID)
-			add(j.Allocation.At, "Running with execution home <%s>, Execution CWD <%s>, Execution Pid <%d>", s.Home, s.Dir, s.PID)
-		}
+	for _, run := range append(earlier, f) {
+		events = append(events, run.runEvents()...)
 	}
 	slices.SortStableFunc(events, func(a, b job.Event) int { return cmp.Compare(a.At, b.At) })
 	for _, e := range events {
 		f.eventf(e.At, "%s;", e.Text)
 	}
 	if f.ending(";"); b.gpu {
+		for _, run := range earlier {
+			run.gpuAllocation(fmt.Sprintf("\nRun %d:\n", run.Job.Run))
+		}
 		f.gpuAllocation("\n")
 	}
 	if b.brief {
@@ -121,6 +142,26 @@ func (b *bhist) describe(f longForm) {
 	f.printf("\nSummary of time in seconds spent in various states by  %s\n", f.style.longTime(by))
 	f.printf(row, "PEND", "PSUSP", "RUN", "USUSP", "SSUSP", "UNKWN", "TOTAL")
 	f.printf(row, timesSpent(j)...)
+}
+
+// runEvents says where a run was placed, and on which devices.
+func (f longForm) runEvents() (events []job.Event) {
+	j := f.Job
+	add := func(format string, args ...any) {
+		events = append(events, job.Event{At: j.Allocation.At, Text: fmt.Sprintf(format, args...)})
+	}
+	if !dispatched(f.JobInfo) {
+		return nil
+	}
+	add("%s", f.dispatch())
+	if message := f.gpuMessage(); message != "" {
+		add(`External Message "%sEFFECTIVE GPU REQ: %s;" was posted from "%s" to message box 0`, message, f.Requirements.GPU, j.Spec.User)
+	}
+	if s := j.Start; s != nil && s.PID != 0 {
+		add("Starting (Pid %d)", s.PID)
+		add("Running with execution home <%s>, Execution CWD <%s>, Execution Pid <%d>", s.Home, s.Dir, s.PID)
+	}
+	return events
 }
 
 func (f longForm) submitted() {

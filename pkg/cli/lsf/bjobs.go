@@ -162,9 +162,6 @@ func (b *bjobs) writeTable(c *console, s style, layout *table.Layout[jobInfo], l
 		for _, reason := range info.Reasons {
 			c.printf(" %s;\n", printable(reason))
 		}
-		if why := suspension(info); b.suspended && why != "" {
-			c.printf(" %s\n", why)
-		}
 	}
 }
 

@@ -64,6 +64,8 @@ func (b *blaunch) run(c *console, words []string) (err error) {
 	}
 	if !b.noShell {
 		words = []string{"/bin/sh", "-c", strings.Join(words, " ")}
+	} else {
+		words = append([]string{"/usr/bin/env", "--"}, words...) // which searches PATH
 	}
 	return b.launch(c, key, hosts, words)
 }
@@ -84,11 +86,27 @@ func (b *blaunch) chooseHosts(c *console, words []string) (hosts, command []stri
 		slots, _ := strconv.ParseUint(pair[len(pair)-1], 10, 20)
 		hosts = append(hosts, slices.Repeat(pair[:1], int(slots))...)
 	}
-	if len(words) > 1 && (slices.Contains(hosts, words[0]) || isHost(c, words[0])) {
+	if len(words) < 2 {
+		return hosts, words, nil
+	}
+	if name := hostNamed(words[0], hosts); slices.Contains(hosts, name) || isHost(c, name) {
 		command, err = c.table(b).Scan(words[1:]) // rsh takes options after the host too
-		return words[:1], command, err
+		return []string{name}, command, err
 	}
 	return hosts, words, nil
+}
+
+// hostNamed reads what ssh would take for a host: user@host, a name with its domain, or localhost.
+func hostNamed(word string, hosts []string) string {
+	name := word[strings.LastIndexByte(word, '@')+1:]
+	short, _, _ := strings.Cut(name, ".")
+	switch {
+	case name == "localhost":
+		return os.Getenv("BASALT_EXEC_HOST")
+	case !slices.Contains(hosts, name) && slices.Contains(hosts, short):
+		return short
+	}
+	return name
 }
 
 func isHost(c *console, word string) bool {

@@ -94,21 +94,26 @@ func (p parameters) set(name, value string) error {
 	reset := value == "SUB_RESET" || value == ""
 	switch {
 	case variable == commandLine:
-		p.submission.Command, p.submission.Script, p.submission.Arguments = value, nil, ""
+		p.submission.Command, p.submission.Script, p.submission.Arguments, p.submission.Origin = value, nil, "", ""
 		return nil
 	case variable == mostTasks && reset:
 		variable, value, reset = "_NUM_PROCESSORS", least, least == ""
 	case variable == mostTasks:
 		variable, value = "_NUM_PROCESSORS", cmp.Or(least, "1")+","+value
 	case variable == "_NUM_PROCESSORS" && most != "":
-		value += "," + most
+		n, _ := strconv.Atoi(value)
+		if limit, _ := strconv.Atoi(most); !reset && n < limit {
+			value += "," + most
+		}
 	}
 	// -oo shares its variable with -o, and stays -oo.
 	i := slices.IndexFunc(all, func(known jobOption) bool { return known.variable == variable && p.has(known.name) })
 	if i < 0 {
 		i = slices.IndexFunc(all, func(known jobOption) bool { return known.variable == variable })
 	}
-	if i < 0 || all[i].name == "a" {
+	if i < 0 && reset { // the job cannot have it
+		return nil
+	} else if i < 0 || all[i].name == "a" {
 		return errors.New("a filter cannot set that here; man bsub lists what it can")
 	}
 	if p.remove(all[i].name); !reset && (all[i].value != "" || value != "N") {

@@ -76,22 +76,19 @@ func identityFields() jobFields {
 		ofOption("esub", 20, "a"),
 		table.Of("kill_reason", 50, func(i jobInfo) string { return ifSet(i.Job.Kill, func(k *job.Kill) string { return k.Comment }) }),
 		ofOption("dependency", 15, "w"),
-		table.Of("pend_reason", 11, func(i jobInfo) string { return strings.Join(append(slices.Clip(i.Reasons), ""), ";") }),
-		table.Of("suspend_reason", 50, suspension),
+		table.Of("pend_reason", 11, reasons(false)),
+		table.Of("suspend_reason", 50, reasons(true)),
 		table.Of("pendstate", 9, func(i jobInfo) string {
 			return either(!i.Job.Queued(), "NOTPEND", either(i.Job.Waiting(), "EPEND", "IPEND"))
 		}),
 	}
 }
 
-func suspension(i jobInfo) string {
-	switch i.Status {
-	case job.UserSuspended:
-		return "The job was suspended by user;"
-	case job.SystemSuspended:
-		return "The run window of the job's queue is closed;"
+// reasons returns why a job is suspended, or else why it is pending.
+func reasons(ofStarted bool) func(jobInfo) string {
+	return func(i jobInfo) string {
+		return either(dispatched(i) == ofStarted, strings.Join(append(slices.Clip(i.Reasons), ""), ";"), "")
 	}
-	return ""
 }
 
 func commandFields() jobFields {
@@ -99,7 +96,7 @@ func commandFields() jobFields {
 		ofSpec("command cmd", 15, func(s *job.Spec) string { return s.Command }),
 		ofOption("pre_exec_command pre_cmd", 16, "E"),
 		ofOption("post_exec_command post_cmd", 17, "Ep"),
-		ofEnd("exit_code", 10, func(e *job.End) string { return either(e.Code > 0 && !e.AsDone, strconv.Itoa(e.Code), "") }),
+		ofEnd("exit_code", 10, func(e *job.End) string { return either(e.Code >= 0 && !e.Succeeded(), strconv.Itoa(e.Code), "") }),
 		ofEnd("exit_reason", 50, func(e *job.End) string { return string(e.Reason) }),
 		ofSpec("interactive", 11, func(s *job.Spec) string { return yesNo(s.Extras().Terminal != "") }),
 	}
@@ -146,7 +143,7 @@ func requestFields() jobFields {
 		ofRequirements("effective_resreq eresreq", 17, func(i jobInfo) string { return either(dispatched(i), i.Requirements.Effective+" ", "") }),
 		ofGPU("gpu_num gnum", 10, func(g *resreq.GPU, j *job.Job) string {
 			if j.Allocation == nil {
-				return strconv.Itoa(g.Devices(j.Tasks()))
+				return strconv.Itoa(wantedDevices(g, j))
 			}
 			count := 0
 			for _, share := range j.Allocation.Shares {
@@ -160,6 +157,16 @@ func requestFields() jobFields {
 		ofGPU("j_exclusive j_excl", 15, func(g *resreq.GPU, _ *job.Job) string { return yesNo(!g.Shares()) }),
 		ofPlaced("gpu_alloc galloc", 30, gpuAllocation),
 	}
+}
+
+// wantedDevices counts over as many hosts as a pending job is known to need.
+func wantedDevices(g *resreq.GPU, j *job.Job) int {
+	span := j.Spec.Needs.Alternatives()[0].Parts[0].Span
+	hosts := max(j.Spec.WholeHosts, span.Hosts, 1)
+	if span.Tile > 0 {
+		hosts = (j.Tasks() + span.Tile - 1) / span.Tile
+	}
+	return g.Devices(j.Tasks()) * either(g.PerTask, 1, hosts)
 }
 
 func wantedGPU(j *job.Job) *resreq.GPU {

@@ -106,12 +106,7 @@ func (f longForm) bjobs(withGPUs bool) {
 	f.title(true)
 	f.eventf(j.SubmittedAt, "Submitted from host <%s>%s;", j.Spec.FromHost, f.submission())
 	f.limits()
-	if len(f.Reasons) > 0 {
-		f.printf(" PENDING REASONS:\n")
-	}
-	for _, reason := range f.Reasons {
-		f.linef(" %s;", reason)
-	}
+	f.reasons("PENDING", !dispatched(f.JobInfo))
 	if dispatched(f.JobInfo) {
 		f.eventf(j.Allocation.At, "Started %s%s;", f.allocation(), ifSet(j.Start, func(s *job.Start) string {
 			return clause("Execution Home", s.Home) + clause("Execution CWD", s.Dir) + clause("Output Kept In", keptOutput(j))
@@ -122,9 +117,7 @@ func (f longForm) bjobs(withGPUs bool) {
 		f.printf("%21sThe CPU time used is %d seconds.\n%[1]21sMEM: %[3]s;  SWAP: %s;  NTHREAD: %d\n", "", u.CPUMillis/1000, bytesOf(u.MemoryKiB), bytesOf(u.SwapKiB), u.Threads)
 		f.linef("%21sPIDs: %s", "", joined(u.PIDs, " "))
 	}
-	if why := suspension(f.JobInfo); why != "" {
-		f.printf(" SUSPENDING REASONS:\n %s\n", why)
-	}
+	f.reasons("SUSPENDING", dispatched(f.JobInfo))
 	f.ending(".")
 	f.memoryUsage(" ")
 	f.printf("\n SCHEDULING PARAMETERS:\n%s", indented(noThresholds))
@@ -135,6 +128,13 @@ func (f longForm) bjobs(withGPUs bool) {
 	}
 	if withGPUs {
 		f.gpuAllocation("\n ")
+	}
+}
+
+func (f longForm) reasons(kind string, apply bool) {
+	for i := 0; apply && i < len(f.Reasons); i++ {
+		f.printf("%s", either(i == 0, " "+kind+" REASONS:\n", ""))
+		f.linef(" %s;", f.Reasons[i])
 	}
 }
 

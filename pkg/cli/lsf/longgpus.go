@@ -36,6 +36,7 @@ func (f longForm) gpuAllocation(before string) {
 		"MODEL", "MTOTAL", "FACTOR", "MRSV", "SOCKET", "NVLINK/XGMI")
 	var visible []string
 	for _, share := range f.Job.Allocation.Shares {
+		reserved := map[job.Grant]bool{} // gmem counts once for each GPU or GPU instance
 		for i, use := range share.Uses() {
 			gi, ci, grant := "-", "-", use.Grant
 			if at := grant.Place; at != nil {
@@ -43,8 +44,9 @@ func (f longForm) gpuAllocation(before string) {
 			}
 			g, present := f.Requirements.GPUs[grant.GPU]
 			f.printf(row, either(i == 0, share.Host, ""), use.Task, grant.Index, gi, ci, dashed(printable(grant.Model)), host.FormatMiB(grant.MemoryMiB),
-				dashed(printable(g.Capability)), host.FormatMiB(share.GPU.MemoryMiB), dashed(either(present, known(g.NUMANode, ""), "")),
+				dashed(printable(g.Capability)), host.FormatMiB(either(reserved[grant], 0, share.GPU.MemoryMiB)), dashed(either(present, known(g.NUMANode, ""), "")),
 				linkFlags(grant.Index, g.Links, gpuIndices(share)))
+			reserved[grant] = true
 		}
 		for _, device := range share.Devices {
 			visible = append(visible, either(len(f.Job.Allocation.Shares) > 1, share.Host+": ", "")+printable(device.Visible))

@@ -2,8 +2,12 @@ package lsf
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
 
 	"basalt/pkg/api"
 	"basalt/pkg/stream"
@@ -13,18 +17,18 @@ import (
 type relay struct {
 	*stream.End
 	exit chan stream.Exit
+	lost atomic.Pointer[error] // why output could not be written
 }
 
 func newRelay(stdout, stderr io.Writer) *relay {
 	r := &relay{exit: make(chan stream.Exit, 1)}
 	r.End = stream.New(func(f stream.Frame) {
-		switch { // output that cannot be written is lost, as any program's is
-		case f.Exit != nil:
+		if f.Exit != nil {
 			r.exit <- *f.Exit
-		case f.Stderr:
-			_, _ = stderr.Write(f.Data)
-		case len(f.Data) > 0:
-			_, _ = stdout.Write(f.Data)
+		} else if len(f.Data) == 0 {
+			return
+		} else if _, err := either(f.Stderr, stderr, stdout).Write(f.Data); err != nil && r.lost.CompareAndSwap(nil, &err) {
+			go r.Send(stream.Frame{Signal: int(syscall.SIGPIPE)}) // as a program that wrote it here would get
 		}
 	})
 	return r
@@ -52,6 +56,7 @@ func (r *relay) serve(conn net.Conn) (exit stream.Exit, ended bool) {
 
 // run takes the stream up again after any break, for as long as the job runs.
 func (r *relay) run(c *console, a api.Attachment) (stream.Exit, error) {
+	signal.Ignore(syscall.SIGPIPE) // it is passed on
 	for {
 		conn, err := c.cluster.Attach(c.ctx, a)
 		switch {
@@ -64,7 +69,9 @@ func (r *relay) run(c *console, a api.Attachment) (stream.Exit, error) {
 		case a.Task != nil:
 			a.Task.Again = true
 		}
-		if exit, ended := r.serve(conn); ended {
+		if exit, ended := r.serve(conn); ended && r.lost.Load() != nil && !errors.Is(*r.lost.Load(), syscall.EPIPE) {
+			return exit, fmt.Errorf("the job's output is lost: %w", *r.lost.Load())
+		} else if ended {
 			return exit, nil
 		}
 	}

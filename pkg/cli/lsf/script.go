@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -18,10 +20,29 @@ import (
 
 // shellLine joins a command's words for sh. A first word that names no file may be a line already.
 func shellLine(words []string) string {
+	assigned := 0
+	for assigned < len(words)-1 && isAssignment(words[assigned]) {
+		assigned++
+	}
+	if _, noProgram := exec.LookPath(words[assigned]); assigned > 0 && (noProgram == nil || !strings.ContainsAny(words[0], " \t\n")) {
+		name, value, _ := strings.Cut(words[0], "=")
+		return name + "=" + shellWords([]string{value}, strings.ContainsAny(value, "|>;&")) + " " + shellLine(words[1:])
+	}
 	if _, noProgram := os.Stat(words[0]); noProgram != nil && (len(words) == 1 || strings.ContainsAny(words[0], " \t\n")) {
 		return strings.TrimSuffix(words[0]+" "+shellWords(words[1:], false), " ")
 	}
 	return shellWords(words, false)
+}
+
+func isAssignment(word string) bool {
+	name, _, assigned := strings.Cut(word, "=")
+	return assigned && name != "" && strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789_") == ""
+}
+
+// continuesLine is true of a word such as "| sort -n" or "> result".
+func continuesLine(word string) bool {
+	operator, rest, _ := strings.Cut(word, " ")
+	return rest != "" && slices.Contains([]string{"|", "||", "&&", ";", ">", ">>", "2>"}, operator)
 }
 
 // shellWords keeps each word that was plainly quoted whole. Unless verbatim, globs,
@@ -29,7 +50,7 @@ func shellLine(words []string) string {
 func shellWords(words []string, verbatim bool) string {
 	line := slices.Clone(words)
 	for i, word := range words {
-		if verbatim || word == "" || strings.ContainsAny(word, " \t\n'\"()\\#") {
+		if verbatim || word == "" || strings.ContainsAny(word, " \t\n'\"()\\#") && !continuesLine(word) {
 			line[i] = text.Quote(word)
 		}
 	}
@@ -57,12 +78,30 @@ func (b *bsub) readCommand(c *console, words []string) error {
 		return nil // a program
 	}
 	raw, err := io.ReadAll(io.LimitReader(script, api.MaxScript+1))
-	if directives, warnings, bad := option.Directives(text.Decode(raw)); err != nil || len(directives) == 0 && bad == nil {
+	// A script that writes other scripts has their directives further down.
+	content := text.Decode(raw)
+	if directives, warnings, bad := option.Directives(openingComments(content)); err != nil || len(directives) == 0 && bad == nil {
+		if later, _, _ := option.Directives(content); len(later) > 0 {
+			warnings = append(warnings, fmt.Sprintf("The #BSUB lines of %s follow its first command, and are not read; bsub < %[1]s reads them", words[0]))
+		}
 		b.warnings = warnings
 		return err
 	}
 	b.Arguments = shellWords(words[1:], b.verbatim)
+	b.Origin, _ = filepath.Abs(words[0]) // without it the stored copy runs
 	return b.readScript(c, bytes.NewReader(raw))
+}
+
+func openingComments(script string) string {
+	size, continued := 0, false
+	for line := range strings.Lines(script) {
+		bare := strings.TrimSpace(text.Straighten(line))
+		if bare != "" && bare[0] != '#' && !continued {
+			break
+		}
+		size, continued = size+len(line), strings.HasSuffix(bare, `\`)
+	}
+	return script[:size]
 }
 
 // readScript stores a script. The command line overrides its directives.

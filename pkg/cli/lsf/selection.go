@@ -71,6 +71,7 @@ func showOutcomes(c *console, outcomes []job.Outcome, done func(job.Key) string,
 	for _, o := range outcomes {
 		if o.Refusal == "" {
 			c.printf("%s\n", done(o.Job))
+			c.warn(o.Warnings...)
 		} else {
 			c.notef("Job <%v>: %s%s", o.Job, o.Refusal, refusedEnd)
 			err = exitCode(failure)
