@@ -11,7 +11,7 @@ import (
 var order = strings.Fields(`lsfconf codec text mig host resreq job conf
 	state sched admit
 	api stream client trust
-	history gpu gpu/sim cgroup launch probe daemon
+	history gpu gpu/sim cgroup fence launch probe daemon
 	master agent
 	cli/option cli/table cli/lsf cli/basalt`)
 

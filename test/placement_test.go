@@ -76,12 +76,16 @@ func (w *world) commit(t *rapid.T, command state.Command) {
 }
 
 func (w *world) restartLim(t *rapid.T) {
-	w.gpus = gpu.Open(sim.New(w.hardware.Path), true)
+	if w.gpus != nil {
+		go w.gpus.Close()
+	}
+	w.gpus = gpu.New(sim.New(w.hardware.Path), gpu.Options{System: gpu.System{Root: w.hardware.Root()}})
 	w.gpus.SetManageMIG(w.managed)
 	for id, devices := range w.devices {
 		j := w.state.Job(id)
-		w.gpus.Adopt(j.RunID(), shareOf(j).Grants, shareOf(j).GPU.Mode, devices)
+		w.gpus.Adopt(j.RunID(), shareOf(j).Grants, shareOf(j).GPU, devices)
 	}
+	w.gpus.Refresh()
 	inventory := &host.Inventory{CPUs: 12}
 	inventory.GPUs, _ = w.gpus.Survey()
 	w.commit(t, state.Command{Report: &state.Report{Host: "h", Inventory: inventory}})
@@ -140,7 +144,7 @@ func (w *world) settle(t *rapid.T) {
 		if !j.Booked() {
 			t.Fatalf("the state refused the plan for %s: %+v", j.Spec.Written("gpu"), p.Shares[0].Grants)
 		}
-		devices, err := w.gpus.Acquire(j.RunID(), p.Shares[0].Grants, shareOf(j).GPU.Mode)
+		devices, err := w.gpus.Acquire(j.RunID(), p.Shares[0].Grants, shareOf(j).GPU)
 		if err != nil || len(devices) != shareOf(j).GPU.Devices(j.Spec.Tasks) {
 			t.Fatalf("%s got %d devices: %v", j.Spec.Written("gpu"), len(devices), err)
 		}
@@ -215,6 +219,7 @@ func TestPlacementsAreLegalAndMatchTheHardware(t *testing.T) {
 			defer os.RemoveAll(dir)
 			rapid.Check(t, func(t *rapid.T) {
 				w := newWorld(t, filepath.Join(dir, "gpus"), model)
+				defer func() { go w.gpus.Close() }()
 				t.Repeat(map[string]func(*rapid.T){
 					"submit": w.submit, "submit more": w.submit, "end": w.endOne,
 					"restart lim": w.restartLim, "restart a master": w.restartMaster, "": w.settle,

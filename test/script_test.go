@@ -47,7 +47,9 @@ func TestScripts(t *testing.T) {
 			case "cpus":
 				return runtime.NumCPU() > 1, nil
 			case "driver":
-				gpus, _ := gpu.OpenDriver().Survey()
+				driver := gpu.New(gpu.Driver(), gpu.Options{})
+				driver.Refresh()
+				gpus, _ := driver.Survey()
 				return len(gpus) > 0, nil
 			}
 			return false, fmt.Errorf("no condition %q", name)

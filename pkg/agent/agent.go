@@ -6,20 +6,19 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
+	"sync/atomic"
 
 	"basalt/pkg/api"
-	"basalt/pkg/cgroup"
 	"basalt/pkg/client"
 	"basalt/pkg/conf"
 	"basalt/pkg/daemon"
 	"basalt/pkg/gpu"
-	"basalt/pkg/gpu/sim"
 	"basalt/pkg/host"
 	"basalt/pkg/job"
 	"basalt/pkg/launch"
@@ -28,18 +27,19 @@ import (
 )
 
 type agent struct {
-	settings *conf.Settings
-	dirs     conf.Dirs
-	keys     *trust.Credentials
-	spool    *launch.Spool
-	cgroups  *cgroup.Group // nil if this lim cannot make any
-	gpus     *gpu.Manager
-	probe    *probe.Probe
-	leader   leader
-	trouble  daemon.Bell // something failed that a fresh look may find mended
-	news     daemon.Bell // there is something to report
-	modesDue daemon.Bell
-	running  sync.WaitGroup
+	settings                                    *conf.Settings
+	dirs                                        conf.Dirs
+	keys                                        *trust.Credentials
+	spool                                       *launch.Spool
+	confinement                                 *confinement
+	policy                                      atomic.Pointer[api.HostPolicy] // the latest ordered
+	gpus                                        *gpu.Manager
+	probe                                       *probe.Probe
+	leader                                      leader
+	trouble                                     daemon.Bell // something failed that a fresh look may find mended
+	news                                        daemon.Bell // there is something to report
+	modesDue, refreshDue, usageDue, gpusChanged daemon.Bell
+	running                                     sync.WaitGroup
 
 	programDir, serverDir string
 	streamPort            int
@@ -48,6 +48,7 @@ type agent struct {
 
 	mu                      sync.Mutex
 	runs                    map[job.RunID]*run
+	services                map[string]*service // that jobs use, by name
 	unsent                  map[job.RunID]bool
 	forgotten               []*launch.Run // by the leader, and still in the spool
 	load                    *host.Load
@@ -109,8 +110,8 @@ func EndJobs(ctx context.Context, settings *conf.Settings) error {
 		return errors.New("some jobs have not ended")
 	case <-ended:
 	}
-	if a.cgroups != nil {
-		return a.cgroups.Remove()
+	if g := a.confinement.host; g != nil {
+		return g.Remove()
 	}
 	return nil
 }
@@ -120,7 +121,7 @@ func open(settings *conf.Settings) (*agent, error) {
 	a := &agent{
 		settings: settings, dirs: settings.Dirs(settings.Host), trouble: daemon.NewBell(), news: daemon.NewBell(),
 		modesDue: daemon.NewBell(), runs: map[job.RunID]*run{}, unsent: map[job.RunID]bool{}, indices: map[string]map[string]string{},
-		load: &host.Load{},
+		load: &host.Load{}, refreshDue: daemon.NewBell(), usageDue: daemon.NewBell(), gpusChanged: daemon.NewBell(), services: map[string]*service{},
 	}
 	program, err := os.Executable()
 	if err != nil {
@@ -136,33 +137,20 @@ func open(settings *conf.Settings) (*agent, error) {
 	if a.probe, err = probe.New(); err != nil {
 		return nil, err
 	}
-	if a.cgroups, err = a.openCgroups(); err != nil && settings.CgroupRoot != "" {
-		return nil, errors.New("BASALT_CGROUP_ROOT: " + err.Error())
-	} else if err != nil {
-		slog.Warn("jobs get no cgroups, and are tracked as families of processes", "cause", err)
+	if a.confinement, err = openConfinement(settings.CgroupRoot, "basalt."+a.keys.Cluster+"."+settings.Host); err != nil {
+		return nil, err
 	}
-	switch {
-	case len(settings.GPUHosts) > 0 && !slices.Contains(settings.GPUHosts, settings.Host):
-		a.gpus = gpu.None("the host is not in BASALT_GPU_HOSTS")
-	case settings.SimulatedGPUs:
-		a.gpus = gpu.Open(sim.New(a.dirs.Simulator()), true)
-	default:
-		a.gpus = gpu.OpenDriver()
+	a.policy.Store(&api.HostPolicy{Unenforced: settings.Policy.Unenforced})
+	options := gpu.Options{HealthFile: filepath.Join(a.dirs.Local, "gpu-health"), Boot: a.spool.Boot(), Changed: a.gpusChanged.Ring}
+	if a.gpus, err = openGPUs(settings, options); err != nil {
+		return nil, err
 	}
 	return a, a.recover()
 }
 
-func (a *agent) openCgroups() (*cgroup.Group, error) {
-	parent, err := cgroup.Own()
-	if a.settings.CgroupRoot != "" {
-		parent, err = cgroup.At(a.settings.CgroupRoot)
-	}
-	if err != nil {
-		return nil, err
-	}
-	g := parent.Child("basalt." + a.keys.Cluster + "." + a.settings.Host)
-	if err := g.Create(); err != nil {
-		return nil, err
-	}
-	return &g, nil
+func (a *agent) lax() conf.Unenforced { return a.policy.Load().Unenforced }
+
+// marker is the item of the environment by which a host without cgroups finds a run's processes.
+func (a *agent) marker(run string) string {
+	return fmt.Sprintf("BASALT_RUN=%s/%s/%s", a.keys.Cluster, a.settings.Host, run)
 }

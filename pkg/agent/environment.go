@@ -13,8 +13,6 @@ import (
 	"basalt/pkg/launch"
 )
 
-const visibleDevices = "CUDA_VISIBLE_DEVICES"
-
 // setEnvironment gives the job its submitter's, with its own variables in place of any that it inherited.
 func (p planner) setEnvironment() {
 	p.HostEnv = append(p.gpuVariables(), p.Marker, "BASALT_EXEC_HOST="+p.settings.Host)
@@ -33,7 +31,7 @@ func (p planner) setEnvironment() {
 	}
 	for item := range strings.SplitSeq(string(p.Start.Env), "\x00") {
 		name, _, _ := strings.Cut(item, "=")
-		if _, own := optional[name]; name != "" && !own && !strings.HasPrefix(name, visibleDevices) {
+		if _, own := optional[name]; name != "" && !own && !launch.IsDeviceVariable(item) {
 			inherited = append(inherited, item)
 		}
 	}
@@ -86,35 +84,6 @@ func (p planner) optionalVariables() map[string]string {
 	}
 	if p.Again {
 		variables["LSB_RESTART"] = "Y"
-	}
-	return variables
-}
-
-// maxTaskVariables bounds the variables that are set once for each task.
-const maxTaskVariables = 1024
-
-// gpuVariables hides every GPU from a job that has none. It also notes what is each task's own.
-func (p planner) gpuVariables() []string {
-	var names []string
-	for _, d := range p.Devices {
-		names = append(names, d.Visible)
-	}
-	all, share := strings.Join(names, ","), p.Share
-	variables := []string{visibleDevices + "=" + all}
-	if len(names) > 0 {
-		variables = append(variables, visibleDevices+"_ORIG="+all, "CUDA_DEVICE_ORDER=PCI_BUS_ID")
-	}
-	for task := 0; task < min(share.Tasks, maxTaskVariables) && len(names)+len(share.CPUs) > 0; task++ {
-		var own launch.TaskPlan
-		if len(names) > 0 {
-			from, to := share.GPU.Share(task, share.Tasks)
-			own.Env = []string{visibleDevices + "=" + strings.Join(names[from:to], ",")}
-			variables = append(variables, visibleDevices+strconv.Itoa(task+1)+"="+strings.Join(names[from:to], ","))
-		}
-		if len(share.CPUs) > 0 {
-			own.CPUs = share.CPUs[task]
-		}
-		p.Tasks = append(p.Tasks, own)
 	}
 	return variables
 }

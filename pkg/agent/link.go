@@ -145,5 +145,6 @@ func (a *agent) takeNews(sentLoad *host.Load) api.Report {
 	inventory.Fault = a.fault
 	a.mu.Unlock()
 	inventory.GPUs, inventory.WhyNoGPUs = a.gpus.Survey()
+	inventory.GPUsAmiss = a.gpus.Amiss()
 	return report
 }

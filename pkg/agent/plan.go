@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"basalt/pkg/api"
+	"basalt/pkg/host"
 	"basalt/pkg/job"
 	"basalt/pkg/launch"
 	"basalt/pkg/text"
@@ -21,19 +22,26 @@ type planner struct {
 	*agent
 	api.Start
 	*launch.Plan
+	fenced  bool
+	daemons []*service // of MPS, for each device
 	userDir string
 	named   map[string]string // the job's files, by the variables that name them
 }
 
-func (a *agent) plan(order api.Start, policy api.HostPolicy, account launch.Account, devices []job.Device) (*launch.Plan, error) {
+func (a *agent) plan(order api.Start, policy api.HostPolicy, account launch.Account, devices []job.Device, daemons []*service, cell cell) (*launch.Plan, error) {
 	spec, setup, key := order.Spec, order.Spec.Extras(), order.Run.Key
-	p := planner{agent: a, Start: order, named: map[string]string{}, Plan: &launch.Plan{
+	p := planner{agent: a, Start: order, fenced: cell.fenced(), daemons: daemons, named: map[string]string{}, Plan: &launch.Plan{
 		Account: account, Dir: spec.Dir, Umask: spec.Umask, Devices: devices, Nice: setup.Nice,
 		Steering: order.Steering, PerProcess: !policy.JobMemoryLimit,
-		Marker: fmt.Sprintf("BASALT_RUN=%s/%s/%v", a.keys.Cluster, a.settings.Host, order.Run),
+		Marker: a.marker(order.Run.String()), Cgroup: cell.group,
 	}}
-	if a.cgroups != nil {
-		p.Cgroup = new(a.cgroups.Child("job." + order.Run.String()))
+	for _, s := range slices.Compact(slices.Clone(daemons)) {
+		p.Services = append(p.Services, s.name)
+	}
+	gpus, _ := a.gpus.Survey()
+	for _, grant := range order.Share.Grants {
+		g := cmp.Or((&host.Inventory{GPUs: gpus}).GPU(grant.GPU), &host.GPU{})
+		p.Meters = append(p.Meters, job.NewGPUMeter(a.settings.Host, grant, g.Profiles))
 	}
 	var err error
 	if p.userDir, err = a.spool.UserDir(account); err != nil {

@@ -1,11 +1,14 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"basalt/pkg/api"
+	"basalt/pkg/cgroup"
 	"basalt/pkg/daemon"
 	"basalt/pkg/job"
 	"basalt/pkg/launch"
@@ -15,10 +18,16 @@ import (
 type run struct {
 	steered daemon.Bell
 	// The agent's lock guards these.
-	steering *api.Steering // nil until this lim is told
-	progress job.Progress
-	usage    *job.Usage
-	record   *launch.Run // set once the run is over, if it was ever written down
+	steering   *api.Steering // nil until this lim is told
+	progress   job.Progress
+	usage      *job.Usage
+	planned    api.Steering // the first
+	cgroup     *cgroup.Group
+	hasGPUs    bool
+	gpuNews    launch.GPUNews
+	gpuFailure string
+	services   []*service
+	record     *launch.Run // set once the run is over, if it was ever written down
 }
 
 func (r *run) over() bool { return r.progress.End != nil || r.progress.Declined }
@@ -37,6 +46,7 @@ func (a *agent) add(id job.RunID) *run {
 // obey ignores what it has done before.
 func (a *agent) obey(orders api.Orders) {
 	a.gpus.SetManageMIG(orders.Policy.ManageMIG)
+	a.policy.Store(&orders.Policy)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, id := range orders.Forget {
@@ -94,25 +104,66 @@ func (a *agent) recover() error {
 		if record.Plan != nil {
 			devices = record.Plan.Devices
 		}
-		a.gpus.Adopt(record.Order.Run, record.Order.Grants, record.Order.Mode, devices)
+		a.gpus.Adopt(record.Order.Run, record.Order.Grants, &record.Order.Want, devices)
 		manageMIG = manageMIG && (record.Order.ManageMIG || len(record.Order.Grants) == 0)
 	}
 	// Until a leader speaks, MIG is managed only if the file and every order agree.
 	a.gpus.SetManageMIG(manageMIG)
+	discovered := make(chan struct{})
+	go a.watchGPUs(discovered)
+	select {
+	case <-discovered:
+	case <-time.After(discoveryWait):
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, record := range records {
-		r := a.add(record.Order.Run)
-		r.progress.Start = record.Start
-		a.running.Go(func() { a.follow(r, record) })
+		if name := record.Order.Service; name != "" {
+			a.services[name] = a.newService(name)
+			close(a.services[name].ready)
+			go a.followService(a.services[name], record)
+		}
 	}
+	for _, record := range records {
+		if record.Order.Service == "" {
+			a.takeUp(record)
+		}
+	}
+	for name, s := range a.services {
+		if s.users == 0 {
+			delete(a.services, name)
+			a.running.Go(s.close)
+		}
+	}
+	go a.heedGPUs()
 	return nil
+}
+
+// takeUp follows a run that an earlier lim started. The caller holds the lock.
+func (a *agent) takeUp(record *launch.Run) {
+	r := a.add(record.Order.Run)
+	if r.progress.Start = record.Start; record.Plan != nil {
+		a.notePlan(r, record.Plan)
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(record.Plan.Services))) {
+			if s := a.services[name]; s != nil {
+				s.users, r.services = s.users+1, append(r.services, s)
+			}
+		}
+	}
+	a.running.Go(func() { a.follow(r, record) })
+}
+
+// notePlan is called with the lock held.
+func (a *agent) notePlan(r *run, plan *launch.Plan) {
+	if r.planned, r.cgroup, r.hasGPUs = plan.Steering, plan.Cgroup, len(plan.Devices) > 0; r.hasGPUs {
+		a.usageDue.Ring()
+	}
 }
 
 func (a *agent) execute(r *run, order api.Start, policy api.HostPolicy) {
 	booked := launch.Order{Run: order.Run, Grants: order.Share.Grants, ManageMIG: policy.ManageMIG}
 	if want := order.Share.GPU; want != nil {
-		booked.Mode = want.Mode
+		booked.Want = *want
 	}
 	record, err := a.spool.Accept(booked)
 	if err != nil {
@@ -147,27 +198,52 @@ func (a *agent) launch(r *run, record *launch.Run, order api.Start, policy api.H
 	if err != nil {
 		return err
 	}
-	devices, err := a.gpus.Acquire(order.Run, order.Share.Grants, record.Order.Mode)
+	share := order.Share
+	devices, err := a.gpus.Acquire(order.Run, share.Grants, &record.Order.Want)
 	if err != nil {
 		return gpuFailure{err}
 	}
-	if steering := a.follower(r).Steering(); steering != nil && steering.Kill != "" {
+	if steering, _ := a.follower(r).Steering(); steering != nil && steering.Kill != "" {
 		return errKilled
 	}
-	plan, err := a.plan(order, policy, account, devices)
+	wanted := cell{slots: share.Tasks, cpus: slices.Concat(share.CPUs...)}
+	wanted.memory[0], wanted.memory[1] = launch.MemoryBounds(order.Steering.Limits, !policy.JobMemoryLimit)
+	if wanted.access, err = a.gpus.Access(share.Grants, devices); err != nil {
+		return err
+	}
+	var daemons []*service
+	if record.Order.Want.MPS != "" {
+		if daemons, err = a.joinMPS(r, order, account, devices); err != nil {
+			return err
+		}
+	}
+	cell := a.confinement.cell("job."+order.Run.String(), policy.Unenforced, wanted)
+	plan, err := a.plan(order, policy, account, devices, daemons, cell)
 	if err != nil {
 		return err
 	}
-	return record.Launch(plan)
+	a.mu.Lock()
+	a.notePlan(r, plan)
+	a.mu.Unlock()
+	daemon.Debug(api.DebugJobs, "starting a job", "run", order.Run, "user", order.Spec.User, "devices", len(devices), "fenced", cell.fenced())
+	return record.Launch(plan, cell.build)
 }
 
 func (a *agent) follower(r *run) launch.Follower {
 	return launch.Follower{
 		Steered: r.steered,
-		Steering: func() *api.Steering {
+		Steering: func() (*api.Steering, *launch.GPUNews) {
 			a.mu.Lock()
 			defer a.mu.Unlock()
-			return r.steering
+			steering := r.steering
+			if r.gpuFailure != "" {
+				steering = new(*cmp.Or(steering, &r.planned))
+				steering.Kill = cmp.Or(steering.Kill, job.TermGPU(r.gpuFailure))
+			}
+			if !r.hasGPUs {
+				return steering, nil
+			}
+			return steering, new(r.gpuNews)
 		},
 		Started: func(start *job.Start) { a.advance(r, func() { r.progress.Start = start }) },
 		Used: func(usage job.Usage) {
@@ -190,9 +266,13 @@ func (a *agent) follow(r *run, record *launch.Run) {
 // finish reports a run's end once its devices are free. With no end, the job may run elsewhere.
 func (a *agent) finish(r *run, record *launch.Run, end *job.End) {
 	if record != nil && len(record.Order.Grants) > 0 {
-		a.gpus.Release(record.Order.Run, record.Order.Grants)
+		a.leaveServices(r)
+		if fate := a.gpus.Release(record.Order.Run, record.Order.Grants); end != nil {
+			blame(end, fate)
+		}
 		a.noteStuck()
 	}
+	daemon.Debug(api.DebugJobs, "a run is over", "run", r.progress.Run, "ran", end != nil)
 	a.advance(r, func() { r.record, r.progress.End, r.progress.Declined, r.usage = record, end, end == nil, nil })
 }
 

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -12,6 +13,7 @@ import (
 
 	"basalt/pkg/api"
 	"basalt/pkg/codec"
+	"basalt/pkg/daemon"
 	"basalt/pkg/job"
 	"basalt/pkg/stream"
 	"basalt/pkg/trust"
@@ -79,6 +81,15 @@ func (a *agent) admit(conn net.Conn, admission api.Admission, from string) *api.
 		return api.Errorf("User permission denied: the ticket is not valid on %s", a.settings.Host)
 	case job.At(time.Now()) > ticket.Expires:
 		return api.Errorf("The ticket has expired on %s; see that its clock agrees with the master's", a.settings.Host)
+	case ticket.Purpose == api.ToHost:
+		var pass api.Pass
+		if errand := cmp.Or(admission.Attachment.Errand, &api.Errand{}); errand.SetDebug {
+			daemon.SetDebug(errand.Classes)
+		} else {
+			pass.Checks = append(a.gpus.Diagnose(), a.confinement.diagnose(a.lax())...)
+		}
+		_ = codec.Write(conn, api.Reply{Result: codec.Marshal(pass)}) // the command may be gone
+		return nil
 	case ticket.Purpose == api.ToPeek && admission.Attachment.Peek != nil:
 		return a.peek(conn, ticket, admission.Attachment.Peek.From)
 	}

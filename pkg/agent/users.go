@@ -13,6 +13,7 @@ import (
 
 	"basalt/pkg/api"
 	"basalt/pkg/codec"
+	"basalt/pkg/daemon"
 )
 
 const (
@@ -103,6 +104,7 @@ func (a *agent) relay(conn *net.UnixConn, calls *callCounts) *api.Error {
 	if conn.SetDeadline(time.Now().Add(replyTimeout)) != nil {
 		return nil
 	}
+	daemon.Debug(api.DebugCalls, "relaying a call", "method", call.Request.Method, "user", call.Caller.User)
 	session := a.leader.await(leaderPatience)
 	if session == nil {
 		return unsent("no master is leading, or " + a.settings.Host + " cannot reach it")

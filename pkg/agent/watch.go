@@ -2,8 +2,6 @@ package agent
 
 import (
 	"context"
-	"log/slog"
-	"slices"
 	"time"
 
 	"basalt/pkg/host"
@@ -27,53 +25,33 @@ func (a *agent) watch(ctx context.Context) {
 				retry, calm = min(2*retry, pollPeriod), false
 			}
 			continue
-		case <-a.modesDue:
-			a.switchModes()
-			continue
 		case <-next.C:
 		}
 		if calm {
 			retry = firstRetry
 		}
 		a.spool.Trim()
-		a.gpus.Refresh()
-		a.clearSpool()
+		a.refreshDue.Ring()
 		a.measure()
 		calm = true
 		next.Reset(pollPeriod)
-		a.noteStuck()
 	}
 }
 
 // measure also gives a host that failed to start a job another chance.
 func (a *agent) measure() {
-	load := a.probe.Load()
-	load.GPUs = a.gpus.Load()
+	now := a.probe.Load()
+	a.changeLoad(func(load *host.Load) {
+		now.GPUs, now.Site = a.gpus.Load(), load.Site
+		*load, a.fault = now, ""
+	})
+}
+
+// changeLoad reports a changed copy of the load. change holds the agent's lock.
+func (a *agent) changeLoad(change func(*host.Load)) {
 	a.mu.Lock()
-	load.Site, a.load, a.fault = a.load.Site, &load, ""
+	a.load = new(*a.load)
+	change(a.load)
 	a.mu.Unlock()
 	a.news.Ring()
-}
-
-func (a *agent) switchModes() {
-	a.mu.Lock()
-	orders := a.modeOrders
-	a.modeOrders = nil
-	a.mu.Unlock()
-	for _, mode := range orders {
-		if err := a.gpus.SetMIG(mode.GPU, mode.On); err != nil {
-			mode.Failure = err.Error()
-		}
-		slog.Info("tried to set a GPU's MIG mode", "gpu", mode.GPU, "on", mode.On, "failure", mode.Failure)
-		a.mu.Lock()
-		a.modeResults = append(a.modeResults, mode)
-		a.mu.Unlock()
-		a.news.Ring()
-	}
-}
-
-func (a *agent) noteStuck() {
-	if gpus, _ := a.gpus.Survey(); slices.ContainsFunc(gpus, func(g host.GPU) bool { return g.Stuck != 0 }) {
-		a.trouble.Ring()
-	}
 }

@@ -135,7 +135,9 @@ type Switch struct {
 
 // MIGChange asks for MIG mode. The result is what is now pending.
 type MIGChange struct {
-	Host string `cbor:"1,keyasint,omitempty"`
-	GPUs []int  `cbor:"2,keyasint,omitempty"` // empty means all
-	On   bool   `cbor:"3,keyasint,omitempty"`
+	Host    string       `cbor:"1,keyasint,omitempty"`
+	GPUs    []int        `cbor:"2,keyasint,omitempty"` // empty means all
+	On      bool         `cbor:"3,keyasint,omitempty"`
+	Task    host.GPUTask `cbor:"4,keyasint,omitempty"`
+	Comment string       `cbor:"5,keyasint,omitempty"` // with Close
 }

@@ -3,6 +3,7 @@ package api
 import (
 	"time"
 
+	"basalt/pkg/conf"
 	"basalt/pkg/host"
 	"basalt/pkg/job"
 )
@@ -62,11 +63,12 @@ type Orders struct {
 
 // HostPolicy is the part of the configuration that hosts follow.
 type HostPolicy struct {
-	ManageMIG      bool   `cbor:"1,keyasint,omitempty"`
-	JobMemoryLimit bool   `cbor:"2,keyasint,omitempty"`
-	MailProgram    string `cbor:"3,keyasint,omitempty"`
-	MailTo         string `cbor:"4,keyasint,omitempty"`
-	NoReport       bool   `cbor:"5,keyasint,omitempty"`
+	ManageMIG      bool            `cbor:"1,keyasint,omitempty"`
+	JobMemoryLimit bool            `cbor:"2,keyasint,omitempty"`
+	MailProgram    string          `cbor:"3,keyasint,omitempty"`
+	MailTo         string          `cbor:"4,keyasint,omitempty"`
+	NoReport       bool            `cbor:"5,keyasint,omitempty"`
+	Unenforced     conf.Unenforced `cbor:"6,keyasint,omitempty"`
 }
 
 // Start orders one host's share of a run.

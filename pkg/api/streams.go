@@ -1,6 +1,9 @@
 package api
 
-import "basalt/pkg/job"
+import (
+	"basalt/pkg/host"
+	"basalt/pkg/job"
+)
 
 // A command reaches a running job through its own lim and the job's, and never
 // through raft. Its lim gets a ticket from the leader and shows it to the other.
@@ -16,6 +19,7 @@ const (
 	ToTerminal Purpose = "terminal" // of an interactive job
 	ToTask     Purpose = "task"     // that blaunch starts
 	ToPeek     Purpose = "peek"     // at an output file
+	ToHost     Purpose = "host"     // on an Errand, which has only its Reply
 )
 
 // Attachment says where a stream goes.
@@ -26,6 +30,7 @@ type Attachment struct {
 	Task    *Task   `cbor:"4,keyasint,omitempty"`
 	Peek    *Peek   `cbor:"5,keyasint,omitempty"`
 	Window  Window  `cbor:"6,keyasint,omitempty"`
+	Errand  *Errand `cbor:"7,keyasint,omitempty"`
 }
 
 // Task is a command to run inside a job.
@@ -50,11 +55,12 @@ type Window struct {
 	Columns uint16 `cbor:"2,keyasint,omitempty"`
 }
 
-// Pass is the leader's answer to lim. A command gets an empty one.
+// Pass is the leader's answer to lim. A command gets one without those three.
 type Pass struct {
-	Host    string `cbor:"1,keyasint,omitempty"`
-	Address string `cbor:"2,keyasint,omitempty"`
-	Ticket  []byte `cbor:"3,keyasint,omitempty"` // a signed Ticket
+	Host    string       `cbor:"1,keyasint,omitempty"`
+	Address string       `cbor:"2,keyasint,omitempty"`
+	Ticket  []byte       `cbor:"3,keyasint,omitempty"` // a signed Ticket
+	Checks  []host.Check `cbor:"4,keyasint,omitempty"` // what an Errand found
 }
 
 // Ticket lets one user, from one host, reach one run on one host for a short while.

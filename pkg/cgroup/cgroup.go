@@ -1,48 +1,72 @@
-// Package cgroup tracks and ends a job's processes with a cgroup of its own: in
-// the unified hierarchy of version 2, or in the freezer of version 1.
+// Package cgroup tracks, confines and ends a job's processes with a cgroup of its
+// own: in the unified hierarchy of version 2, or in version 1's freezer and others.
 package cgroup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
+// Controller is a kind of confinement, by the kernel's name.
+type Controller string
+
+// The controllers that Basalt uses. Version 2 does the work of Devices with a program.
+const (
+	Memory  Controller = "memory"
+	CPU     Controller = "cpu"
+	CPUSet  Controller = "cpuset"
+	Devices Controller = "devices"
+	freezer Controller = "freezer"
+)
+
 // Group is one cgroup.
 type Group struct {
-	Path    string `cbor:"1,keyasint,omitempty"`
-	Unified bool   `cbor:"2,keyasint,omitempty"` // version 2
+	Path    string                `cbor:"1,keyasint,omitempty"`
+	Unified bool                  `cbor:"2,keyasint,omitempty"` // version 2
+	Dirs    map[Controller]string `cbor:"3,keyasint,omitempty"` // of the controllers that are in force; in version 2 each is Path
 }
 
 const mountPoint = "/sys/fs/cgroup"
 
-// Own returns the calling process's cgroup.
-func Own() (Group, error) {
+// Default returns the cgroup under which jobs get theirs: the calling process's own.
+// In version 2 a cgroup that has processes can pass on no controller, so root takes the top.
+func Default() (Group, error) {
+	top, err := At(mountPoint)
+	switch {
+	case err != nil || !top.Unified:
+		return own(freezer)
+	case os.Geteuid() == 0:
+		return top, nil
+	}
+	return own("")
+}
+
+// own returns the calling process's cgroup in a hierarchy of version 1, or with no controller in that of version 2.
+func own(controller Controller) (Group, error) {
 	table, err := os.ReadFile("/proc/self/cgroup")
 	if err != nil {
 		return Group{}, err
 	}
-	top, controller := mountPoint, ""
-	if g, err := At(top); err != nil || !g.Unified {
-		top, controller = mountPoint+"/freezer", "freezer"
-	}
+	top := filepath.Join(mountPoint, string(controller))
 	for line := range strings.Lines(string(table)) {
-		if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); len(fields) == 3 && slices.Contains(strings.Split(fields[1], ","), controller) {
+		if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); len(fields) == 3 && slices.Contains(strings.Split(fields[1], ","), string(controller)) {
 			if g, err := At(filepath.Join(top, fields[2])); err == nil {
 				return g, nil
 			}
 			return At(top) // a container is shown its own cgroup as the top
 		}
 	}
-	return Group{}, errors.New("neither cgroup v2 nor the v1 freezer is mounted in " + mountPoint)
+	return Group{}, errors.New("no cgroup hierarchy is mounted at " + top)
 }
 
 // At returns the cgroup in a directory.
@@ -54,28 +78,56 @@ func At(dir string) (Group, error) {
 	if stat.Type != unix.CGROUP2_SUPER_MAGIC && stat.Type != unix.CGROUP_SUPER_MAGIC {
 		return Group{}, fmt.Errorf("%s is not a cgroup", dir)
 	}
-	return Group{dir, stat.Type == unix.CGROUP2_SUPER_MAGIC}, nil
+	return Group{Path: dir, Unified: stat.Type == unix.CGROUP2_SUPER_MAGIC}, nil
 }
 
-// Child names a cgroup inside g.
-func (g Group) Child(name string) Group { return Group{filepath.Join(g.Path, name), g.Unified} }
+// Child names a cgroup inside g, with those of the wanted controllers that g has.
+func (g Group) Child(name string, wanted ...Controller) Group {
+	child := Group{filepath.Join(g.Path, name), g.Unified, map[Controller]string{}}
+	for _, controller := range wanted {
+		if g.Has(controller) {
+			child.Dirs[controller] = filepath.Join(g.Dirs[controller], name)
+		}
+	}
+	return child
+}
 
-// Create makes the cgroup, and any parent that has been removed.
-func (g Group) Create() error { return os.MkdirAll(g.Path, 0o755) }
+// Has reports whether a controller is in force.
+func (g Group) Has(controller Controller) bool { return g.Dirs[controller] != "" }
 
-// Remove removes an empty cgroup with the empty ones inside it.
-func (g Group) Remove() error {
-	for _, dir := range slices.Backward(g.tree()) {
-		if err := os.Remove(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+// dirs lists the cgroup's directory in each hierarchy.
+func (g Group) dirs() []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq([]string{g.Path}, maps.Values(g.Dirs)))))
+}
+
+// Create makes the cgroup. Its parent must exist, since a new one would lack the parent's settings.
+func (g Group) Create() error {
+	for _, dir := range g.dirs() {
+		if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
 	return nil
 }
 
-func (g Group) tree() (dirs []string) {
+// Remove removes an empty cgroup with the empty ones inside it.
+func (g Group) Remove() (err error) {
+	for _, top := range g.dirs() {
+		if failure := syscall.Rmdir(top); failure == nil || errors.Is(failure, fs.ErrNotExist) {
+			continue
+		}
+		for _, dir := range slices.Backward(tree(top)) {
+			if failure := os.Remove(dir); !errors.Is(failure, fs.ErrNotExist) {
+				err = cmp.Or(err, failure)
+			}
+		}
+	}
+	return err
+}
+
+func tree(top string) (dirs []string) {
 	// A cgroup that goes during the walk has no processes.
-	_ = filepath.WalkDir(g.Path, func(path string, entry fs.DirEntry, err error) error {
+	_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
 			dirs = append(dirs, path)
 		}
@@ -84,55 +136,31 @@ func (g Group) tree() (dirs []string) {
 	return dirs
 }
 
-// PIDs lists the processes in the cgroup and in those inside it.
-func (g Group) PIDs() (pids []int) {
-	for _, dir := range g.tree() {
-		list, _ := os.ReadFile(filepath.Join(dir, "cgroup.procs"))
-		for field := range strings.FieldsSeq(string(list)) {
-			// A process of another PID namespace is listed as 0, which kill would misread.
-			if pid, _ := strconv.Atoi(field); pid > 0 {
-				pids = append(pids, pid)
-			}
-		}
-	}
-	return pids
-}
-
-// Signal sends a signal to every process, and returns how many there were.
-// They are frozen meanwhile, so that none forks its way out.
-func (g Group) Signal(signal syscall.Signal) int {
-	file, frozen, thawed := "freezer.state", "FROZEN", "THAWED"
-	if g.Unified {
-		file, frozen, thawed = "cgroup.freeze", "1", "0"
-	}
-	_ = g.write(file, frozen) // a kernel before 5.2 has no v2 freezer, and the caller repeats until none is left
-	pids := g.PIDs()
-	for _, pid := range pids {
-		_ = syscall.Kill(pid, signal) // it may have just ended
-	}
-	_ = g.write(file, thawed)
-	return len(pids)
-}
-
-// Receive makes the next child of this locked thread start inside the cgroup.
-// Moving a process would wait milliseconds for a global lock, and let it run outside first.
-func (g Group) Receive(attr *syscall.SysProcAttr) (done func(), err error) {
-	if !g.Unified {
-		// In version 1 a thread can step in, fork and step out.
-		home, err := Own()
-		if err != nil {
-			return nil, err
-		}
-		return func() { _ = home.write("tasks", "0") }, g.write("tasks", "0")
-	}
-	dir, err := os.Open(g.Path)
+// write skips package os, whose attempt to poll each file would double the cost of starting a job.
+func write(dir, file string, values ...string) error {
+	path := filepath.Join(dir, file)
+	fd, err := syscall.Open(path, syscall.O_WRONLY|syscall.O_CLOEXEC, 0)
 	if err != nil {
-		return nil, err
+		return &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	attr.UseCgroupFD, attr.CgroupFD = true, int(dir.Fd())
-	return func() { dir.Close() }, nil
+	defer syscall.Close(fd)
+	for _, value := range values {
+		if _, failure := syscall.Write(fd, []byte(value)); failure != nil && err == nil {
+			err = &fs.PathError{Op: "write " + value + " to", Path: path, Err: failure}
+		}
+	}
+	return err
 }
 
-func (g Group) write(file, value string) error {
-	return os.WriteFile(filepath.Join(g.Path, file), []byte(value), 0)
+// Write gives a controller's file each value by itself, and returns the first failure.
+func (g Group) Write(controller Controller, file string, values ...string) error {
+	return write(g.Dirs[controller], file, values...)
 }
+
+func read(dir, file string) string {
+	content, _ := os.ReadFile(filepath.Join(dir, file)) // a file that this kernel lacks is empty
+	return strings.TrimSpace(string(content))
+}
+
+// Read returns the text of a controller's file.
+func (g Group) Read(controller Controller, file string) string { return read(g.Dirs[controller], file) }

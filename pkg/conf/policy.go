@@ -24,6 +24,22 @@ type Policy struct {
 	MailProgram       string        `cbor:"11,keyasint,omitempty"` // empty if no mail is set up
 	MailTo            string        `cbor:"12,keyasint,omitempty"` // !U stands for the user
 	NoReport          bool          `cbor:"13,keyasint,omitempty"`
+	Unenforced        Unenforced    `cbor:"14,keyasint,omitempty"`
+}
+
+// Unenforced is what LSB_RESOURCE_ENFORCE leaves out. Without that line, nothing is.
+type Unenforced struct {
+	CPU    bool `cbor:"1,keyasint,omitempty"`
+	GPU    bool `cbor:"2,keyasint,omitempty"`
+	Memory bool `cbor:"3,keyasint,omitempty"`
+}
+
+func (u *Unenforced) set(enforced []string) error {
+	if slices.ContainsFunc(enforced, func(word string) bool { return word != "cpu" && word != "gpu" && word != "memory" }) {
+		return errors.New(`want some of "cpu gpu memory"`)
+	}
+	*u = Unenforced{!slices.Contains(enforced, "cpu"), !slices.Contains(enforced, "gpu"), !slices.Contains(enforced, "memory")}
+	return nil
 }
 
 func (p *Policy) set(key, value string) error {
@@ -74,9 +90,7 @@ func (p *Policy) set(key, value string) error {
 	case "LSF_AUTH", "LSF_EAUTH_KEY":
 		return warning(key + " has no effect: Basalt asks the kernel who a user is, and its daemons use the cluster's own keys; remove it")
 	case "LSB_RESOURCE_ENFORCE":
-		if value != "" {
-			return errGuard
-		}
+		return p.Unenforced.set(list(strings.ToLower(value)))
 	}
 	return ErrUnimplemented
 }

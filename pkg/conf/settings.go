@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"path"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"basalt/pkg/host"
 	"basalt/pkg/text"
 )
 
@@ -37,6 +39,10 @@ type Settings struct {
 	ServerDir       string // holds esub and elim programs; empty for the installation's own
 	LimPort         int    // for streams between hosts; 0 takes a free one
 	UnknownAfter    time.Duration
+	LogDir          string
+	DriverRoot      string // under which NVIDIA's files are, if not /
+	NVMLPatience    time.Duration
+	XIDs            map[int]host.XIDClass // those whose class the site has changed
 	// ForCommands is the settings that only commands read. A variable of the same name overrides each.
 	ForCommands map[string]string
 
@@ -90,7 +96,7 @@ func ReadSettings(read ReadFile, envDir string) (*Settings, Problems, error) {
 // Set applies one line of lsf.conf.
 func (s *Settings) Set(key, value string) error {
 	switch key {
-	case "LSF_TOP", "LSF_ENVDIR", "LSF_LOGDIR", "LSF_VERSION", "LSF_BINDIR", "LSF_LIBDIR", "LSF_MANDIR":
+	case "LSF_TOP", "LSF_ENVDIR", "LSF_VERSION", "LSF_BINDIR", "LSF_LIBDIR", "LSF_MANDIR":
 		return nil // facts about the installation, for other programs to read
 	case "LSB_SUBK_SHOW_EXEC_HOST", "LSB_SHORT_HOSTLIST", "LSB_BJOBS_CONSISTENT_EXIT_CODE", "LSB_DISPLAY_YEAR", "LSB_PACK_SKIP_ERROR":
 		if err := setBool(new(bool), value); err != nil {
@@ -103,6 +109,17 @@ func (s *Settings) Set(key, value string) error {
 		}
 		s.ForCommands[key] = value
 		return nil
+	case "LSF_LOGDIR":
+		s.LogDir = value
+		return nil
+	case "BASALT_DRIVER_ROOT":
+		return setPath(&s.DriverRoot, value)
+	case "BASALT_NVML_SECONDS":
+		return setDuration(&s.NVMLPatience, value, time.Second, 1, 3600)
+	case "BASALT_HARMLESS_XIDS":
+		return s.setXIDs(value, host.XIDNotice)
+	case "BASALT_FATAL_XIDS":
+		return s.setXIDs(value, host.XIDHardware)
 	case "LSB_SHAREDIR":
 		return setPath(&s.ShareDir, value)
 	case "LSF_SERVERDIR":
@@ -139,6 +156,19 @@ func (s *Settings) Set(key, value string) error {
 		return setInt(&s.SnapshotEntries, value, 4, 1<<24)
 	}
 	return s.Policy.set(key, value)
+}
+
+func (s *Settings) setXIDs(value string, class host.XIDClass) error {
+	for _, word := range list(value) {
+		var xid int
+		if setInt(&xid, word, 1, 9999) != nil {
+			return errors.New(`want the numbers of XIDs, such as "109 110"`)
+		} else if s.XIDs == nil {
+			s.XIDs = map[int]host.XIDClass{}
+		}
+		s.XIDs[xid] = class
+	}
+	return nil
 }
 
 func (s *Settings) setAddresses(value string) error {

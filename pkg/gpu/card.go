@@ -3,9 +3,9 @@ package gpu
 import (
 	"errors"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
@@ -19,16 +19,31 @@ import (
 type card struct {
 	manager   *Manager
 	uuid      string
-	published atomic.Pointer[host.GPU] // nil until the GPU has been seen
+	view      atomic.Pointer[view] // for those who must not wait
+	busySince atomic.Int64
+	polling   atomic.Bool
 
 	mu        sync.Mutex  // held across NVML calls
 	device    nvml.Device // nil while the GPU does not answer
+	known     bool        // what cannot change has been read
+	peers     string      // what Links was read for
 	info      host.GPU
+	load      host.GPULoad
 	profiles  []nvml.GpuInstanceProfileInfo // beside info.Profiles
 	instances []instance
 	holds     []hold
 	stuck     []stuck
 	owed      []hold // released, and not yet cleared up
+	samples   map[uint32]sample
+	readings  []runReading
+}
+
+// view is a card as it last was. Its UUID is empty until the GPU has been seen.
+type view struct {
+	host.GPU
+	load        host.GPULoad
+	holds, owed []hold
+	readings    []runReading
 }
 
 // hold is one grant that a run has been given.
@@ -36,6 +51,7 @@ type hold struct {
 	run     job.RunID
 	grant   job.Grant
 	devices []job.Device
+	shares  bool
 }
 
 // stuck is a place that could not be shaped or cleared.
@@ -44,44 +60,97 @@ type stuck struct {
 	cause error
 }
 
-var errLost = errors.New("the driver no longer reaches the GPU")
+var (
+	errLost = errors.New("the driver no longer reaches the GPU")
+	errHung = errors.New("a call to NVML has not returned")
+)
+
+func newCard(m *Manager, uuid string) *card {
+	c := &card{manager: m, uuid: uuid, load: host.UnknownGPULoad}
+	c.lock()()
+	return c
+}
 
 // lock holds the card until the function that it returns, which shows others what changed.
 func (c *card) lock() (unlock func()) {
 	c.mu.Lock()
+	c.busySince.Store(time.Now().UnixNano())
 	return func() {
 		defer c.mu.Unlock()
-		if c.info.UUID == "" {
-			return
-		}
-		g := c.info
+		v := &view{c.info, c.load, slices.Clone(c.holds), slices.Clone(c.owed), c.readings}
 		for _, in := range c.instances {
-			g.Instances = append(g.Instances, in.Instance)
+			v.Instances = append(v.Instances, in.Instance)
 		}
 		for _, s := range c.stuck {
-			g.Stuck, g.WhyStuck = g.Stuck|s.at.Mask(), s.cause.Error()
+			v.Stuck, v.WhyStuck = v.Stuck|s.at.Mask(), s.cause.Error()
 		}
-		c.published.Store(&g)
+		c.view.Store(v)
+		c.busySince.Store(0)
 	}
 }
 
+func (c *card) hung() bool {
+	since := c.busySince.Load()
+	return since != 0 && time.Since(time.Unix(0, since)) >= c.manager.Patience
+}
+
+// do holds the card for f, and reports whether that ended in time. NVML's calls
+// cannot be cancelled, so f runs in any case, and if it is late, undo follows it.
+func (c *card) do(patience time.Duration, f, undo func()) (inTime bool) {
+	var settled atomic.Bool
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer c.lock()()
+		if f(); settled.Swap(true) && undo != nil {
+			undo()
+		}
+	}()
+	if c.hung() {
+		patience = 0
+	}
+	select {
+	case <-done:
+	case <-time.After(patience):
+		if !settled.Swap(true) {
+			go func() {
+				<-done
+				c.manager.Changed()
+			}()
+			return false
+		}
+		<-done
+	}
+	return true
+}
+
+// forgetHandles is for when NVML has stopped. The driver may be another when it starts.
+func (c *card) forgetHandles() {
+	c.device, c.known, c.peers, c.profiles, c.instances, c.samples = nil, false, "", nil, nil, nil
+}
+
 // refresh takes the GPUs that answer. The caller holds the card.
-func (c *card) refresh(peers []found) {
-	i := slices.IndexFunc(peers, func(d found) bool { return d.uuid == c.uuid })
+func (c *card) refresh(l listing) {
+	i := slices.IndexFunc(l.found, func(d found) bool { return d.uuid == c.uuid })
 	if i < 0 {
-		c.device, c.info.Fault = nil, errLost.Error()
+		c.device, c.load, c.info.Fault = nil, host.UnknownGPULoad, errLost.Error()
+		if l.certain() {
+			c.lose()
+		} else {
+			c.info.Fault = l.err.Error()
+		}
 		return
 	}
-	d := peers[i]
-	c.device, c.info.Fault = d.Device, ""
-	if err := c.discover(d, peers); err != nil {
-		c.info.Fault = err.Error()
+	c.device, c.info.Fault = l.found[i].Device, ""
+	if err := c.discover(l.found[i], l.found); err != nil {
+		if c.info.Fault = err.Error(); errors.Is(err, nvml.ERROR_GPU_IS_LOST) {
+			c.lose()
+		}
 		return
 	}
-	retry := c.stuck
-	c.stuck = nil
-	owed := c.owed
-	c.owed = nil
+	c.checkHealth()
+	retry, owed := c.stuck, c.owed
+	c.stuck, c.owed = nil, nil
 	for _, h := range owed {
 		c.clearUp(h)
 	}
@@ -90,34 +159,47 @@ func (c *card) refresh(peers []found) {
 			c.tidy(s.at)
 		}
 	}
+	c.readLoad()
 }
 
-func (c *card) acquire(h hold, mode resreq.Mode) (_ []job.Device, err error) {
-	defer c.lock()()
-	if c.device == nil {
-		return nil, errLost
+func (c *card) acquire(h hold, mode resreq.Mode) ([]job.Device, error) {
+	var err error
+	if !c.hung() && c.do(c.manager.Patience, func() { h.devices, err = c.take(h, mode) }, func() { c.release(h.run) }) {
+		return h.devices, err
 	}
-	if h.grant.Place == nil {
+	return nil, errHung
+}
+
+func (c *card) take(h hold, mode resreq.Mode) (_ []job.Device, err error) {
+	switch closed, _ := c.manager.healthOf(c.uuid); {
+	case closed != "":
+		return nil, errors.New(closed)
+	case c.device == nil:
+		return nil, errLost
+	case h.grant.Place == nil:
 		if h.devices, err = c.takeWhole(mode); err != nil {
 			c.info.Fault = err.Error()
 			return nil, err
 		}
-	} else if h.devices, err = c.takeSlices(h.grant); err != nil {
-		c.tidy(*h.grant.Place)
-		c.stuck = append(c.stuck, stuck{*h.grant.Place, err})
-		return nil, err
+	default:
+		if h.devices, err = c.takeSlices(h.grant); err != nil {
+			c.tidy(*h.grant.Place)
+			c.stuck = append(c.stuck, stuck{*h.grant.Place, err})
+			return nil, err
+		}
 	}
 	c.holds = append(c.holds, h)
 	return h.devices, nil
 }
 
-func (c *card) adopt(h hold) {
-	defer c.lock()()
-	c.holds = append(c.holds, h)
-}
-
 func (c *card) release(run job.RunID) {
-	defer c.lock()()
+	// A job may die of its GPU's loss before anything else has noticed that.
+	if c.device != nil {
+		if _, ret := c.device.GetMemoryInfo(); ret == nvml.ERROR_GPU_IS_LOST {
+			c.device, c.info.Fault = nil, errLost.Error()
+			c.lose()
+		}
+	}
 	held := c.holds
 	c.holds = slices.DeleteFunc(slices.Clone(held), func(h hold) bool { return h.run == run })
 	for _, h := range held {
@@ -142,71 +224,4 @@ func (c *card) clearUp(h hold) {
 	if !done {
 		c.owed = append(c.owed, h)
 	}
-}
-
-// modeIsFixed is no fault: the booking still keeps other jobs off.
-func modeIsFixed(ret nvml.Return) bool {
-	return ret == nvml.ERROR_NO_PERMISSION || ret == nvml.ERROR_NOT_SUPPORTED
-}
-
-func (c *card) owes(run job.RunID) bool {
-	defer c.lock()()
-	return slices.ContainsFunc(c.owed, func(h hold) bool { return h.run == run })
-}
-
-// formerMode returns the compute mode that a whole GPU goes back to, or nil if it was not changed.
-func formerMode(h hold) *int32 {
-	if len(h.devices) == 0 {
-		return nil
-	}
-	return h.devices[0].FormerMode
-}
-
-func (c *card) takeWhole(mode resreq.Mode) ([]job.Device, error) {
-	if on, err := c.readMIGMode(); err != nil {
-		return nil, err
-	} else if on {
-		return nil, errors.New("MIG mode has been turned on")
-	}
-	device := job.Device{Visible: strconv.Itoa(c.info.Index)}
-	if len(c.holds) > 0 {
-		device.FormerMode = formerMode(c.holds[0]) // the last to leave restores it
-	}
-	want := nvml.COMPUTEMODE_DEFAULT
-	if mode == resreq.ExclusiveProcess {
-		want = nvml.COMPUTEMODE_EXCLUSIVE_PROCESS
-	}
-	if current, ret := c.device.GetComputeMode(); mode != "" && ret == nvml.SUCCESS && current != want {
-		if ret := c.device.SetComputeMode(want); ret == nvml.SUCCESS {
-			device.FormerMode = new(int32(current))
-		} else if !modeIsFixed(ret) {
-			return nil, check("setting the compute mode", ret)
-		}
-	}
-	return []job.Device{device}, nil
-}
-
-func (c *card) load() host.GPULoad {
-	defer c.lock()()
-	if c.device == nil {
-		return host.UnknownGPULoad
-	}
-	memory, memoryRet := c.device.GetMemoryInfo()
-	rates, ratesRet := c.device.GetUtilizationRates()
-	return host.GPULoad{
-		UsedMiB:       reading(memory.Used>>20, memoryRet),
-		Percent:       reading(rates.Gpu, ratesRet),
-		MemoryPercent: reading(rates.Memory, ratesRet),
-		Celsius:       reading(c.device.GetTemperature(nvml.TEMPERATURE_GPU)),
-		ECCErrors:     reading(c.device.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC)),
-		PowerState:    reading(c.device.GetPerformanceState()),
-		ComputeMode:   reading(c.device.GetComputeMode()),
-	}
-}
-
-func reading[T ~int32 | ~uint32 | ~uint64](value T, ret nvml.Return) int64 {
-	if ret != nvml.SUCCESS {
-		return host.Unknown
-	}
-	return int64(value)
 }

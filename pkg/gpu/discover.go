@@ -14,10 +14,17 @@ import (
 
 // discover reads all that can change, and on first sight what cannot.
 func (c *card) discover(d found, peers []found) error {
-	if c.info.UUID == "" {
-		c.info = c.manager.identify(d)
+	if !c.known {
+		c.info, c.known = c.manager.identify(d), true
 	}
-	c.info.Index, c.info.Links = d.index, linked(d, peers)
+	c.subscribe()
+	persistence, _ := d.GetPersistenceMode()
+	c.info.Index, c.info.Persistent = d.index, persistence == nvml.FEATURE_ENABLED
+	c.readLinks(d, peers)
+	var ret nvml.Return
+	if c.info.Minor, ret = d.GetMinorNumber(); ret != nvml.SUCCESS && ret != nvml.ERROR_NOT_SUPPORTED {
+		return check("reading the minor number", ret)
+	}
 	on, err := c.readMIGMode()
 	if err != nil {
 		return err
@@ -36,7 +43,7 @@ func (c *card) discover(d found, peers []found) error {
 
 // identify leaves out what the driver does not tell.
 func (m *Manager) identify(d found) host.GPU {
-	g := host.GPU{UUID: d.uuid, Simulated: m.simulated, NUMANode: host.Unknown}
+	g := host.GPU{UUID: d.uuid, Simulated: m.Simulated, NUMANode: host.Unknown}
 	name, _ := d.GetName()
 	g.Model = resreq.ModelName(name)
 	g.Driver, _ = m.lib.SystemGetDriverVersion()
@@ -68,8 +75,16 @@ func members(set []uint, ret nvml.Return) (all []int) {
 	return all
 }
 
-// has guards a call that an older driver lacks, which would kill the process.
-func (m *Manager) has(symbol string) bool { return m.lib.Extensions().LookupSymbol(symbol) == nil }
+// readLinks asks only when the GPUs or their modes have changed, since a peer may hang.
+func (c *card) readLinks(d found, peers []found) {
+	var now string
+	for _, peer := range peers {
+		now += fmt.Sprint(peer.uuid, peer.index, c.manager.card(peer.uuid).view.Load().MIG)
+	}
+	if now != c.peers {
+		c.info.Links, c.peers = linked(d, peers), now
+	}
+}
 
 // linked asks for peer access, which unlike a walk of the links also sees through a switch.
 func linked(d found, peers []found) (indices []int) {

@@ -59,10 +59,13 @@ func (c *card) readUUIDs() (map[deviceIDs]string, error) {
 		gi, giRet := device.GetGpuInstanceId()
 		ci, ciRet := device.GetComputeInstanceId()
 		uuid, ret := device.GetUUID()
-		if err := check("reading a MIG device", cmp.Or(giRet, ciRet, ret)); err != nil {
-			return nil, err
+		switch ret = cmp.Or(giRet, ciRet, ret); ret {
+		case nvml.SUCCESS:
+			uuids[deviceIDs{uint32(gi), uint32(ci)}] = uuid
+		case nvml.ERROR_NOT_FOUND, nvml.ERROR_INVALID_ARGUMENT: // another process has destroyed it
+		default:
+			return nil, check("reading a MIG device", ret)
 		}
-		uuids[deviceIDs{uint32(gi), uint32(ci)}] = uuid
 	}
 	return uuids, nil
 }

@@ -1,14 +1,16 @@
-// Package gpu is the only user of NVML. It finds a host's GPUs, reads their
-// load, and makes their MIG layout match what the master booked. It trusts the
-// hardware over any record, and never touches an instance that a job holds.
+// Package gpu is the only user of NVML. It finds a host's GPUs, reads their load
+// and health, and makes their MIG layout match what the master booked. It trusts
+// the hardware over any record, and never touches an instance that a job holds.
 package gpu
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
@@ -17,31 +19,59 @@ import (
 	"basalt/pkg/resreq"
 )
 
-// Manager owns one host's GPUs. It is safe for concurrent use, and a slow call
-// on one GPU holds up no other. Only one goroutine may call Refresh and SetMIG.
+// Options are a Manager's surroundings. Any may be left out.
+type Options struct {
+	System    System
+	Simulated bool
+	// Patience is how long NVML may take over one GPU before that counts as hung.
+	Patience time.Duration
+	// XIDs overrides the classes of some.
+	XIDs map[int]host.XIDClass
+	// HealthFile remembers the GPUs that an XID has closed, for the rest of the boot that Boot names.
+	HealthFile, Boot string
+	// Reset resets a GPU. The default runs nvidia-smi.
+	Reset func(uuid string) error
+	// Changed is called when a GPU's health or a run's fate may have changed. It must not block.
+	Changed func()
+}
+
+// Manager owns one host's GPUs. It is safe for concurrent use, and a call that hangs
+// on one GPU holds up no other. Only one goroutine may call Refresh, Measure, SetMIG and Reset.
 type Manager struct {
+	Options
 	lib       nvml.Interface
-	simulated bool
-	open      bool // Init has succeeded
 	manageMIG atomic.Bool
+	driver
+	health
 
 	mu      sync.Mutex
 	cards   map[string]*card // by UUID
+	failure error            // of the latest listing
 	whyNone string
+	broken  bool // whyNone is a fault
 }
 
-// Open finds the GPUs. It cannot fail: a host without them is a CPU host that can say why.
-func Open(lib nvml.Interface, simulated bool) *Manager {
-	m := &Manager{lib: lib, simulated: simulated, cards: map[string]*card{}}
-	m.Refresh()
+const unanswered = "NVML has not answered yet"
+
+// New returns a Manager that has not yet looked for GPUs.
+func New(lib nvml.Interface, options Options) *Manager {
+	m := &Manager{Options: options, lib: lib, cards: map[string]*card{}, whyNone: unanswered}
+	if m.Patience = cmp.Or(m.Patience, 2*time.Minute); m.Changed == nil {
+		m.Changed = func() {}
+	}
+	m.loadHealth()
 	return m
 }
 
-// OpenDriver is Open on the real driver.
-func OpenDriver() *Manager { return Open(nvml.New(), false) }
+// Driver returns the real NVML.
+func Driver() nvml.Interface { return nvml.New() }
 
 // None returns the Manager of a host that does not look for GPUs.
-func None(why string) *Manager { return &Manager{cards: map[string]*card{}, whyNone: why} }
+func None(why string) *Manager {
+	m := New(nil, Options{})
+	m.whyNone = why
+	return m
+}
 
 // SetManageMIG says whether instances may be created and destroyed. At first they may not.
 func (m *Manager) SetManageMIG(on bool) { m.manageMIG.Store(on) }
@@ -55,62 +85,50 @@ func check(doing string, ret nvml.Return) error {
 }
 
 // Refresh reads the hardware again, and tries again to clear slices that are stuck.
+// It cannot fail: a host without GPUs is a CPU host that can say why.
 func (m *Manager) Refresh() {
 	if m.lib == nil {
 		return
 	}
-	devices, err := m.devices()
-	for _, d := range devices {
+	if m.wantsRestart() {
+		_ = m.restart(nil) // a GPU that hangs prevents it, and says so itself
+	}
+	l := m.list()
+	for _, d := range l.found {
 		m.card(d.uuid)
 	}
-	for _, c := range m.all() {
-		unlock := c.lock()
-		c.refresh(devices)
-		unlock()
+	m.pollAll(func(c *card) { c.refresh(l) })
+	gpus, _ := m.Survey()
+	numbers := m.System.majors()
+	nodes := numbers.common()
+	for _, g := range gpus {
+		nodes = append(nodes, numbers.ofGPU(g.Minor))
 	}
+	m.System.makeNodes(nodes)
 	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.whyNone = "the NVIDIA driver lists no GPU"; err != nil {
-		m.whyNone = err.Error()
-	}
+	m.failure = l.err
+	m.mu.Unlock()
+	why, broken := m.explainMissing(len(gpus))
+	m.mu.Lock()
+	m.whyNone, m.broken = why, broken
+	m.mu.Unlock()
+	m.Changed()
 }
 
-// found is a GPU that answers.
-type found struct {
-	nvml.Device
-	uuid  string
-	index int
-}
-
-// devices returns the GPUs that answer, and why any other does not.
-func (m *Manager) devices() (devices []found, err error) {
-	if !m.open {
-		// After a failed Init, any other call may kill the process.
-		switch ret := m.lib.Init(); ret {
-		case nvml.SUCCESS:
-			m.open = true
-		case nvml.ERROR_LIBRARY_NOT_FOUND:
-			return nil, errors.New("no NVIDIA driver is installed (libnvidia-ml.so.1 was not found)")
-		default:
-			return nil, check("starting NVML", ret)
+// pollAll does something on every GPU at once. It passes over one that is still at the last, and does not wait long for any.
+func (m *Manager) pollAll(f func(*card)) {
+	var all sync.WaitGroup
+	for _, c := range m.all() {
+		if c.polling.CompareAndSwap(false, true) {
+			all.Go(func() {
+				c.do(m.Patience/10, func() {
+					defer c.polling.Store(false)
+					f(c)
+				}, nil)
+			})
 		}
 	}
-	count, ret := m.lib.DeviceGetCount()
-	if ret != nvml.SUCCESS {
-		return nil, check("counting the GPUs", ret)
-	}
-	for index := range count {
-		d := found{index: index}
-		if d.Device, ret = m.lib.DeviceGetHandleByIndex(index); ret == nvml.SUCCESS {
-			d.uuid, ret = d.GetUUID()
-		}
-		if ret != nvml.SUCCESS {
-			err = check(fmt.Sprintf("opening GPU %d", index), ret)
-			continue
-		}
-		devices = append(devices, d)
-	}
-	return devices, err
+	all.Wait()
 }
 
 // card returns the record of a GPU, even one that has not been seen: a job may hold it.
@@ -118,50 +136,58 @@ func (m *Manager) card(uuid string) *card {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.cards[uuid] == nil {
-		m.cards[uuid] = &card{manager: m, uuid: uuid}
+		m.cards[uuid] = newCard(m, uuid)
 	}
 	return m.cards[uuid]
 }
 
-func (m *Manager) all() (cards []*card) {
+func (m *Manager) all() []*card {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, c := range m.cards {
-		cards = append(cards, c)
-	}
-	return cards
+	return slices.Collect(maps.Values(m.cards))
 }
 
-// Survey returns the GPUs as they were last read, or why there are none. It never waits for NVML.
-func (m *Manager) Survey() (gpus []host.GPU, whyNone string) {
+// Survey returns the GPUs as they were last read, and why there are none or some are missing. It never waits for NVML.
+func (m *Manager) Survey() (gpus []host.GPU, whyMissing string) {
 	for _, c := range m.all() {
-		if g := c.published.Load(); g != nil {
-			gpus = append(gpus, *g)
+		if g := c.view.Load().GPU; g.UUID != "" {
+			if c.hung() {
+				g.Fault = errHung.Error()
+			}
+			closed, notice := m.healthOf(g.UUID)
+			g.Fault, g.Notice = cmp.Or(closed, g.Fault), cmp.Or(notice, g.Notice)
+			gpus = append(gpus, g)
 		}
 	}
-	if len(gpus) > 0 {
-		slices.SortFunc(gpus, host.CompareGPUs)
-		return gpus, ""
-	}
+	slices.SortFunc(gpus, host.CompareGPUs)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return nil, m.whyNone
+	return gpus, m.whyNone
 }
 
-// Load reads each GPU's load.
+// Amiss reports whether GPUs are missing that the host should have.
+func (m *Manager) Amiss() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.broken
+}
+
+// Load returns each GPU's load as it was last read.
 func (m *Manager) Load() map[string]host.GPULoad {
 	loads := map[string]host.GPULoad{}
 	for _, c := range m.all() {
-		loads[c.uuid] = c.load()
+		if !c.hung() {
+			loads[c.uuid] = c.view.Load().load
+		}
 	}
 	return loads
 }
 
 // Acquire gives a run its devices. If it fails the run holds nothing, and Survey
 // shows the GPU or slices at fault until a Refresh finds them well.
-func (m *Manager) Acquire(run job.RunID, grants []job.Grant, mode resreq.Mode) (devices []job.Device, err error) {
+func (m *Manager) Acquire(run job.RunID, grants []job.Grant, want *resreq.GPU) (devices []job.Device, err error) {
 	for i, grant := range grants {
-		got, err := m.card(grant.GPU).acquire(hold{run: run, grant: grant}, mode)
+		got, err := m.card(grant.GPU).acquire(hold{run: run, grant: grant, shares: want.Shares()}, want.Mode)
 		if err != nil {
 			m.Release(run, grants[:i])
 			return nil, fmt.Errorf("GPU %d: %w", grant.Index, err)
@@ -174,25 +200,33 @@ func (m *Manager) Acquire(run job.RunID, grants []job.Grant, mode resreq.Mode) (
 	return devices, nil
 }
 
-// Adopt records what a run acquired before this process started.
-func (m *Manager) Adopt(run job.RunID, grants []job.Grant, mode resreq.Mode, devices []job.Device) {
+// Adopt records what a run acquired before this process started. It comes before the first Refresh.
+func (m *Manager) Adopt(run job.RunID, grants []job.Grant, want *resreq.GPU, devices []job.Device) {
 	for i, grant := range grants {
-		if grant.Place == nil && len(devices) <= i && mode == resreq.ExclusiveProcess {
+		if grant.Place == nil && len(devices) <= i && want.Mode == resreq.ExclusiveProcess {
 			// The mode may have been set, and what it was before was never written down.
 			devices = append(devices, job.Device{Grant: i, FormerMode: new(int32(nvml.COMPUTEMODE_DEFAULT))})
 		}
-		m.card(grant.GPU).adopt(hold{run, grant, job.DevicesOf(devices, i)})
+		c := m.card(grant.GPU)
+		unlock := c.lock()
+		c.holds = append(c.holds, hold{run, grant, job.DevicesOf(devices, i), want.Shares()})
+		unlock()
 	}
 }
 
 // Owes reports whether a run that was released has still to be cleared up after.
 func (m *Manager) Owes(run job.RunID, grants []job.Grant) bool {
-	return slices.ContainsFunc(grants, func(g job.Grant) bool { return m.card(g.GPU).owes(run) })
+	return slices.ContainsFunc(grants, func(g job.Grant) bool {
+		v := m.card(g.GPU).view.Load()
+		return slices.ContainsFunc(slices.Concat(v.holds, v.owed), func(h hold) bool { return h.run == run })
+	})
 }
 
-// Release frees what a run holds. All of its processes must be gone.
-func (m *Manager) Release(run job.RunID, grants []job.Grant) {
+// Release frees what a run holds, and returns what befell it. All of its processes must be gone.
+func (m *Manager) Release(run job.RunID, grants []job.Grant) Fate {
 	for _, grant := range grants {
-		m.card(grant.GPU).release(run)
+		c := m.card(grant.GPU)
+		c.do(m.Patience, func() { c.release(run) }, nil)
 	}
+	return m.takeFate(run)
 }

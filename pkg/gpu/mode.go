@@ -1,56 +1,51 @@
 package gpu
 
 import (
+	"bytes"
+	"cmp"
+	"context"
 	"errors"
+	"fmt"
+	"os/exec"
+	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 )
 
 // SetMIG turns a GPU's MIG mode on or off, destroying its instances. No job may hold it.
-func (m *Manager) SetMIG(uuid string, on bool) error {
+func (m *Manager) SetMIG(uuid string, on bool) (err error) {
 	c := m.card(uuid)
 	// The change may reset the GPU and kill its handles, and only a fresh NVML finds it again.
-	cards := m.all()
-	for _, other := range cards {
-		defer other.lock()()
-	}
-	switch {
-	case c.device == nil:
-		return errLost
-	case len(c.holds) > 0:
-		return errors.New("a job still holds the GPU")
-	case !m.has("nvmlDeviceSetMigMode"):
-		return errors.New("the driver is too old for MIG")
-	}
-	if now, err := c.readMIGMode(); err == nil && now == on {
-		c.refresh(m.devicesOrNone())
+	hung := m.restart(func() func() {
+		switch {
+		case c.device == nil:
+			err = errLost
+		case len(c.holds) > 0:
+			err = errHeld
+		case !m.has("nvmlDeviceSetMigMode"):
+			err = errors.New("the driver is too old for MIG")
+		default:
+			err = c.switchMode(on)
+		}
 		return nil
-	}
-	err := c.switchMode(on)
-	if ret := m.lib.Shutdown(); ret == nvml.SUCCESS {
-		m.open = false
-	}
-	devices := m.devicesOrNone()
-	for _, other := range cards {
-		other.refresh(devices)
-	}
-	switch {
-	case err != nil:
-		return err
-	case c.info.Fault != "":
-		return errors.New(c.info.Fault)
-	case c.info.MIG != on:
+	})
+	switch g := c.view.Load(); {
+	case hung != nil || err != nil:
+		return cmp.Or(hung, err)
+	case g.Fault != "":
+		return errors.New(g.Fault)
+	case g.MIG != on:
 		return errNeedsReset
 	}
 	return nil
 }
 
-func (m *Manager) devicesOrNone() []found {
-	devices, _ := m.devices() // each card that is missing says so
-	return devices
-}
+var errHeld = errors.New("a job still holds the GPU")
 
 func (c *card) switchMode(on bool) error {
+	if now, err := c.readMIGMode(); err == nil && now == on {
+		return nil
+	}
 	if c.info.MIG {
 		if err := c.readInstances(); err != nil {
 			return err
@@ -61,17 +56,49 @@ func (c *card) switchMode(on bool) error {
 			return err
 		}
 	}
-	mode := nvml.DEVICE_MIG_DISABLE
-	if on {
-		mode = nvml.DEVICE_MIG_ENABLE
-	}
-	switch activation, ret := c.device.SetMigMode(mode); {
+	modes := map[bool]int{true: nvml.DEVICE_MIG_ENABLE, false: nvml.DEVICE_MIG_DISABLE}
+	switch activation, ret := c.device.SetMigMode(modes[on]); {
 	case ret != nvml.SUCCESS:
 		return check("setting the MIG mode", ret)
 	case activation == nvml.ERROR_IN_USE:
-		return errors.New("another program, such as DCGM, holds the GPU; stop it and try again, or reset the GPU")
+		_, _ = c.device.SetMigMode(modes[!on]) // a change that stayed pending would close the GPU
+		return errors.New("another program, such as DCGM, holds the GPU; basalt doctor names it; stop it and try again")
 	case activation != nvml.SUCCESS:
 		return errNeedsReset
+	}
+	return nil
+}
+
+// ResetGPU resets a GPU that no job holds. Its MIG instances are lost.
+func (m *Manager) ResetGPU(uuid string) (err error) {
+	c, reset := m.card(uuid), m.Reset
+	if reset == nil {
+		reset = m.runReset
+	}
+	hung := m.restart(func() func() {
+		return func() {
+			if err = errHeld; len(c.holds) == 0 {
+				err = reset(uuid)
+			}
+			if err == nil {
+				m.Forgive(uuid)
+			}
+		}
+	})
+	if fault := c.view.Load().Fault; hung == nil && err == nil && fault != "" {
+		return errors.New("after the reset, " + fault)
+	}
+	return cmp.Or(hung, err)
+}
+
+// runReset needs nvidia-smi, since NVML has no public call for it.
+func (m *Manager) runReset(uuid string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), m.Patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, m.System.Program("nvidia-smi"), "--gpu-reset", "-i", uuid)
+	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, time.Second
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("nvidia-smi --gpu-reset: %w: %s", err, bytes.Join(bytes.Fields(out[:min(len(out), 1000)]), []byte(" ")))
 	}
 	return nil
 }

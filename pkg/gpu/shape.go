@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -144,6 +145,11 @@ func (c *card) clear(at mig.Place) error {
 	}
 	if err := c.readInstances(); err != nil {
 		return err
+	}
+	for _, in := range c.instances {
+		if in.Place.Mask()&at.Mask() != 0 && !slices.ContainsFunc(in.Computes, func(compute mig.Compute) bool { return c.holdsCompute(in, compute) }) {
+			return cmp.Or(failure, fmt.Errorf("%v was destroyed, and the driver still lists it", in.Place))
+		}
 	}
 	return failure
 }

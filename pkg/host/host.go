@@ -24,6 +24,7 @@ type Inventory struct {
 	Fault     string   `cbor:"8,keyasint,omitempty"` // why the host can start no job at present
 	TmpMiB    int64    `cbor:"9,keyasint,omitempty"`
 	Threads   []Thread `cbor:"10,keyasint,omitempty"` // the CPUs that jobs may use
+	GPUsAmiss bool     `cbor:"11,keyasint,omitempty"` // WhyNoGPUs is a fault, and may concern only some
 }
 
 // Thread is one CPU as the kernel numbers it, with its place in the machine.
@@ -52,6 +53,9 @@ type GPU struct {
 	WhyStuck   string         `cbor:"14,keyasint,omitempty"`
 	Links      []int          `cbor:"15,keyasint,omitempty"` // the GPUs that NVLink reaches, by index
 	CPUs       []int          `cbor:"16,keyasint,omitempty"` // those near the GPU
+	Minor      int            `cbor:"17,keyasint,omitempty"` // of its device node
+	Persistent bool           `cbor:"18,keyasint,omitempty"`
+	Notice     string         `cbor:"19,keyasint,omitempty"` // a trouble that closes nothing
 }
 
 // Check refuses geometry that the masters could not compute with. inv may be nil.
@@ -80,12 +84,28 @@ func (inv *Inventory) GPU(uuid string) *GPU {
 
 // MIGMode is the mode that a GPU should be in.
 type MIGMode struct {
-	GPU     string `cbor:"1,keyasint,omitempty"` // UUID
-	On      bool   `cbor:"2,keyasint,omitempty"`
-	Pending bool   `cbor:"3,keyasint,omitempty"` // the host has yet to try
-	Attempt int    `cbor:"4,keyasint,omitempty"` // counts the tries, so that word of an earlier one is stale
-	Failure string `cbor:"5,keyasint,omitempty"` // of the latest
+	GPU     string  `cbor:"1,keyasint,omitempty"` // UUID
+	On      bool    `cbor:"2,keyasint,omitempty"`
+	Pending bool    `cbor:"3,keyasint,omitempty"` // the host has yet to try
+	Attempt int     `cbor:"4,keyasint,omitempty"` // counts the tries, so that word of an earlier one is stale
+	Failure string  `cbor:"5,keyasint,omitempty"` // of the latest
+	Task    GPUTask `cbor:"6,keyasint,omitempty"` // the latest
+	Trouble string  `cbor:"7,keyasint,omitempty"` // the failure of that, unless it was SwitchMIG
+	Closed  bool    `cbor:"8,keyasint,omitempty"` // by an administrator
+	Comment string  `cbor:"9,keyasint,omitempty"`
 }
+
+// GPUTask is something that an administrator has done to a GPU.
+type GPUTask string
+
+// The tasks. All but Close and Open wait for the GPU's jobs.
+const (
+	SwitchMIG GPUTask = ""
+	Close     GPUTask = "close"
+	Open      GPUTask = "open"
+	Reset     GPUTask = "reset"
+	SelfTest  GPUTask = "test"
+)
 
 // FindMode returns a GPU's mode, which is off if nothing is known.
 func FindMode(modes []MIGMode, uuid string) MIGMode {

@@ -1,6 +1,9 @@
 package job
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Start records that a run's first process exists, or that another of its hosts is ready.
 type Start struct {
@@ -40,6 +43,11 @@ const (
 	TermPeer         Reason = "TERM_ZOMBIE: job killed because another of its hosts lost it"
 )
 
+// TermGPU is the reason for a job whose GPU failed under it.
+func TermGPU(cause string) Reason {
+	return Reason("TERM_GPU_FAULT: job killed because of its " + cause)
+}
+
 // Name returns the reason's TERM_ word.
 func (r Reason) Name() string {
 	name, _, _ := strings.Cut(string(r), ":")
@@ -47,7 +55,12 @@ func (r Reason) Name() string {
 }
 
 // HostFailed reports whether the job is not to blame, so that a rerunnable one runs again.
-func (r Reason) HostFailed() bool { return r.Name() == TermReboot.Name() || r == TermRes }
+func (r Reason) HostFailed() bool {
+	return r.Name() == TermReboot.Name() || r == TermRes || r.GPUFailed()
+}
+
+// GPUFailed reports whether the reason is a TermGPU.
+func (r Reason) GPUFailed() bool { return r.Name() == TermGPU("").Name() }
 
 // Kill is a standing request to end a run.
 type Kill struct {
@@ -66,15 +79,17 @@ const NoCode = -1
 
 // Usage is what a run has used.
 type Usage struct {
-	CPUMillis    int64 `cbor:"1,keyasint,omitempty"`
-	SystemMillis int64 `cbor:"2,keyasint,omitempty"` // the kernel's part of CPUMillis, once it has ended
-	MemoryKiB    int64 `cbor:"3,keyasint,omitempty"`
-	PeakKiB      int64 `cbor:"4,keyasint,omitempty"`
-	MeanKiB      int64 `cbor:"5,keyasint,omitempty"`
-	SwapKiB      int64 `cbor:"6,keyasint,omitempty"`
-	Processes    int   `cbor:"7,keyasint,omitempty"` // the most, once it has ended
-	Threads      int   `cbor:"8,keyasint,omitempty"` // likewise
-	PIDs         []int `cbor:"9,keyasint,omitempty"`
+	CPUMillis    int64      `cbor:"1,keyasint,omitempty"`
+	SystemMillis int64      `cbor:"2,keyasint,omitempty"` // the kernel's part of CPUMillis, once it has ended
+	MemoryKiB    int64      `cbor:"3,keyasint,omitempty"`
+	PeakKiB      int64      `cbor:"4,keyasint,omitempty"`
+	MeanKiB      int64      `cbor:"5,keyasint,omitempty"`
+	SwapKiB      int64      `cbor:"6,keyasint,omitempty"`
+	Processes    int        `cbor:"7,keyasint,omitempty"` // the most, once it has ended
+	Threads      int        `cbor:"8,keyasint,omitempty"` // likewise
+	PIDs         []int      `cbor:"9,keyasint,omitempty"`
+	GPUs         []GPUUsage `cbor:"10,keyasint,omitempty"`
+	XIDs         []int      `cbor:"11,keyasint,omitempty"` // the errors that the driver has reported of its GPUs
 }
 
 // Add returns the usage of two hosts together.
@@ -82,6 +97,7 @@ func (u Usage) Add(other Usage) Usage {
 	return Usage{
 		u.CPUMillis + other.CPUMillis, u.SystemMillis + other.SystemMillis, u.MemoryKiB + other.MemoryKiB, u.PeakKiB + other.PeakKiB,
 		u.MeanKiB + other.MeanKiB, u.SwapKiB + other.SwapKiB, u.Processes + other.Processes, u.Threads + other.Threads, u.PIDs,
+		slices.Concat(u.GPUs, other.GPUs), slices.Concat(u.XIDs, other.XIDs),
 	}
 }
 

@@ -31,7 +31,8 @@ type Order struct {
 	Grants    []job.Grant `cbor:"3,keyasint,omitempty"`
 	ManageMIG bool        `cbor:"4,keyasint,omitempty"` // at the time, for a lim that must clear up before it hears from a master
 	Boot      string      `cbor:"5,keyasint,omitempty"` // the kernel's ID of the boot in which the order came
-	Mode      resreq.Mode `cbor:"6,keyasint,omitempty"`
+	Want      resreq.GPU  `cbor:"6,keyasint,omitempty"`
+	Service   string      `cbor:"7,keyasint,omitempty"` // the name of a program that is no job, and has no Run
 }
 
 // Account is who a job runs as.
@@ -44,36 +45,38 @@ type Account struct {
 
 // Plan is all that res needs for one host's share of a run.
 type Plan struct {
-	Account    Account       `cbor:"1,keyasint,omitempty"`
-	Dir        string        `cbor:"2,keyasint,omitempty"`
-	MakeDir    bool          `cbor:"3,keyasint,omitempty"` // Dir is created if it is missing
-	OutDir     string        `cbor:"4,keyasint,omitempty"` // created if it is missing
-	Umask      uint32        `cbor:"5,keyasint,omitempty"`
-	Env        []string      `cbor:"6,keyasint,omitempty"`
-	HostEnv    []string      `cbor:"7,keyasint,omitempty"` // what a task on this host has in place of its caller's
-	Argv       []string      `cbor:"8,keyasint,omitempty"` // empty on a host that only takes tasks
-	Files      []File        `cbor:"9,keyasint,omitempty"`
-	Stdin      string        `cbor:"10,keyasint,omitempty"`
-	Stdout     job.Output    `cbor:"11,keyasint,omitempty"`
-	Stderr     job.Output    `cbor:"12,keyasint,omitempty"` // no Path joins it to Stdout
-	KeptOutput bool          `cbor:"13,keyasint,omitempty"` // Stdout is a file of Basalt's choosing, removed if it stays empty
-	Terminal   job.Terminal  `cbor:"14,keyasint,omitempty"`
-	PreExec    []string      `cbor:"15,keyasint,omitempty"`
-	PostExec   []string      `cbor:"16,keyasint,omitempty"`
-	Nice       int           `cbor:"17,keyasint,omitempty"`
-	CPUs       []int         `cbor:"18,keyasint,omitempty"` // empty means all
-	Tasks      []TaskPlan    `cbor:"19,keyasint,omitempty"` // by rank, where they differ
-	Nodes      []int         `cbor:"20,keyasint,omitempty"` // the NUMA nodes that its memory must be on
-	Steering   api.Steering  `cbor:"21,keyasint,omitempty"`
-	PerProcess bool          `cbor:"22,keyasint,omitempty"` // the memory limit bounds each process
-	WarnSignal int           `cbor:"23,keyasint,omitempty"`
-	WarnBefore time.Duration `cbor:"28,keyasint,omitempty"`
-	Report     *Report       `cbor:"24,keyasint,omitempty"` // nil if there is neither a report nor mail
-	Devices    []job.Device  `cbor:"25,keyasint,omitempty"`
-	Cgroup     *cgroup.Group `cbor:"26,keyasint,omitempty"` // nil on a host without cgroups
-	Marker     string        `cbor:"27,keyasint,omitempty"` // an item of Env by which such a host finds the processes
-	NeedsDir   bool          `cbor:"29,keyasint,omitempty"` // the job fails if Dir cannot be entered
-	Origin     *Origin       `cbor:"30,keyasint,omitempty"`
+	Account    Account        `cbor:"1,keyasint,omitempty"`
+	Dir        string         `cbor:"2,keyasint,omitempty"`
+	MakeDir    bool           `cbor:"3,keyasint,omitempty"` // Dir is created if it is missing
+	OutDir     string         `cbor:"4,keyasint,omitempty"` // created if it is missing
+	Umask      uint32         `cbor:"5,keyasint,omitempty"`
+	Env        []string       `cbor:"6,keyasint,omitempty"`
+	HostEnv    []string       `cbor:"7,keyasint,omitempty"` // what a task on this host has in place of its caller's
+	Argv       []string       `cbor:"8,keyasint,omitempty"` // empty on a host that only takes tasks
+	Files      []File         `cbor:"9,keyasint,omitempty"`
+	Stdin      string         `cbor:"10,keyasint,omitempty"`
+	Stdout     job.Output     `cbor:"11,keyasint,omitempty"`
+	Stderr     job.Output     `cbor:"12,keyasint,omitempty"` // no Path joins it to Stdout
+	KeptOutput bool           `cbor:"13,keyasint,omitempty"` // Stdout is a file of Basalt's choosing, removed if it stays empty
+	Terminal   job.Terminal   `cbor:"14,keyasint,omitempty"`
+	PreExec    []string       `cbor:"15,keyasint,omitempty"`
+	PostExec   []string       `cbor:"16,keyasint,omitempty"`
+	Nice       int            `cbor:"17,keyasint,omitempty"`
+	CPUs       []int          `cbor:"18,keyasint,omitempty"` // empty means all
+	Tasks      []TaskPlan     `cbor:"19,keyasint,omitempty"` // by rank, where they differ
+	Nodes      []int          `cbor:"20,keyasint,omitempty"` // the NUMA nodes that its memory must be on
+	Steering   api.Steering   `cbor:"21,keyasint,omitempty"`
+	PerProcess bool           `cbor:"22,keyasint,omitempty"` // the memory limit bounds each process
+	WarnSignal int            `cbor:"23,keyasint,omitempty"`
+	WarnBefore time.Duration  `cbor:"28,keyasint,omitempty"`
+	Report     *Report        `cbor:"24,keyasint,omitempty"` // nil if there is neither a report nor mail
+	Devices    []job.Device   `cbor:"25,keyasint,omitempty"`
+	Cgroup     *cgroup.Group  `cbor:"26,keyasint,omitempty"` // nil on a host without cgroups
+	Marker     string         `cbor:"27,keyasint,omitempty"` // an item of Env by which such a host finds the processes
+	NeedsDir   bool           `cbor:"29,keyasint,omitempty"` // the job fails if Dir cannot be entered
+	Origin     *Origin        `cbor:"30,keyasint,omitempty"`
+	Meters     []job.GPUMeter `cbor:"31,keyasint,omitempty"`
+	Services   []string       `cbor:"32,keyasint,omitempty"` // that the job uses
 }
 
 // Origin is the file that a script was read from. A script that looks beside itself needs to run from there.
@@ -124,6 +127,13 @@ func (j *Journal) read(file *os.File, offset int64) (int64, error) {
 type request struct {
 	Steering   *api.Steering   `cbor:"1,keyasint,omitempty"`
 	Attachment *api.Attachment `cbor:"2,keyasint,omitempty"`
+	GPUNews    *GPUNews        `cbor:"3,keyasint,omitempty"`
+}
+
+// GPUNews is what lim has learnt from NVML of a run. Each repeats the XIDs before it.
+type GPUNews struct {
+	Readings []job.GPUReading `cbor:"1,keyasint,omitempty"`
+	XIDs     []int            `cbor:"2,keyasint,omitempty"`
 }
 
 // notice is a message from res to lim. It comes whenever the journal or the usage has changed.

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -28,6 +29,16 @@ func (m *meter) count(usage syscall.Rusage) {
 	m.reaped.CPUMillis += time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Milliseconds()
 	m.reaped.SystemMillis += time.Duration(usage.Stime.Nano()).Milliseconds()
 	m.most.PeakKiB = max(m.most.PeakKiB, usage.Maxrss)
+}
+
+func (s *supervisor) takeGPUNews(news *GPUNews) {
+	s.most.GPUs, s.most.XIDs = nil, slices.Compact(slices.Sorted(slices.Values(append(news.XIDs, s.most.XIDs...))))
+	for i := range s.plan.Meters {
+		for _, reading := range news.Readings {
+			s.plan.Meters[i].Add(reading)
+		}
+		s.most.GPUs = append(s.most.GPUs, s.plan.Meters[i].Usage)
+	}
 }
 
 func (m *meter) total() job.Usage {
@@ -84,7 +95,9 @@ func (s *supervisor) read() {
 	s.most.PeakKiB, s.most.SwapKiB = max(s.most.PeakKiB, now.MemoryKiB), max(s.most.SwapKiB, now.SwapKiB)
 	s.most.Processes, s.most.Threads = max(s.most.Processes, now.Processes), max(s.most.Threads, now.Threads)
 	now.PeakKiB, now.MeanKiB, now.PIDs = s.most.PeakKiB, s.memorySum/s.readings, pids[:min(len(pids), maxListed)]
+	now.GPUs, now.XIDs = s.most.GPUs, s.most.XIDs
 	s.notify(notice{Usage: new(now)})
+	s.checkOOM()
 
 	for _, m := range measured {
 		value := m.value(now)

@@ -114,6 +114,7 @@ func (s *supervisor) runCommand() *job.End {
 	if err != nil {
 		return job.NotStarted(job.At(time.Now()), err)
 	}
+	s.checkOOM()
 	return s.ending(&status)
 }
 

@@ -80,6 +80,9 @@ func (s *supervisor) summary(end *job.End) string {
 	row("Max Threads", use.Threads > 0, "%d", use.Threads)
 	row("Run time", true, "%.0f sec.", end.At.Sub(job.At(s.began)).Seconds())
 	row("Turnaround time", true, "%.0f sec.", end.At.Sub(r.SubmittedAt).Seconds())
+	if lines := use.GPULines(); len(lines) > 0 {
+		fmt.Fprintf(&b, "\nGPU usage:\n\n    %s\n", strings.Join(lines, "\n    "))
+	}
 	return b.String()
 }
 

@@ -42,7 +42,8 @@ func (r *Run) reload() error {
 }
 
 // Launch hands the run to a res, which holds its socket until the run is over.
-func (r *Run) Launch(plan *Plan) error {
+// confine makes the cgroup, once the journal would tell a later lim to remove it.
+func (r *Run) Launch(plan *Plan, confine func() error) error {
 	journal, err := os.OpenFile(r.path(journalSuffix), os.O_RDWR|os.O_APPEND, 0)
 	if err != nil {
 		return err
@@ -54,10 +55,9 @@ func (r *Run) Launch(plan *Plan) error {
 	if r.offset, err = journal.Seek(0, io.SeekCurrent); err != nil {
 		return err
 	}
-	if r.Plan = plan; plan.Cgroup != nil {
-		if err := plan.Cgroup.Create(); err != nil {
-			return err
-		}
+	r.Plan = plan
+	if err := confine(); err != nil {
+		return err
 	}
 	listener, err := net.ListenUnix("unix", r.spool.address(r.name))
 	if err != nil {
@@ -80,8 +80,8 @@ func (r *Run) Launched() bool { return r.res != nil }
 // Follower is told how a run goes, and steers it.
 type Follower struct {
 	Steered <-chan struct{}
-	// Steering returns the latest, or nil if there has been none since the plan.
-	Steering func() *api.Steering
+	// Steering returns the latest of each, or nil if there has been none since the plan.
+	Steering func() (*api.Steering, *GPUNews)
 	Started  func(*job.Start)
 	Used     func(job.Usage)
 }
@@ -145,11 +145,15 @@ func (r *Run) attend(f Follower) bool {
 			notices <- n
 		}
 	}()
+	steer := func() error {
+		steering, news := f.Steering()
+		return codec.Write(conn, request{Steering: steering, GPUNews: news})
+	}
 	// A write fails only if the run is over.
-	for _ = codec.Write(conn, request{Steering: f.Steering()}); ; {
+	for _ = steer(); ; {
 		select {
 		case <-f.Steered:
-			_ = codec.Write(conn, request{Steering: f.Steering()})
+			_ = steer()
 		case n, more := <-notices:
 			if !more {
 				return true

@@ -6,7 +6,6 @@ import (
 	"net"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -78,6 +77,7 @@ func (se *session) resize(w api.Window) {
 func (s *supervisor) signalSession(se *session, signal syscall.Signal) {
 	if se == s.terminal {
 		s.plan.offspring(signal)
+		s.holdStill(true)
 	} else if se.pid != 0 {
 		_ = syscall.Kill(-se.pid, signal) // it leads a process group, and has not been reaped
 	}
@@ -164,7 +164,7 @@ func (s *supervisor) startTask(task *api.Task) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	env := slices.DeleteFunc(slices.Clone(task.Env), func(item string) bool { return strings.HasPrefix(item, "CUDA_VISIBLE_DEVICES") })
+	env := slices.DeleteFunc(slices.Clone(task.Env), func(item string) bool { return IsDeviceVariable(item) })
 	p := process{argv: task.Argv, env: Override(env, s.plan.HostEnv), dir: task.Dir, streams: files.streams}
 	if task.Rank > 0 && task.Rank <= len(s.plan.Tasks) {
 		p.cpus, p.extraEnv = s.plan.Tasks[task.Rank-1].CPUs, s.plan.Tasks[task.Rank-1].Env

@@ -36,6 +36,7 @@ func (s *supervisor) spawn(p process, ended func(syscall.WaitStatus)) (pid int, 
 		p.cpus = s.plan.CPUs
 	}
 	p.dir, p.argv = cmp.Or(p.dir, s.files.dir), withLimits(s.steering.Limits, p.argv)
+	s.holdStill(false) // the thread would freeze with the job
 	err = s.thread.do(func() (err error) {
 		pid, err = s.plan.fork(p, s.files.dir)
 		return err
@@ -53,9 +54,6 @@ func (plan *Plan) fork(p process, jobDir string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if err := plan.placeThread(p.cpus); err != nil {
-		return 0, err
-	}
 	attr := &syscall.ProcAttr{
 		Dir: p.dir, Env: Override(p.env, append(p.extraEnv, "PWD="+p.dir, "LS_EXECCWD="+jobDir)),
 		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: p.controlling, Credential: who},
@@ -65,10 +63,14 @@ func (plan *Plan) fork(p process, jobDir string) (int, error) {
 	}
 	if g := plan.Cgroup; g != nil {
 		leave, err := g.Receive(attr.Sys)
+		defer leave()
 		if err != nil {
 			return 0, fmt.Errorf("joining its cgroup: %w", err)
 		}
-		defer leave()
+	}
+	// Joining a cpuset may have undone an earlier binding.
+	if err := plan.placeThread(p.cpus); err != nil {
+		return 0, err
 	}
 	// The child sets its groups, group and user, and then its directory. It runs nothing if one fails.
 	syscall.Umask(int(plan.Umask))
@@ -103,6 +105,12 @@ func (plan *Plan) placeThread(cpus []int) error {
 		}
 	}
 	return nil
+}
+
+// IsDeviceVariable reports whether an item of an environment names GPUs, which makes it wrong for any other job or host.
+func IsDeviceVariable(item string) bool {
+	name, value, _ := strings.Cut(item, "=")
+	return strings.HasPrefix(name, "CUDA_VISIBLE_DEVICES") || strings.HasPrefix(name, "CUDA_MPS_") && strings.Contains(value, "/services/mps-")
 }
 
 // Override returns an environment with some items in place of those of the same names.

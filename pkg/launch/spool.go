@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -41,6 +42,9 @@ func OpenSpool(hostDir, res string) (*Spool, error) {
 	return s, err
 }
 
+// Boot returns the kernel's ID of this boot.
+func (s *Spool) Boot() string { return s.boot }
+
 // Trim ends the res processes that have long been idle.
 func (s *Spool) Trim() { s.pool.trim() }
 
@@ -57,7 +61,7 @@ func (s *Spool) UserDir(account Account) (string, error) {
 // Accept records an order.
 func (s *Spool) Accept(order Order) (*Run, error) {
 	order.Version, order.Boot = journalVersion, s.boot
-	r := &Run{spool: s, name: order.Run.String(), Journal: Journal{Order: &order}}
+	r := &Run{spool: s, name: cmp.Or(order.Service, order.Run.String()), Journal: Journal{Order: &order}}
 	file, err := os.OpenFile(r.path(journalSuffix), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
 	if err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"reflect"
 	"syscall"
 	"time"
 
@@ -57,7 +58,9 @@ func supervise(file *os.File, listener net.Listener, children <-chan os.Signal) 
 		began: time.Now(), waiters: map[int]func(syscall.WaitStatus){}, tasks: map[string]*session{},
 	}
 	s.thread = newThread(s.over)
+	s.steering.Limits = s.plan.Steering.Limits // lim has given them to the cgroup
 	s.steer(s.plan.Steering)
+	s.takeGPUNews(&GPUNews{})
 	go s.accept(listener)
 	end, err := s.run()
 	s.record(Journal{End: end})
@@ -210,7 +213,10 @@ func (s *supervisor) obey(conn net.Conn, req request, first bool) {
 			}
 		}()
 	}
-	if req.Steering != nil {
+	if req.GPUNews != nil {
+		s.takeGPUNews(req.GPUNews)
+	}
+	if req.Steering != nil && !reflect.DeepEqual(*req.Steering, s.steering) {
 		s.steer(*req.Steering)
 	}
 }

@@ -28,7 +28,9 @@ type watch struct {
 
 // steer takes a new Steering, and does what it asks that has not been done.
 func (s *supervisor) steer(next api.Steering) {
+	before := s.steering.Limits
 	s.steering = next
+	s.boundMemory(before)
 	switch {
 	case next.Kill != "" && next.Interval == 0:
 		s.kill(next.Kill)
@@ -55,6 +57,14 @@ func (s *supervisor) catchUp() {
 	}
 	for ; s.delivered < len(s.steering.Signals); s.delivered++ {
 		s.plan.offspring(syscall.Signal(s.steering.Signals[s.delivered]))
+	}
+	s.holdStill(true)
+}
+
+// holdStill freezes a suspended job, so that nothing of its own can continue it, or lifts that for a moment.
+func (s *supervisor) holdStill(on bool) {
+	if s.plan.Cgroup != nil && !s.stoppedAt.IsZero() {
+		s.plan.Cgroup.Freeze(on)
 	}
 }
 

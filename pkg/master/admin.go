@@ -8,6 +8,7 @@ import (
 	"basalt/pkg/admit"
 	"basalt/pkg/api"
 	"basalt/pkg/conf"
+	"basalt/pkg/daemon"
 	"basalt/pkg/host"
 	"basalt/pkg/state"
 )
@@ -70,7 +71,10 @@ func setMIG(c *call, change api.MIGChange) (pending []host.MIGMode, err error) {
 	if h == nil {
 		return nil, errNoHost(change.Host)
 	}
-	command := &state.SetMIG{Host: h.Name, On: change.On}
+	command := &state.SetMIG{Host: h.Name, On: change.On, Task: change.Task, Comment: change.Comment}
+	if err := checkSize("comment or task", "", len(change.Comment)+len(change.Task), admit.MaxText); err != nil {
+		return nil, err
+	}
 	for _, card := range h.Cards(false) {
 		if len(change.GPUs) == 0 || slices.Contains(change.GPUs, card.Index) {
 			command.GPUs = append(command.GPUs, card.UUID)
@@ -81,9 +85,14 @@ func setMIG(c *call, change api.MIGChange) (pending []host.MIGMode, err error) {
 	}
 	_, err = c.change(func() (state.Command, error) { return state.Command{SetMIG: command}, nil })
 	for _, uuid := range command.GPUs {
-		pending = append(pending, host.MIGMode{GPU: uuid, On: change.On, Pending: true})
+		pending = append(pending, host.MIGMode{GPU: uuid, On: change.On, Task: change.Task})
 	}
 	return pending, err
+}
+
+func setDebug(_ *call, classes []api.DebugClass) (api.None, error) {
+	daemon.SetDebug(classes)
+	return api.None{}, nil
 }
 
 // reconfigure commits the leader's files, so the masters cannot disagree. A fatal problem changes nothing.

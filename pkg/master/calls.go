@@ -10,6 +10,7 @@ import (
 	"basalt/pkg/api"
 	"basalt/pkg/codec"
 	"basalt/pkg/conf"
+	"basalt/pkg/daemon"
 	"basalt/pkg/state"
 )
 
@@ -52,6 +53,7 @@ var methods = map[string]method{
 	string(api.SetMIG):      {admins, changes, single(api.SetMIG, setMIG)},
 	string(api.Submit):      {anyUser, changes, single(api.Submit, submit)},
 	string(api.Control):     {anyUser, changes, single(api.Control, control)},
+	string(api.SetDebug):    {admins, reads, single(api.SetDebug, setDebug)},
 	string(api.Flip):        {queueAdmins, changes, single(api.Flip, flip)},
 	string(api.Reconfigure): {admins, changes, single(api.Reconfigure, reconfigure)},
 }
@@ -85,6 +87,7 @@ func (c *call) serve() error {
 	if err := api.CheckVersion(c.Request.Version); err != nil {
 		return err
 	}
+	daemon.Debug(api.DebugCalls, "serving a call", "method", c.Request.Method, "user", c.Caller.User, "from", c.from)
 	m := methods[c.Request.Method]
 	if m.effect == reads {
 		if err := c.confirm(); err != nil {

@@ -10,6 +10,7 @@ import (
 	"basalt/pkg/api"
 	"basalt/pkg/codec"
 	"basalt/pkg/conf"
+	"basalt/pkg/daemon"
 	"basalt/pkg/host"
 	"basalt/pkg/job"
 	"basalt/pkg/state"
@@ -43,6 +44,7 @@ func (l *link) reconcile() error {
 	policy := s.Config.Policy
 	orders := api.Orders{Reign: l.id, Modes: l.dueModes(h), Policy: api.HostPolicy{
 		ManageMIG: policy.ManageMIG, JobMemoryLimit: policy.JobMemoryLimit, MailProgram: policy.MailProgram, MailTo: policy.MailTo, NoReport: policy.NoReport,
+		Unenforced: policy.Unenforced,
 	}}
 	settled := state.Report{Host: l.host}
 	blocked := l.dropStaleRuns(h, &orders)
@@ -63,6 +65,7 @@ func (l *link) reconcile() error {
 			l.due.Ring()
 		default:
 			start := startOf(s, b)
+			daemon.Debug(api.DebugPlans, "placed a job", "run", id, "host", l.host, "tasks", b.Tasks, "grants", len(b.Grants))
 			l.runs[id], orders.Start = &hostRun{steering: new(start.Steering), of: j}, append(orders.Start, start)
 		}
 	}
@@ -145,13 +148,13 @@ func absentRun(b state.Booking) job.Progress {
 	return job.Progress{Run: b.Job.RunID(), End: &job.End{At: job.At(time.Now()), Code: job.NoCode, Reason: job.TermNoTrace}}
 }
 
-// dueModes returns the changes of MIG mode that have not been sent, and whose GPUs' jobs have all ended.
+// dueModes returns the tasks for GPUs that have not been sent, and whose GPUs' jobs have all ended.
 func (l *link) dueModes(h *state.Host) (due []host.MIGMode) {
 	for _, mode := range h.Modes {
 		if !mode.Pending || l.modesSent[mode.GPU] == mode.Attempt {
 			continue
 		}
-		if !slices.ContainsFunc(h.Cards(false), func(c state.Card) bool { return c.UUID == mode.GPU && len(c.Holds) > 0 }) {
+		if mode.Task == host.Open || !slices.ContainsFunc(h.Cards(false), func(c state.Card) bool { return c.UUID == mode.GPU && len(c.Holds) > 0 }) {
 			due, l.modesSent[mode.GPU] = append(due, mode), mode.Attempt
 		}
 	}

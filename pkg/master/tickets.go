@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -14,6 +15,9 @@ const ticketLife = 5 * time.Minute
 
 // issuePass signs a ticket to one of a job's hosts. Only the owner may run anything there.
 func issuePass(c *call, a api.Attachment) (pass api.Pass, err error) {
+	if a.Purpose == api.ToHost {
+		return passToHost(c, cmp.Or(a.Host, c.from))
+	}
 	j := c.view.Job(a.Job)
 	if j == nil && a.Purpose == api.ToPeek {
 		past, _, err := c.latestRuns(history.Query{ID: a.Job.ID})
@@ -23,7 +27,7 @@ func issuePass(c *call, a api.Attachment) (pass api.Pass, err error) {
 			j = past[i]
 		}
 	}
-	ticket := api.Ticket{User: c.Caller.User, From: c.from, To: a.Host, Purpose: a.Purpose, Expires: job.At(time.Now().Add(ticketLife))}
+	ticket := api.Ticket{To: a.Host, Purpose: a.Purpose}
 	switch {
 	case j == nil:
 		return pass, api.Errorf("Job <%v> is not found", a.Job)
@@ -43,6 +47,20 @@ func issuePass(c *call, a api.Attachment) (pass api.Pass, err error) {
 	} else if j.Allocation.On(ticket.To) < 0 {
 		return pass, api.Errorf("%s is not one of the hosts of job <%v>; LSB_MCPU_HOSTS lists them", ticket.To, a.Job)
 	}
+	return c.sign(ticket)
+}
+
+func passToHost(c *call, name string) (api.Pass, error) {
+	if !c.admin() {
+		return api.Pass{}, c.notAdmin()
+	} else if c.view.Host(name) == nil {
+		return api.Pass{}, errNoHost(name)
+	}
+	return c.sign(api.Ticket{To: name, Purpose: api.ToHost})
+}
+
+func (c *call) sign(ticket api.Ticket) (pass api.Pass, err error) {
+	ticket.User, ticket.From, ticket.Expires = c.Caller.User, c.from, job.At(time.Now().Add(ticketLife))
 	if pass.Host, pass.Address = ticket.To, c.hosts.of(ticket.To).address; pass.Address == "" {
 		return pass, &api.Error{Message: ticket.To + " is out of touch", Retry: true}
 	}

@@ -16,7 +16,7 @@ type Card struct {
 	Holds []Hold
 
 	managed   bool // LSF_MANAGE_MIG
-	switching bool // its MIG mode is about to change
+	switching bool // an administrator has closed it, or has a task waiting for it
 }
 
 // Claim is a job that wants GPUs.
@@ -39,7 +39,8 @@ func (h *Host) Cards(managed bool) []Card {
 	cards := make([]Card, len(h.Inventory.GPUs))
 	for i := range cards {
 		g := &h.Inventory.GPUs[i]
-		cards[i] = Card{GPU: g, managed: managed, switching: host.FindMode(h.Modes, g.UUID).Pending}
+		mode := host.FindMode(h.Modes, g.UUID)
+		cards[i] = Card{GPU: g, managed: managed, switching: mode.Pending || mode.Closed}
 	}
 	for _, b := range h.Bookings {
 		for _, grant := range b.Grants {

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 
 	"basalt/pkg/host"
@@ -8,15 +9,29 @@ import (
 
 // SetMIG asks for the MIG mode of some of a host's GPUs. They take no job until it has been tried.
 type SetMIG struct {
-	Host string   `cbor:"1,keyasint,omitempty"`
-	GPUs []string `cbor:"2,keyasint,omitempty"` // by UUID
-	On   bool     `cbor:"3,keyasint,omitempty"`
+	Host    string       `cbor:"1,keyasint,omitempty"`
+	GPUs    []string     `cbor:"2,keyasint,omitempty"` // by UUID
+	On      bool         `cbor:"3,keyasint,omitempty"`
+	Task    host.GPUTask `cbor:"4,keyasint,omitempty"`
+	Comment string       `cbor:"5,keyasint,omitempty"`
 }
 
 func (s *State) setMIG(c *SetMIG) {
 	s.updateHost(c.Host, func(h *Host) {
 		for _, uuid := range c.GPUs {
-			h.setMode(host.MIGMode{GPU: uuid, On: c.On, Pending: true, Attempt: host.FindMode(h.Modes, uuid).Attempt + 1})
+			mode := host.FindMode(h.Modes, uuid)
+			if c.Task == host.Close || c.Task == host.Open {
+				mode.Closed, mode.Comment = c.Task == host.Close, c.Comment
+			}
+			if g := cmp.Or(h.Inventory, &host.Inventory{}).GPU(uuid); c.Task == host.SwitchMIG {
+				mode.On = c.On
+			} else if c.Task != host.Close && mode.Pending && g != nil {
+				mode.On = g.MIG // this task takes the place of the one that waited
+			}
+			if c.Task != host.Close {
+				mode.Task, mode.Pending, mode.Attempt, mode.Failure, mode.Trouble = c.Task, true, mode.Attempt+1, "", ""
+			}
+			h.setMode(mode)
 		}
 	})
 }
@@ -28,7 +43,11 @@ func (h *Host) setMode(mode host.MIGMode) {
 // noteAttempt records how a change of mode went, unless another has been asked for since.
 func (h *Host) noteAttempt(result host.MIGMode) {
 	if mode := host.FindMode(h.Modes, result.GPU); mode.Pending && mode.Attempt == result.Attempt {
-		mode.Pending, mode.Failure = false, result.Failure
+		if mode.Pending = false; mode.Task == host.SwitchMIG {
+			mode.Failure = result.Failure
+		} else {
+			mode.Trouble = result.Failure
+		}
 		h.setMode(mode)
 	}
 }
@@ -49,7 +68,7 @@ func (h *Host) noteModes(before *host.Inventory, managed bool) {
 			mode.Failure = ""
 		case mode.Failure != "":
 		case mode.On && managed:
-			mode.Pending, mode.Attempt = true, mode.Attempt+1
+			mode.Task, mode.Pending, mode.Attempt = host.SwitchMIG, true, mode.Attempt+1
 		default:
 			mode.On = g.MIG
 		}

@@ -126,7 +126,7 @@ func (s *State) outcome(j *job.Job, at int, reported *job.End) *job.End {
 		end = *a.Outcome
 	case at > 0 && (a.Closing || j.Kill != nil):
 		return nil // it was told to end, and the first host decides how the run went
-	case at > 0 && a.Shares[at].Ready && (end.Reason == "" || end.Reason.HostFailed()):
+	case at > 0 && a.Shares[at].Ready && (end.Reason == "" || end.Reason.HostFailed() && !end.Reason.GPUFailed()):
 		end.Code, end.Reason = job.NoCode, job.TermPeer
 	case at == 0 && a.Outcome != nil:
 		end.Reason = a.Outcome.Reason // another host ended the run

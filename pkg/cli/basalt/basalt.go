@@ -36,12 +36,14 @@ func Main(args []string) int {
 				},
 			},
 			{Name: "down", Usage: "stop the daemons and their jobs, and keep the state", Action: down, Flags: []cli.Flag{dir}},
+			doctorCommand(),
 			{Name: "sim", Usage: "see and change the simulated GPUs", Subcommands: []*cli.Command{
 				{
 					Name: "show", Usage: "list the compute instances that exist", Action: simShow,
 					Flags: []cli.Flag{dir, &cli.BoolFlag{Name: "json", Usage: "write JSON"}},
 				},
-				{Name: "fault", Usage: "give a GPU a fault: " + sim.FaultNames, ArgsUsage: "HOST GPU FAULT", Action: simFault, Flags: []cli.Flag{dir}},
+				{Name: "fault", Usage: "give a GPU a fault", Description: "The faults are " + sim.FaultNames() + ".", ArgsUsage: "HOST GPU FAULT", Action: simFault, Flags: []cli.Flag{dir}},
+				{Name: "use", Usage: "inside a job, have the calling shell use the job's devices for as long as it lives", ArgsUsage: "HOST MIB PERCENT", Action: simUse, Flags: []cli.Flag{dir}},
 				{Name: "layout", Usage: "reshape a GPU by hand, as with nvidia-smi", ArgsUsage: "HOST GPU LAYOUT", Action: simLayout, Flags: []cli.Flag{dir}},
 			}},
 		},

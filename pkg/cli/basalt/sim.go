@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -68,19 +69,41 @@ func simFault(c *cli.Context) error  { return changeGPU(c, (*sim.GPU).Inject) }
 func simLayout(c *cli.Context) error { return changeGPU(c, (*sim.GPU).Reshape) }
 
 func changeGPU(c *cli.Context, change func(*sim.GPU, string) error) error {
+	return changeMachine(c, func(m *sim.Machine) error {
+		index, err := strconv.Atoi(c.Args().Get(1))
+		if err != nil || index < 0 || index >= len(m.GPUs) {
+			return fmt.Errorf("%s has no GPU %q; want 0 to %d", c.Args().First(), c.Args().Get(1), len(m.GPUs)-1)
+		}
+		return change(m.GPUs[index], c.Args().Get(2))
+	})
+}
+
+func simUse(c *cli.Context) error {
+	memory, memoryErr := strconv.ParseUint(c.Args().Get(1), 10, 30)
+	percent, percentErr := strconv.ParseUint(c.Args().Get(2), 10, 7)
+	return changeMachine(c, func(m *sim.Machine) (err error) {
+		if memoryErr != nil || percentErr != nil || percent > 100 {
+			return fmt.Errorf("%q: want a number of MiB, and a percentage", c.Args().Tail())
+		}
+		for name := range strings.SplitSeq(os.Getenv("CUDA_VISIBLE_DEVICES_ORIG"), ",") {
+			err = cmp.Or(err, m.Use(name, sim.Process{PID: os.Getppid(), MemoryMiB: int64(memory), Percent: uint32(percent)}))
+		}
+		return err
+	})
+}
+
+func changeMachine(c *cli.Context, change func(*sim.Machine) error) error {
 	cluster, err := openCluster(c)
 	if err != nil {
 		return err
 	}
-	host, number := c.Args().Get(0), c.Args().Get(1)
-	if _, err := cluster.simulator(host).Read(); !slices.Contains(cluster.hosts, host) || errors.Is(err, fs.ErrNotExist) {
+	host := c.Args().First()
+	file := cluster.simulator(host)
+	if _, err := file.Read(); !slices.Contains(cluster.hosts, host) || errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("no host %q has simulated GPUs; lshosts -gpu -w lists those that have", host)
 	}
-	return cluster.simulator(host).Update(func(m *sim.Machine) error {
-		index, err := strconv.Atoi(number)
-		if err != nil || index < 0 || index >= len(m.GPUs) {
-			return fmt.Errorf("%s has no GPU %q; want 0 to %d", host, number, len(m.GPUs)-1)
-		}
-		return change(m.GPUs[index], c.Args().Get(2))
-	})
+	if err := file.Update(change); err != nil {
+		return err
+	}
+	return file.Publish()
 }

@@ -96,6 +96,7 @@ func (b *bacct) describe(f longForm) {
 		f.eventf(j.Allocation.At, "%s;", f.dispatch())
 	}
 	if f.completed("."); b.gpu {
+		f.gpuUsage()
 		f.gpuAllocation("\n")
 	}
 	var a api.Accounts

@@ -12,11 +12,12 @@ import (
 )
 
 type badmin struct {
+	debugging
 	comment string
 }
 
 func (b *badmin) options() []option.Option {
-	return append(configOptions(), option.Text("C", "comment", &b.comment, "why, for the leader's log; bhosts -l shows that of hclose"))
+	return append(slices.Concat(configOptions(), b.debugging.options()), option.Text("C", "comment", &b.comment, "why; bhosts -l shows that of a host, and bhosts -gpu -l that of a GPU"))
 }
 
 func (b *badmin) subcommands() subcommands {
@@ -28,7 +29,8 @@ func (b *badmin) subcommands() subcommands {
 		{"qact", queues, "undo qinact", b.flip(conf.QueueInactive, false, "Queue <%s> is activated")},
 		{"qclose", queues, "take no more jobs", b.flip(conf.QueueClosed, true, "Queue <%s> is closed")},
 		{"qopen", queues, "undo qclose", b.flip(conf.QueueClosed, false, "Queue <%s> is opened")},
-		{"gpu", "mig on|off host[:gpu,...]", "switch MIG mode, once the GPU's jobs have ended", switchMIG},
+		{"gpu", gpuOperands, "change GPUs; mig and reset wait for their jobs", b.changeGPUs},
+		{"mbddebug", "", "make the leader log more, until it restarts", b.tellLeader},
 		{"showstatus", "", "count the hosts, jobs and users", showStatus},
 	}, configSubcommands("mbd|sbd")...)
 }
@@ -36,7 +38,7 @@ func (b *badmin) subcommands() subcommands {
 func (b *badmin) moreHelp() string { return b.subcommands().help() }
 
 func (b *badmin) run(c *console, words []string) error {
-	if b.comment != "" && len(words) > 0 && !slices.Contains(strings.Fields("hclose hopen qclose qopen qinact qact"), words[0]) {
+	if b.comment != "" && len(words) > 0 && !slices.Contains(strings.Fields("hclose hopen qclose qopen qinact qact gpu"), words[0]) {
 		return errors.New("-C goes with closing, opening, qinact and qact; leave it out")
 	}
 	return b.subcommands().run(c, words)

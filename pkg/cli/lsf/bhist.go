@@ -127,6 +127,7 @@ func (b *bhist) describe(f longForm) {
 		for _, run := range earlier {
 			run.gpuAllocation(fmt.Sprintf("\nRun %d:\n", run.Job.Run))
 		}
+		f.gpuUsage()
 		f.gpuAllocation("\n")
 	}
 	if b.brief {

@@ -42,7 +42,12 @@ func countGPUs(h hostInfo, counts func(gpuRow) bool) int {
 }
 
 func (g gpuRow) busy() bool { return len(g.holds) > 0 }
-func (g gpuRow) idle() bool { return !g.busy() && g.Fault == "" }
+func (g gpuRow) idle() bool { return !g.busy() && !g.closed() }
+
+func (g gpuRow) closed() bool {
+	mode := host.FindMode(g.on.Modes, g.UUID)
+	return g.Fault != "" || mode.Closed || mode.Pending
+}
 
 func (g gpuRow) exclusiveProcess() bool {
 	return slices.ContainsFunc(g.holds, func(h api.Hold) bool { return h.ExclusiveProcess })
@@ -62,7 +67,7 @@ func (g gpuRow) open() bool {
 			closed |= h.Grant.Place.Mask()
 		}
 	}
-	return g.Fault == "" && (!g.MIG || slices.ContainsFunc(g.Profiles, func(p mig.Profile) bool { return p.WouldFit(g.Profiles, closed) }))
+	return !g.closed() && (!g.MIG || slices.ContainsFunc(g.Profiles, func(p mig.Profile) bool { return p.WouldFit(g.Profiles, closed) }))
 }
 
 // jobs returns those in a state, or with no state all.
@@ -83,10 +88,14 @@ func (g gpuRow) problem() string {
 		return g.Fault
 	case g.Stuck != 0:
 		return "stuck: " + g.WhyStuck
-	case mode.Pending:
+	case mode.Closed:
+		return "closed by an administrator" + either(mode.Comment == "", "", ": "+mode.Comment)
+	case mode.Pending && mode.Task == host.SwitchMIG:
 		return "closed until MIG mode is " + either(mode.On, "on", "off")
+	case mode.Pending:
+		return "closed for an administrator's " + string(mode.Task)
 	default:
-		return either(mode.On == g.MIG, "", mode.Failure)
+		return either(mode.On == g.MIG, g.Notice, mode.Failure)
 	}
 }
 
@@ -148,7 +157,7 @@ func gpuFields(wide bool) table.Registry[gpuRow] {
 		table.Of("gpu_mut", 8, func(g gpuRow) string { return known(g.load.MemoryPercent, "%") }),
 		table.Of("gpu_pstate", 12, func(g gpuRow) string { return known(g.load.PowerState, "") }),
 		table.Of("gpu_status", 12, func(g gpuRow) string {
-			return either(!g.on.Up, "unavail", either(g.Fault != "", "error", either(g.problem() != "", "warning", "ok")))
+			return either(!g.on.Up, "unavail", either(g.Fault != "", "error", either(g.closed(), "closed", either(g.problem() != "", "warning", "ok"))))
 		}),
 		table.Of("gpu_error", 30, gpuRow.problem),
 		table.Of("njobs", 6, jobCount("")),
@@ -201,5 +210,10 @@ func explainNoGPUs(c *console, of []hostInfo, named bool) {
 			why = without[i].Inventory.WhyNoGPUs
 		}
 		c.notef("%s has no GPUs: %s", without[i].Conf.Name, why)
+	}
+	for _, h := range of {
+		if inv := h.Inventory; inv != nil && inv.WhyNoGPUs != "" && (len(inv.GPUs) > 0 || !named && len(without) < len(of) && inv.GPUsAmiss) {
+			c.notef("%s is missing GPUs: %s", h.Conf.Name, inv.WhyNoGPUs)
+		}
 	}
 }

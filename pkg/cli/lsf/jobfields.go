@@ -21,7 +21,7 @@ type (
 
 // unrecorded is LSF's fields that have no value in Basalt. Scripts ask for them among others.
 const unrecorded = "service_class,sla rsvid charged_saap resize_notification_command,resize_cmd host_file ependtime ipendtime plimit " +
-	"effective_plimit plimit_remain exception_status,except_stat hrusage cpu_peak network_req forward_cluster,fwd_cluster forward_time,fwd_time energy"
+	"effective_plimit plimit_remain exception_status,except_stat hrusage cpu_peak network_req forward_cluster,fwd_cluster forward_time,fwd_time"
 
 func (s style) jobFields() jobFields {
 	fields := slices.Concat(identityFields(), commandFields(), s.placeFields(), s.timeFields(), s.usageFields(), requestFields(), fileFields())

@@ -105,7 +105,7 @@ func (s style) usageFields() jobFields {
 	}
 	memory := func(names string, kib func(*job.Usage) int64) jobField {
 		return sized(names, bytesOf, func(i jobInfo) int64 {
-			if u := usageOf(i); u != nil {
+			if u := usageOf(i); u != nil && (kib(u) > 0 || names == "swap" && u.MeanKiB > 0) { // else it was never read
 				return kib(u)
 			}
 			return -1
@@ -133,7 +133,8 @@ func (s style) usageFields() jobFields {
 		memory("max_mem", func(u *job.Usage) int64 { return u.PeakKiB }),
 		memory("avg_mem", func(u *job.Usage) int64 { return u.MeanKiB }),
 		memory("swap", func(u *job.Usage) int64 { return u.SwapKiB }),
-		ofUsage("nthreads", 10, func(u *job.Usage) string { return strconv.Itoa(u.Threads) }),
+		ofUsage("nthreads", 10, func(u *job.Usage) string { return either(u.Threads == 0, "", strconv.Itoa(u.Threads)) }),
+		ofUsage("energy", 15, func(u *job.Usage) string { return known(u.Joules(), " J") }),
 		ofUsage("pids", 20, func(u *job.Usage) string { return joined(u.PIDs, ",") }),
 		orZero(".cpu_used", func(u *job.Usage) string {
 			n := u.CPUMillis

@@ -95,9 +95,12 @@ func (f longForm) limits() {
 	}
 }
 
+// measured shows a dash for memory that was never read, as a very short job's is not.
+func measured(kib int64) string { return either(kib == 0, "-", bytesOf(kib)) }
+
 func (f longForm) memoryUsage(indent string) {
 	if u := usageOf(f.JobInfo); u != nil {
-		f.printf("\n%sMEMORY USAGE:\n%[1]sMAX MEM: %s;  AVG MEM: %s\n", indent, bytesOf(u.PeakKiB), bytesOf(u.MeanKiB))
+		f.printf("\n%sMEMORY USAGE:\n%[1]sMAX MEM: %s;  AVG MEM: %s\n", indent, measured(u.PeakKiB), measured(u.MeanKiB))
 	}
 }
 
@@ -118,7 +121,9 @@ func (f longForm) bjobs(withGPUs bool) {
 		f.linef("%21sPIDs: %s", "", joined(u.PIDs, " "))
 	}
 	f.reasons("SUSPENDING", dispatched(f.JobInfo))
-	f.ending(".")
+	if f.ending("."); withGPUs {
+		f.gpuUsage()
+	}
 	f.memoryUsage(" ")
 	f.printf("\n SCHEDULING PARAMETERS:\n%s", indented(noThresholds))
 	f.externalMessages()

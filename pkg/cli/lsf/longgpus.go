@@ -1,6 +1,7 @@
 package lsf
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,6 +25,17 @@ func gpuIndices(share job.Share) (indices []int) {
 		indices = append(indices, g.Index)
 	}
 	return slices.Compact(indices)
+}
+
+// gpuUsage follows a job's latest event.
+func (f longForm) gpuUsage() {
+	u := cmp.Or(usageOf(f.JobInfo), &job.Usage{})
+	for _, line := range u.GPULines() {
+		f.printf("%21s%s\n", "", printable(line))
+	}
+	if joules := u.Joules(); joules != host.Unknown {
+		f.printf("\nGPU Energy Consumed: %d.000000 Joules\n", joules)
+	}
 }
 
 // gpuAllocation writes a row for each task and device, if the job has any.

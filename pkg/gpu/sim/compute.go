@@ -18,7 +18,7 @@ func computeProfileID(size int) uint32 { return uint32(slices.Index(computeSizes
 
 func (g *GPU) computeProfile(in *Instance, index int) (info nvml.ComputeInstanceProfileInfo, ret nvml.Return) {
 	// From Hopper on, a 1g with double memory has spare SMs that only this profile takes.
-	roomy := g.model().Capability[0] >= hopper && in.Place.Slices == 1 && in.Place.Span == 2
+	roomy := in.Place.Slices == 1 && (g.Faults.TwoCIProfiles || g.model().Capability[0] >= hopper && in.Place.Span == 2)
 	switch {
 	case index < 0 || index > nvml.COMPUTE_INSTANCE_PROFILE_1_SLICE_REV1:
 		return info, nvml.ERROR_INVALID_ARGUMENT
@@ -114,7 +114,7 @@ func (h computeInstance) Destroy() nvml.Return {
 		switch {
 		case i < 0:
 			return nvml.ERROR_INVALID_ARGUMENT
-		case g.Faults.DestroyInUse.strikes():
+		case slices.ContainsFunc(g.running(in.ID), func(p Process) bool { return p.Compute == in.Computes[i].ID }), g.Faults.DestroyInUse.strikes():
 			return nvml.ERROR_IN_USE
 		}
 		in.Computes = slices.Delete(in.Computes, i, i+1)
@@ -132,12 +132,16 @@ func (d device) GetMigDeviceHandleByIndex(index int) (nvml.Device, nvml.Return) 
 		if !g.MIG {
 			return nil, nvml.ERROR_NOT_SUPPORTED
 		}
-		for _, in := range g.Instances {
+		newer := 0
+		for _, in := range slices.Backward(g.Instances) {
 			for _, c := range in.Computes {
-				if in.Place.Start+c.Start == index {
+				if newer++; g.Faults.ShiftedIndices && newer-1 == index || !g.Faults.ShiftedIndices && in.Place.Start+c.Start == index {
 					return migDevice{compute: computeInstance{gpuInstance{device: d, serial: in.Serial}, c.Serial}}, nvml.SUCCESS
 				}
 			}
+		}
+		if g.Faults.StaleHandles {
+			return migDevice{compute: computeInstance{parent: gpuInstance{device: d}}}, nvml.SUCCESS
 		}
 		return nil, nvml.ERROR_NOT_FOUND
 	})

@@ -1,21 +1,36 @@
 package sim
 
 import (
+	"cmp"
 	"math/bits"
 	"runtime"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 )
 
-// device is a physical GPU. No program runs on it, so its readings are an idle GPU's.
+// device is a physical GPU.
 type device struct {
 	nvml.Device
-	lib   *library
-	index int
+	lib     *library
+	session *session
+	index   int // in the machine
 }
 
 func (d device) GetUUID() (string, nvml.Return) {
 	return get(d, func(g *GPU) string { return g.UUID })
+}
+
+func (d device) GetMinorNumber() (int, nvml.Return) {
+	return get(d, func(g *GPU) int { return *cmp.Or(g.Minor, &d.index) })
+}
+
+func (d device) GetPersistenceMode() (nvml.EnableState, nvml.Return) {
+	return get(d, func(g *GPU) nvml.EnableState {
+		if g.Faults.NoPersistence {
+			return nvml.FEATURE_DISABLED
+		}
+		return nvml.FEATURE_ENABLED
+	})
 }
 
 func (d device) GetName() (string, nvml.Return) {
@@ -25,22 +40,6 @@ func (d device) GetName() (string, nvml.Return) {
 func (d device) GetCudaComputeCapability() (major, minor int, ret nvml.Return) {
 	capability, ret := get(d, func(g *GPU) [2]int { return g.model().Capability })
 	return capability[0], capability[1], ret
-}
-
-func (d device) GetMemoryInfo() (nvml.Memory, nvml.Return) {
-	return get(d, func(g *GPU) nvml.Memory {
-		total := uint64(g.model().MemoryMiB) << 20
-		return nvml.Memory{Total: total, Free: total}
-	})
-}
-
-func (d device) GetUtilizationRates() (nvml.Utilization, nvml.Return) {
-	return read(d, func(g *GPU) (nvml.Utilization, nvml.Return) {
-		if g.MIG {
-			return nvml.Utilization{}, nvml.ERROR_NOT_SUPPORTED
-		}
-		return nvml.Utilization{}, nvml.SUCCESS
-	})
 }
 
 func (d device) GetTemperature(nvml.TemperatureSensors) (uint32, nvml.Return) {
@@ -71,8 +70,8 @@ func (d device) SetComputeMode(mode nvml.ComputeMode) nvml.Return {
 
 // socket gives the machine two sockets, with the first half of its GPUs on the first.
 func (d device) socket() (int, nvml.Return) {
-	count, _ := d.lib.DeviceGetCount()
-	return get(d, func(*GPU) int { return 2 * d.index / count })
+	m, _ := d.lib.machine()
+	return get(d, func(*GPU) int { return 2 * d.index / len(m.GPUs) })
 }
 
 func (d device) GetMemoryAffinity(int, nvml.AffinityScope) ([]uint, nvml.Return) {
@@ -128,12 +127,14 @@ func (d device) SetMigMode(mode int) (activation, ret nvml.Return) {
 		}
 		switch g.PendingMIG = mode == nvml.DEVICE_MIG_ENABLE; {
 		case g.PendingMIG == g.MIG:
-		case len(g.Instances) > 0:
+		case len(g.Instances) > 0, g.Faults.MonitorHolds, d.lib.watchers.Load() > 0:
 			activation = nvml.ERROR_IN_USE
 		case g.Faults.NeedsReset:
 			activation = nvml.ERROR_RESET_REQUIRED
 		default:
-			g.MIG = g.PendingMIG
+			if g.MIG = g.PendingMIG; g.Faults.MinorShifts {
+				g.Minor = new(maxMinors - 1 - *cmp.Or(g.Minor, &d.index))
+			}
 		}
 		return nvml.SUCCESS
 	})

@@ -26,7 +26,7 @@ func profileIndex(p mig.Profile) int {
 
 func (d device) GetGpuInstanceProfileInfo(index int) (nvml.GpuInstanceProfileInfo, nvml.Return) {
 	return read(d, func(g *GPU) (info nvml.GpuInstanceProfileInfo, ret nvml.Return) {
-		if index < 0 || index >= knownProfiles {
+		if index < 0 || index >= knownProfiles || d.lib.old() && index > nvml.GPU_INSTANCE_PROFILE_7_SLICE {
 			return info, nvml.ERROR_INVALID_ARGUMENT
 		}
 		model := g.model()
@@ -37,7 +37,7 @@ func (d device) GetGpuInstanceProfileInfo(index int) (nvml.GpuInstanceProfileInf
 		p := model.Profiles[i]
 		return nvml.GpuInstanceProfileInfo{
 			Id: p.ID, SliceCount: uint32(p.Slices), InstanceCount: uint32(p.MaxCount),
-			MultiprocessorCount: uint32(p.Slices * smsPerSlice), MemorySizeMB: uint64(p.MemoryMiB),
+			MultiprocessorCount: uint32(p.Slices * smsPerSlice), MemorySizeMB: uint64(g.memory(p.MemoryMiB)),
 		}, nvml.SUCCESS
 	})
 }
@@ -70,6 +70,7 @@ func (d device) GetGpuInstances(info *nvml.GpuInstanceProfileInfo) ([]nvml.GpuIn
 }
 
 func (d device) CreateGpuInstanceWithPlacement(info *nvml.GpuInstanceProfileInfo, placement *nvml.GpuInstancePlacement) (made nvml.GpuInstance, ret nvml.Return) {
+	takeReshapeTime(d)
 	ret = reshape(d, func(g *GPU) nvml.Return {
 		profiles := g.model().Profiles
 		p := mig.Find(profiles, info.Id)
@@ -82,7 +83,7 @@ func (d device) CreateGpuInstanceWithPlacement(info *nvml.GpuInstanceProfileInfo
 			return nvml.ERROR_NOT_SUPPORTED
 		case !p.Allows(at) || int(placement.Size) != p.Span:
 			return nvml.ERROR_INVALID_ARGUMENT
-		case slices.ContainsFunc(g.Instances, inTheWay):
+		case slices.ContainsFunc(g.Instances, inTheWay), g.Faults.CreateGIFails.strikes():
 			return nvml.ERROR_INSUFFICIENT_RESOURCES
 		}
 		made = gpuInstance{device: d, serial: g.addInstance(at).Serial}
@@ -128,11 +129,13 @@ func (h gpuInstance) GetInfo() (nvml.GpuInstanceInfo, nvml.Return) {
 }
 
 func (h gpuInstance) Destroy() nvml.Return {
+	takeReshapeTime(h.device)
 	return h.reshape(func(g *GPU, in *Instance) nvml.Return {
-		if len(in.Computes) > 0 || g.Faults.DestroyInUse.strikes() {
+		if len(in.Computes) > 0 || g.Faults.DestroyInUse.strikes() || g.Faults.DestroyGIInUse.strikes() {
 			return nvml.ERROR_IN_USE
+		} else if !g.Faults.LeavesRemnant.strikes() {
+			g.Instances = slices.DeleteFunc(g.Instances, func(other *Instance) bool { return other == in })
 		}
-		g.Instances = slices.DeleteFunc(g.Instances, func(other *Instance) bool { return other == in })
 		return nvml.SUCCESS
 	})
 }

@@ -39,6 +39,10 @@ type GPU struct {
 	RepeatsUUIDs bool
 	Serial       int // of the latest instance
 	Faults       Faults
+	Minor        *int // if it is not the index
+	Major        int  // if it is not the usual one
+	Events       []Event
+	Processes    []Process
 }
 
 // Instance is a GPU instance.

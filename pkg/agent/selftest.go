@@ -1,0 +1,81 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"basalt/pkg/host"
+	"basalt/pkg/job"
+	"basalt/pkg/launch"
+	"basalt/pkg/mig"
+	"basalt/pkg/resreq"
+)
+
+// selfTest takes a device of an idle GPU as a job would, has nvidia-smi find it from inside the fence, and gives it back.
+func (a *agent) selfTest(uuid string) error {
+	survey := func() *host.GPU {
+		gpus, _ := a.gpus.Survey()
+		return cmp.Or((&host.Inventory{GPUs: gpus}).GPU(uuid), &host.GPU{Fault: "the GPU is gone"})
+	}
+	g := survey()
+	grant, err := smallestGrant(g, a.policy.Load().ManageMIG)
+	if err != nil {
+		return err
+	}
+	id, grants := job.RunID{Run: uint32(g.Index)}, []job.Grant{grant} // no job has the ID 0
+	devices, err := a.gpus.Acquire(id, grants, &resreq.GPU{})
+	if err != nil {
+		return fmt.Errorf("create: %w", err)
+	}
+	err = a.listFromInside(id, grants, devices)
+	fate := a.gpus.Release(id, grants)
+	switch g = survey(); {
+	case err != nil:
+		return fmt.Errorf("use: %w", err)
+	case fate.Cause != "":
+		return errors.New("use: " + fate.Cause)
+	case g.Stuck != 0 || g.Fault != "":
+		a.trouble.Ring()
+		return errors.New("destroy: " + cmp.Or(g.Fault, g.WhyStuck))
+	}
+	return nil
+}
+
+func smallestGrant(g *host.GPU, managed bool) (job.Grant, error) {
+	grant := job.Grant{GPU: g.UUID, Index: g.Index, Count: 1}
+	switch used := slices.IndexFunc(g.Instances, func(in mig.Instance) bool { return len(in.Computes) > 0 }); {
+	case g.Fault != "":
+		return grant, errors.New(g.Fault)
+	case !g.MIG:
+	case managed && len(g.Profiles) > 0:
+		p := slices.MinFunc(g.Profiles, func(a, b mig.Profile) int { return a.Span - b.Span })
+		grant.Place, grant.CI = new(p.At(append(p.Starts, 0)[0])), p.Slices
+	case used >= 0:
+		grant.Place, grant.CI = &g.Instances[used].Place, g.Instances[used].Computes[0].Slices
+	default:
+		return grant, errors.New("the GPU has no instance, and LSF_MANAGE_MIG=N forbids making one")
+	}
+	return grant, nil
+}
+
+func (a *agent) listFromInside(id job.RunID, grants []job.Grant, devices []job.Device) error {
+	account, s := launch.Account{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}, a.newService("test-"+id.String())
+	defer s.close()
+	if err := a.startService(s, serviceOrder{account, []string{a.gpus.System.Program("nvidia-smi"), "-L"}, nil, grants, devices}); err != nil {
+		return err
+	}
+	select {
+	case <-s.ended:
+	case <-time.After(a.gpus.Patience):
+		return errors.New("nvidia-smi hangs")
+	}
+	if output, name := s.output(account), uuidOf(grants, devices[0]); !strings.Contains(output, name) {
+		return fmt.Errorf("nvidia-smi -L does not list %s: %.500s%s", name, output, cmp.Or(s.end, &job.End{}).Reason)
+	}
+	return nil
+}

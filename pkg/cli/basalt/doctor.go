@@ -1,0 +1,96 @@
+package basalt
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"basalt/pkg/agent"
+	"basalt/pkg/api"
+	"basalt/pkg/client"
+	"basalt/pkg/conf"
+	"basalt/pkg/host"
+)
+
+func doctorCommand() *cli.Command {
+	return &cli.Command{
+		Name: "doctor", Usage: "check a host from its PCI bus to its cgroups, and name the first broken step", ArgsUsage: "[HOST]", Action: doctor,
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "bundle", Usage: "also write what a support request needs, without secrets, to `FILE`.tar.gz"},
+			&cli.IntFlag{Name: "self-test", Usage: "once the `GPU` is idle, create a device on it, use that and destroy it", DefaultText: "none"},
+		},
+	}
+}
+
+// patience is short, since a cluster that is away is one of the things to find out.
+const doctorPatience = 10 * time.Second
+
+func doctor(c *cli.Context) error {
+	if c.NArg() > 1 {
+		return fmt.Errorf("%q: want basalt doctor [options] [HOST]", c.Args().Slice())
+	}
+	cluster, clusterErr := client.New()
+	if c.IsSet("self-test") {
+		if clusterErr != nil {
+			return clusterErr
+		}
+		return selfTest(c, cluster, cmp.Or(c.Args().First(), cluster.Settings.Host))
+	}
+	checks, err := examine(c, cluster, clusterErr)
+	if err != nil {
+		return err
+	}
+	report := host.Report(checks)
+	fmt.Print(report)
+	if path := c.String("bundle"); path != "" {
+		if err := writeBundle(c.Context, path, cluster, report); err != nil {
+			return fmt.Errorf("--bundle: %w", err)
+		}
+		fmt.Println("Wrote", path)
+	}
+	if host.FirstBroken(checks) != nil {
+		return cli.Exit("", 1)
+	}
+	return nil
+}
+
+// examine asks the host's lim. For this host, if that cannot be done, it looks by itself.
+func examine(c *cli.Context, cluster *client.Client, cause error) ([]host.Check, error) {
+	name, settings := c.Args().First(), &conf.Settings{}
+	if cause == nil {
+		var pass api.Pass
+		cluster.Patience, settings = min(cluster.Patience, doctorPatience), cluster.Settings
+		if pass, cause = client.Call(c.Context, cluster, api.Attach, api.Attachment{Purpose: api.ToHost, Host: name, Errand: &api.Errand{}}); cause == nil {
+			return pass.Checks, nil
+		}
+	}
+	if name != "" && name != settings.Host {
+		return nil, fmt.Errorf("%s cannot be asked (%w); run basalt doctor there", name, cause)
+	}
+	lim := host.Check{Step: "lim", Verdict: host.Doubt, Finding: "it was not asked, so cgroups are not checked: " + cause.Error(), Remedy: "ask as an administrator"}
+	if _, outage := errors.AsType[*client.OutageError](cause); outage {
+		lim.Verdict, lim.Finding, lim.Remedy = host.Broken, cause.Error(), "start lim and the masters; their logs say why they do not run"
+	}
+	checks, err := agent.Discover(settings)
+	return append(checks, lim), err
+}
+
+func selfTest(c *cli.Context, cluster *client.Client, name string) error {
+	var failure error
+	change := api.MIGChange{Host: name, GPUs: []int{c.Int("self-test")}, Task: host.SelfTest}
+	err := cluster.ChangeGPUs(c.Context, change, func(p client.GPUProgress) {
+		if !p.Done {
+			fmt.Fprintln(os.Stderr, "The GPU takes no new job, and waits for", p.Obstacle)
+		} else if p.Failure != "" {
+			failure = errors.New("the self-test failed: " + p.Failure)
+		}
+	})
+	if err = cmp.Or(err, failure); err == nil {
+		fmt.Printf("GPU %d of %s passed: a device was taken as for a job, nvidia-smi found it from inside that job's confinement, and it was given back.\n", change.GPUs[0], name)
+	}
+	return err
+}
