@@ -188,11 +188,10 @@ func TestAGPUThatComesBackIsClearedUpByALaterLim(t *testing.T) {
 		}
 	}
 	each("RUN", "lost")
-	c.touch("finish")
-	each("DONE", "lost")
+	each("EXIT", "lost")
 	c.signal(syscall.SIGKILL, "host1/lim")
 	c.up()
-	each("DONE", "clear")
+	each("EXIT", "clear")
 	c.await("the clear-up", func() error {
 		return differs(shapeOf(c.hardware())+c.must("lsload", "-gpuload", "-noheader", "-o", "gpu_mode"), "0.0\n0.0")
 	})

@@ -28,6 +28,7 @@ var update = flag.Bool("update", false, "rewrite the scripts' expected files")
 //	await REGEXP COMMAND...      repeat the command until its stdout matches
 //	reach ID STAT                await that state of that job
 //	exits CODE COMMAND...        exec, and want that exit code
+//	killlim                      kill host1's lim, and wait until it is gone
 //	as USER CODE COMMAND...      exits, as another user
 func TestScripts(t *testing.T) {
 	t.Parallel()
@@ -59,6 +60,11 @@ func TestScripts(t *testing.T) {
 			"await":   scriptAwait,
 			"reach": func(ts *testscript.TestScript, neg bool, args []string) {
 				scriptAwait(ts, neg, []string{"^" + args[1] + "$", "bjobs", "-noheader", "-o", "stat", args[0]})
+			},
+			"killlim": func(ts *testscript.TestScript, _ bool, _ []string) {
+				pid := strings.TrimSpace(ts.ReadFile("cluster/run/host1/lim.pid"))
+				ts.Check(ts.Exec("sh", "-c", "kill -9 "+pid))
+				ts.Check(eventually(func() error { return differs(fmt.Sprint(running(pid)), "false") }))
 			},
 			"exits": scriptExits,
 			"as":    scriptAs,

@@ -23,12 +23,16 @@ func (s *State) setMIG(c *SetMIG) {
 			if c.Task == host.Close || c.Task == host.Open {
 				mode.Closed, mode.Comment = c.Task == host.Close, c.Comment
 			}
-			if g := cmp.Or(h.Inventory, &host.Inventory{}).GPU(uuid); c.Task == host.SwitchMIG {
+			g := cmp.Or(h.Inventory, &host.Inventory{}).GPU(uuid)
+			already := c.Task == host.SwitchMIG && !mode.Pending && g != nil && g.Fault == "" && g.MIG == c.On
+			if already { // so its jobs need not end
+				mode.On, mode.Task, mode.Failure = c.On, c.Task, ""
+			} else if c.Task == host.SwitchMIG {
 				mode.On = c.On
 			} else if c.Task != host.Close && mode.Pending && g != nil {
 				mode.On = g.MIG // this task takes the place of the one that waited
 			}
-			if c.Task != host.Close {
+			if c.Task != host.Close && !already {
 				mode.Task, mode.Pending, mode.Attempt, mode.Failure, mode.Trouble = c.Task, true, mode.Attempt+1, "", ""
 			}
 			h.setMode(mode)

@@ -41,6 +41,7 @@ type group struct {
 
 var groups = []group{
 	{"floor", (*bench).floor}, {"latency", (*bench).latency}, {"rate", (*bench).rate}, {"start", (*bench).start},
+	{"isolation", (*bench).isolation},
 	{"throughput", (*bench).throughput}, {"array", (*bench).array}, {"backlog", (*bench).backlog},
 }
 
@@ -161,25 +162,30 @@ func (b *bench) start() error {
 	return b.startWith("Submit to start on 2 simulated MIG slices", b.submitMIG)
 }
 
+// timeStart returns the milliseconds from a submission to the job's first command. A random pause keeps out of step with a periodic scheduler.
+func (b *bench) timeStart(submit string, pause time.Duration) (float64, error) {
+	file := filepath.Join(b.dir, fmt.Sprint(rand.Uint64()))
+	time.Sleep(rand.N(pause))
+	began := time.Now()
+	if _, err := run(submit, "date +%s%N >"+file); err != nil {
+		return 0, err
+	}
+	lines, err := b.awaitLines(file, 1)
+	if err = errors.Join(err, b.awaitIdle()); err != nil {
+		return 0, err
+	}
+	started, err := strconv.ParseInt(lines[0], 10, 64)
+	return milliseconds(time.Unix(0, started).Sub(began)), err
+}
+
 func (b *bench) startWith(row, submit string) error {
 	const jobs = 21
 	var each []float64
 	for range jobs {
-		file := filepath.Join(b.dir, fmt.Sprint(rand.Uint64()))
-		time.Sleep(rand.N(time.Second)) // keeps out of step with a periodic scheduler
-		began := time.Now()
-		if _, err := run(submit, "date +%s%N >"+file); err != nil {
+		took, err := b.timeStart(submit, time.Second)
+		if each = append(each, took); err != nil {
 			return err
 		}
-		lines, err := b.awaitLines(file, 1)
-		if err = errors.Join(err, b.awaitIdle()); err != nil {
-			return err
-		}
-		started, err := strconv.ParseInt(lines[0], 10, 64)
-		if err != nil {
-			return err
-		}
-		each = append(each, milliseconds(time.Unix(0, started).Sub(began)))
 	}
 	slices.Sort(each)
 	b.record(row+", median ms", each[jobs/2])
