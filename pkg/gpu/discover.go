@@ -33,6 +33,9 @@ func (c *card) discover(d found, peers []found) error {
 		c.info.Profiles, c.profiles, c.instances = nil, nil, nil
 		return nil
 	}
+	if !c.manager.canPlace() {
+		return errTooOld
+	}
 	if c.profiles == nil {
 		if err := c.readProfiles(); err != nil {
 			return err
@@ -100,6 +103,13 @@ func linked(d found, peers []found) (indices []int) {
 }
 
 var errNeedsReset = errors.New("a change of MIG mode is pending; reset the GPU or reboot the host")
+
+var errTooOld = errors.New("the driver is too old for MIG; install release 470 or later")
+
+// canPlace is false for the first drivers with MIG. go-nvml asks for placements in a way that only the second version allows.
+func (m *Manager) canPlace() bool {
+	return m.has("nvmlDeviceGetGpuInstancePossiblePlacements_v2") && m.has("nvmlDeviceCreateGpuInstanceWithPlacement")
+}
 
 func (c *card) readMIGMode() (on bool, err error) {
 	if !c.manager.has("nvmlDeviceGetMigMode") {

@@ -134,6 +134,8 @@ func (m *Manager) checkGPU(g host.GPU) []host.Check {
 	switch {
 	case g.Fault == errNeedsReset.Error():
 		checks[1] = broken(mode.Step, g.Fault, reset)
+	case g.Fault == errTooOld.Error():
+		checks[1] = broken(mode.Step, g.Fault, fmt.Sprintf("upgrade the driver, or run badmin gpu mig off HOST:%d", g.Index))
 	case g.Fault != "":
 		return []host.Check{broken(step, g.Fault, reset)}
 	case g.Stuck != 0:

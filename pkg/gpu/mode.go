@@ -22,8 +22,8 @@ func (m *Manager) SetMIG(uuid string, on bool) (err error) {
 			err = errLost
 		case len(c.holds) > 0:
 			err = errHeld
-		case !m.has("nvmlDeviceSetMigMode"):
-			err = errors.New("the driver is too old for MIG")
+		case !m.has("nvmlDeviceSetMigMode"), on && !m.canPlace():
+			err = errTooOld
 		default:
 			err = c.switchMode(on)
 		}
@@ -46,7 +46,7 @@ func (c *card) switchMode(on bool) error {
 	if now, err := c.readMIGMode(); err == nil && now == on {
 		return nil
 	}
-	if c.info.MIG {
+	if c.info.MIG && c.manager.canPlace() {
 		if err := c.readInstances(); err != nil {
 			return err
 		}

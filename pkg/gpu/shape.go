@@ -13,6 +13,9 @@ import (
 
 // takeSlices makes the hardware match a grant if it may, and returns what it then reads back.
 func (c *card) takeSlices(grant job.Grant) ([]job.Device, error) {
+	if !c.manager.canPlace() {
+		return nil, errTooOld // the master may have booked it before the driver was changed
+	}
 	if err := c.readInstances(); err != nil {
 		return nil, err
 	}
