@@ -69,8 +69,8 @@ func (m *Manager) listen(e *events) {
 		var pause time.Duration
 		switch event, ret := e.set.Wait(waitMillis); ret {
 		case nvml.SUCCESS:
-			if c, known := e.cards.Load(event.Device); known && event.EventType == nvml.EventTypeXidCriticalError {
-				c.(*card).strike(int(event.EventData), event.GpuInstanceId, event.ComputeInstanceId)
+			if event.EventType == nvml.EventTypeXidCriticalError {
+				e.deliver(event)
 			}
 			failing = false
 		case nvml.ERROR_TIMEOUT:
@@ -87,6 +87,29 @@ func (m *Manager) listen(e *events) {
 		case <-time.After(pause):
 		}
 	}
+}
+
+func (e *events) deliver(event nvml.EventData) {
+	if c := e.cardOf(event.Device); c != nil {
+		c.strike(int(event.EventData), event.GpuInstanceId, event.ComputeInstanceId)
+	} else {
+		slog.Warn("an XID is of no known GPU", "xid", event.EventData)
+	}
+}
+
+// cardOf tries the handle first, since a GPU that has failed may not tell its UUID.
+// But NVML does not promise that an event has the very handle that was registered.
+func (e *events) cardOf(device nvml.Device) *card {
+	if c, known := e.cards.Load(device); known {
+		return c.(*card)
+	}
+	uuid, ret := device.GetUUID()
+	for _, c := range e.cards.Range {
+		if ret == nvml.SUCCESS && c.(*card).uuid == uuid {
+			return c.(*card)
+		}
+	}
+	return nil
 }
 
 // strike deals with an XID without holding the card.
