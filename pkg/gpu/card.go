@@ -126,7 +126,7 @@ func (c *card) do(patience time.Duration, f, undo func()) (inTime bool) {
 
 // forgetHandles is for when NVML has stopped. The driver may be another when it starts.
 func (c *card) forgetHandles() {
-	c.device, c.known, c.peers, c.profiles, c.instances, c.samples = nil, false, "", nil, nil, nil
+	c.device, c.known, c.peers, c.profiles, c.instances = nil, false, "", nil, nil
 }
 
 // refresh takes the GPUs that answer. The caller holds the card.

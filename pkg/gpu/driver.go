@@ -126,6 +126,9 @@ func (m *Manager) restart(change func() (stopped func())) error {
 		defer c.lock()()
 	}
 	m.closeEvents()
+	for _, c := range cards {
+		c.freeSamples()
+	}
 	var stopped func()
 	if change != nil {
 		stopped = change()

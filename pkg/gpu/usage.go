@@ -125,6 +125,14 @@ func memoryOf(h hold, processes []nvml.ProcessInfo, pids func(job.RunID) []int) 
 	return int64(bytes >> 20)
 }
 
+// freeSamples must come before NVML stops.
+func (c *card) freeSamples() {
+	for _, s := range c.samples {
+		_ = s.Free()
+	}
+	c.samples = nil
+}
+
 // instanceRates needs GPM, which came with Hopper. It covers the time since the sample before.
 func (c *card) instanceRates(h hold) (sm, bandwidth int64) {
 	id, lib := h.devices[0].Instance, c.manager.lib
