@@ -38,6 +38,9 @@ func (c *card) readLoad() {
 		PowerState:    reading(c.device.GetPerformanceState()),
 		ComputeMode:   reading(c.device.GetComputeMode()),
 	}
+	if c.load.PowerState == int64(nvml.PSTATE_UNKNOWN) {
+		c.load.PowerState = host.Unknown
+	}
 }
 
 func reading[T ~int32 | ~uint32 | ~uint64](value T, ret nvml.Return) int64 {
@@ -160,6 +163,12 @@ func (c *card) instanceRates(h hold) (sm, bandwidth int64) {
 	if before.run != h.run || before.GpmSample == nil || lib.GpmMetricsGet(metrics) != nvml.SUCCESS {
 		return host.Unknown, host.Unknown
 	}
-	percent := func(m nvml.GpmMetric) int64 { return reading(uint32(math.Round(m.Value)), nvml.Return(m.NvmlReturn)) }
-	return percent(metrics.Metrics[0]), percent(metrics.Metrics[1])
+	return percentOf(metrics.Metrics[0]), percentOf(metrics.Metrics[1])
+}
+
+func percentOf(m nvml.GpmMetric) int64 {
+	if nvml.Return(m.NvmlReturn) != nvml.SUCCESS || math.IsNaN(m.Value) {
+		return host.Unknown
+	}
+	return int64(math.Round(min(max(m.Value, 0), 100)))
 }
