@@ -33,10 +33,14 @@ func (c *card) readLoad() {
 		UsedMiB:       reading(memory.Used>>20, memoryRet),
 		Percent:       reading(rates.Gpu, ratesRet),
 		MemoryPercent: reading(rates.Memory, ratesRet),
-		Celsius:       reading(c.device.GetTemperature(nvml.TEMPERATURE_GPU)),
+		Celsius:       host.Unknown,
 		ECCErrors:     reading(c.device.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC)),
 		PowerState:    reading(c.device.GetPerformanceState()),
 		ComputeMode:   reading(c.device.GetComputeMode()),
+	}
+	// NVML 13 deprecates the call, so a later driver may lack it.
+	if c.manager.has("nvmlDeviceGetTemperature") {
+		c.load.Celsius = reading(c.device.GetTemperature(nvml.TEMPERATURE_GPU))
 	}
 	if c.load.PowerState == int64(nvml.PSTATE_UNKNOWN) {
 		c.load.PowerState = host.Unknown
