@@ -64,6 +64,11 @@ func (d device) GetMemoryInfo() (nvml.Memory, nvml.Return) {
 	})
 }
 
+func (d device) GetMemoryInfo_v2() (nvml.Memory_v2, nvml.Return) { //nolint:revive // NVML's name
+	memory, ret := d.GetMemoryInfo()
+	return nvml.Memory_v2{Total: memory.Total, Used: memory.Used, Free: memory.Free}, ret
+}
+
 func (g *GPU) memory(mib int64) int64 {
 	if g.Faults.LessMemory {
 		return mib * 9 / 10
