@@ -27,10 +27,9 @@ type sample struct {
 const minSampleGap = 100 * time.Millisecond
 
 func (c *card) readLoad() {
-	memory, memoryRet := c.device.GetMemoryInfo()
 	rates, ratesRet := c.device.GetUtilizationRates()
 	c.load = host.GPULoad{
-		UsedMiB:       reading(memory.Used>>20, memoryRet),
+		UsedMiB:       c.usedMiB(),
 		Percent:       reading(rates.Gpu, ratesRet),
 		MemoryPercent: reading(rates.Memory, ratesRet),
 		Celsius:       host.Unknown,
@@ -45,6 +44,17 @@ func (c *card) readLoad() {
 	if c.load.PowerState == int64(nvml.PSTATE_UNKNOWN) {
 		c.load.PowerState = host.Unknown
 	}
+}
+
+// usedMiB leaves out what the driver reserves for itself, where it can tell that apart.
+func (c *card) usedMiB() int64 {
+	if c.manager.has("nvmlDeviceGetMemoryInfo_v2") {
+		if memory, ret := c.device.GetMemoryInfo_v2(); ret == nvml.SUCCESS {
+			return int64(memory.Used >> 20)
+		}
+	}
+	memory, ret := c.device.GetMemoryInfo()
+	return reading(memory.Used>>20, ret)
 }
 
 func reading[T ~int32 | ~uint32 | ~uint64](value T, ret nvml.Return) int64 {
