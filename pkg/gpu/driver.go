@@ -119,7 +119,8 @@ func (m *Manager) restart(change func() (stopped func())) error {
 		busy = true
 		return false
 	})
-	if busy || slices.ContainsFunc(cards, (*card).hung) {
+	// A poll that is still under way has handles of this session, and waiting for it would hold up every other GPU.
+	if busy || slices.ContainsFunc(cards, func(c *card) bool { return c.hung() || c.polling.Load() }) {
 		return errHung
 	}
 	for _, c := range cards {
