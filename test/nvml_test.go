@@ -17,15 +17,15 @@ type driverCluster struct {
 }
 
 // startOnDriver also fails the test if lim is not the same process at its end.
-func startOnDriver(t *testing.T, release int) driverCluster {
+func startOnDriver(t *testing.T, release int, flags ...string) driverCluster {
 	t.Helper()
 	c := driverCluster{cluster: newCluster(t)}
 	c.driver = filepath.Join(c.work, "driver")
 	if out, err := exec.Command("sh", "nvml/standin.sh", c.driver, strconv.Itoa(release)).CombinedOutput(); err != nil {
 		t.Fatalf("building the stand-in: %v\n%s", err, out)
 	}
-	c.must("/usr/bin/env", "LD_LIBRARY_PATH="+c.driver, "basalt", "up", "--dir", c.top, "--slots", "4",
-		"--set", "BASALT_DRIVER_ROOT="+c.driver, "--set", "LSF_MANAGE_MIG=Y")
+	c.must("/usr/bin/env", append([]string{"LD_LIBRARY_PATH=" + c.driver, "basalt", "up", "--dir", c.top, "--slots", "4",
+		"--set", "BASALT_DRIVER_ROOT=" + c.driver, "--set", "LSF_MANAGE_MIG=Y"}, flags...)...)
 	lim := strings.TrimSpace(readText(t, c.path("run/host1/lim.pid")))
 	t.Cleanup(func() {
 		if !running(lim) {
@@ -151,6 +151,15 @@ func TestNVMLReportsXIDs(t *testing.T) {
 	c.touch("driver/needs-reset")
 	c.must("badmin", "gpu", "open", "host1:1")
 	c.awaitGPUs("gpu_error", "the driver asks for a reset; run badmin gpu reset, -, -")
+}
+
+func TestNVMLIsNotRestartedUnderACallThatHangs(t *testing.T) {
+	c := startOnDriver(t, 580, "--set", "BASALT_NVML_SECONDS=30")
+	c.touch("driver/hang")
+	c.must("badmin", "gpu", "open", "host1:0") // which looks at every GPU again
+	_, refusal, _ := c.run("/usr/bin/timeout", fmt.Sprint(patience.Seconds()), "badmin", "gpu", "mig", "on", "host1:1")
+	c.expect("turning MIG on", refusal, "MIG mode of <host1:1> is not on: a call to NVML has not returned\n")
+	c.awaitJob(c.submit("-gpu", "mig=1/1", "true"), "stat", "DONE")
 }
 
 func TestNVMLWithFewerSymbols(t *testing.T) {

@@ -187,8 +187,10 @@ nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensor
 }
 #endif
 
+// On GPU 0 it never returns once the file DIR/hang exists.
 nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t type, nvmlEccCounterType_t counter, unsigned long long *count) {
-	gpu(device);
+	while (gpu(device) == 0 && access(DIR "/hang", F_OK) == 0)
+		pause();
 	*count = type == NVML_MEMORY_ERROR_TYPE_UNCORRECTED && counter == NVML_VOLATILE_ECC ? 3 : 99;
 	return NVML_SUCCESS;
 }
