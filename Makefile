@@ -9,7 +9,7 @@ export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 export RAPID_SEED ?= 1
 GOBUILD := go build -trimpath -buildvcs=false -tags urfave_cli_no_docs -ldflags '-X basalt/pkg/cli/lsf.Build=$(BUILD)'
 
-.PHONY: build demo test test-race test-clients lint bench clean
+.PHONY: build demo test test-race test-clients cross lint bench clean
 
 # The commands and res are static, since start-up is most of their time.
 build:
@@ -34,6 +34,10 @@ test-race: build
 # Real workflow tools, which micromamba installs into .tools. CLIENTS="dask mpich" picks some.
 test-clients: build
 	@sh test/clients/run.sh $(CLIENTS)
+
+# Every program for other CPUs, with lim tried under qemu. It takes cross compilers. ARCHS=arm64 picks one.
+cross:
+	@GOBUILD="$(GOBUILD)" sh test/nvml/cross.sh $(ARCHS)
 
 lint: .tools/golangci-lint-$(LINT_VERSION)
 	$< run ./...
