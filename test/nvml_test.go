@@ -107,7 +107,7 @@ func TestNVMLRunsAndMeasuresJobs(t *testing.T) {
 	c.awaitJournal("compute mode 3")
 	slice := c.submit("-gpu", "mig=3/3", "echo $CUDA_VISIBLE_DEVICES >seen; until [ -e leave ]; do sleep 0.02; done")
 	c.expect("the job's device", c.awaitLine("seen"), "MIG-standin-1")
-	c.awaitUsage(whole, wholeRates, "Memory Utilization (%): Avg 17,", peak(350))
+	c.awaitUsage(whole, wholeRates, "Memory Utilization (%): Avg 17,", peak(350), "   MEM: ")
 	c.awaitUsage(slice, "MIG Profile: 3g.40gb", "SM Utilization (%): Avg 43,", "Memory Utilization (%): Avg 12, Max 12, Min 12", peak(700))
 	c.finish(whole)
 	// Each reading of the counter finds 7 joules more.

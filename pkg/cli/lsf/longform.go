@@ -117,7 +117,7 @@ func (f longForm) bjobs(withGPUs bool) {
 	}
 	if u := f.Usage; u != nil {
 		f.eventf(now(), "Resource usage collected.")
-		f.printf("%21sThe CPU time used is %d seconds.\n%[1]21sMEM: %[3]s;  SWAP: %s;  NTHREAD: %d\n", "", u.CPUMillis/1000, bytesOf(u.MemoryKiB), bytesOf(u.SwapKiB), u.Threads)
+		f.printf("%21sThe CPU time used is %d seconds.\n%21[1]sMEM: %[3]s;  SWAP: %s;  NTHREAD: %d\n", "", u.CPUMillis/1000, bytesOf(u.MemoryKiB), bytesOf(u.SwapKiB), u.Threads)
 		f.linef("%21sPIDs: %s", "", joined(u.PIDs, " "))
 	}
 	f.reasons("SUSPENDING", dispatched(f.JobInfo))
