@@ -170,7 +170,7 @@ func (c *card) instanceRates(h hold) (sm, bandwidth int64) {
 		c.samples = map[uint32]sample{}
 	}
 	if c.samples[id] = (sample{now, h.run, time.Now()}); before.GpmSample != nil {
-		defer before.Free()
+		defer func() { _ = before.Free() }()
 	}
 	metrics := &nvml.GpmMetricsGetType{NumMetrics: 2, Sample1: before.GpmSample, Sample2: now}
 	metrics.Metrics[0].MetricId, metrics.Metrics[1].MetricId = uint32(nvml.GPM_METRIC_SM_UTIL), uint32(nvml.GPM_METRIC_DRAM_BW_UTIL)
