@@ -17,9 +17,9 @@ import (
 const useSlice = `mkdir "held.$CUDA_VISIBLE_DEVICES" && basalt sim show --dir cluster | grep -q "$CUDA_VISIBLE_DEVICES" &&
 	echo "$LSB_JOBID" >>ran && rmdir "held.$CUDA_VISIBLE_DEVICES"`
 
-func (c *cluster) fault(gpu, name string) {
+func (c *cluster) fault(name string) {
 	c.t.Helper()
-	c.must("basalt", "sim", "fault", "--dir", c.top, "host1", gpu, name)
+	c.must("basalt", "sim", "fault", "--dir", c.top, "host1", "0", name)
 }
 
 func (c *cluster) awaitShown(want string, command ...string) {
@@ -56,14 +56,15 @@ func TestJobsOutlastEachFaultOfTheDriver(t *testing.T) {
 		{"no-memory-info", "lsload -gpuload -o gpu_mused -noheader", `^-$`, false},
 		{"old-driver", devices, ` 470\.57\.02 `, false},
 		{"less-memory", hosts, ` 7[12](\.\d)?G `, false},
-		{"slow-2", doctor, `Nothing is broken`, false},
+		{"slow-reshape-400", doctor, `Nothing is broken`, false},
+		{"fresh-uuids", doctor, `Nothing is broken`, false},
 		{"no-persistence", doctor, `^warning +GPU 0 persistence +off`, false},
 		{"repeat-uuids", doctor, `Nothing is broken`, false},
 	} {
 		t.Run(f.fault, func(t *testing.T) {
 			c := startCluster(t, "--slots", "8", "--gpus", "H100-80GB:1")
 			c.must("basalt", "down", "--dir", c.top)
-			c.fault("0", f.fault)
+			c.fault(f.fault)
 			if c.up(); !f.lasts {
 				c.awaitShown(f.shows, strings.Fields(f.view)...)
 			}
@@ -73,7 +74,7 @@ func TestJobsOutlastEachFaultOfTheDriver(t *testing.T) {
 			}
 			if f.lasts {
 				c.awaitShown(f.shows, strings.Fields(f.view)...)
-				c.fault("0", "clear")
+				c.fault("clear")
 			}
 			c.awaitShown(`\A(DONE\n){6}\z`, "bjobs", "-a", "-noheader", "-o", "stat")
 			ran, _ := os.ReadFile(filepath.Join(c.work, "ran"))
@@ -85,7 +86,7 @@ func TestJobsOutlastEachFaultOfTheDriver(t *testing.T) {
 
 func TestOfTwoComputeProfilesTheRoomierIsTaken(t *testing.T) {
 	c := startCluster(t, "--gpus", "A100-80GB:1")
-	c.fault("0", "two-ci-profiles")
+	c.fault("two-ci-profiles")
 	c.awaitJob(c.submit("-gpu", "mig=1/1", untilFinish), "stat", "RUN")
 	m, err := (&sim.File{Path: c.dirs("host1").Simulator()}).Read()
 	if err != nil || m.GPUs[0].Instances[0].Computes[0].Profile != nvml.COMPUTE_INSTANCE_PROFILE_1_SLICE_REV1 {

@@ -3,6 +3,7 @@ package test
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -23,10 +24,10 @@ func TestAJobOpensOnlyItsOwnDevices(t *testing.T) {
 			}
 			// The driver's own nodes have gone missing, and GPU 0's minor number is not its index.
 			c.must("basalt", "down", "--dir", c.top)
-			c.fault("0", "minor-5")
-			c.fault("0", "missing-nodes")
+			c.fault("minor-5")
+			c.fault("missing-nodes")
 			c.up()
-			c.fault("0", "clear")
+			c.fault("clear")
 			hold := func(name string, options ...string) {
 				show := `echo "$CUDA_VISIBLE_DEVICES" >` + name + `.cvd; until [ -e look ]; do sleep 0.02; done; ` + tryNodes + ` >` + name + "; "
 				c.awaitJob(c.submit(append(options, show+untilFinish)...), "stat", "RUN")
@@ -70,6 +71,11 @@ func TestTheKernelHoldsAJobToItsMemoryAndCPUs(t *testing.T) {
 	}
 	id := c.submit("-M", "20MB", "head -c 2000000000 /dev/zero | tail -n 1 >/dev/null")
 	c.awaitShown(`^EXIT TERM_MEMLIMIT.* 2\d Mbytes$`, "bjobs", "-noheader", "-o", "stat exit_reason max_mem", id)
+
+	cpus := c.must("bsub", "-I", "-R", "affinity[thread(1)]", "taskset -c 0-1023 grep Cpus_allowed_list /proc/self/status")
+	if !regexp.MustCompile(`:\s+\d+$`).MatchString(cpus) {
+		t.Errorf("a job with one CPU has %q", cpus)
+	}
 
 	id = c.submit("-n", "2", "echo $$ >pid; "+untilFinish)
 	pid := c.awaitLine("pid")

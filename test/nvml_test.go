@@ -158,7 +158,7 @@ func TestNVMLIsNotRestartedUnderACallThatHangs(t *testing.T) {
 	c.touch("driver/hang")
 	c.must("badmin", "gpu", "open", "host1:0") // which looks at every GPU again
 	_, refusal, _ := c.run("/usr/bin/timeout", fmt.Sprint(patience.Seconds()), "badmin", "gpu", "mig", "on", "host1:1")
-	c.expect("turning MIG on", refusal, "MIG mode of <host1:1> is not on: a call to NVML has not returned\n")
+	c.expect("turning MIG on", refusal, "MIG mode of <host1:1> is not on: NVML cannot be restarted, since on GPU 0 a call to NVML has not returned\n")
 	c.awaitJob(c.submit("-gpu", "mig=1/1", "true"), "stat", "DONE")
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"os"
 	"sync"
 
 	"basalt/pkg/cgroup"
@@ -136,6 +137,9 @@ func (c *confinement) diagnose(lax conf.Unenforced) (checks []host.Check) {
 		check := host.Check{Step: kind.step, Verdict: host.Fine, Finding: "enforced"}
 		if cause := c.missing[kind.controller]; cause != nil {
 			check.Verdict, check.Finding, check.Remedy = host.Doubt, "not enforced: "+cause.Error(), asRoot
+			if c.host.Unified && kind.controller != cgroup.Devices && os.Geteuid() == 0 {
+				check.Remedy = fmt.Sprintf("write +%s to %s/cgroup.subtree_control, and restart lim", kind.controller, c.parent.Path)
+			}
 		} else if kind.off {
 			check.Verdict, check.Finding, check.Remedy = host.Doubt, "not enforced: LSB_RESOURCE_ENFORCE leaves it out", "remove that line from lsf.conf"
 		}

@@ -56,7 +56,7 @@ func Discover(settings *conf.Settings) ([]host.Check, error) {
 	case <-found:
 	case <-time.After(gpus.Patience):
 	}
-	return gpus.Diagnose(), nil
+	return gpus.Diagnose(settings.Host), nil
 }
 
 // watchGPUs makes every call to NVML that is not for one job. If one hangs, the rest of lim goes on.

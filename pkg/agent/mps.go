@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"basalt/pkg/api"
@@ -59,7 +60,7 @@ func (a *agent) joinMPS(r *run, order api.Start, account launch.Account, devices
 		if !slices.Contains(options, "shared") {
 			purpose += order.Run.String()
 		}
-		s, first := a.join(r, fmt.Sprintf("mps-%x", sha256.Sum256([]byte(purpose)))[:20], order.Run)
+		s, first := a.join(r, fmt.Sprintf("mps-%x", sha256.Sum256([]byte(purpose)))[:16], order.Run)
 		if first {
 			s.failure = a.startMPS(s, own)
 			close(s.ready)
@@ -92,6 +93,10 @@ func (a *agent) join(r *run, key string, id job.RunID) (s *service, first bool) 
 }
 
 func (a *agent) startMPS(s *service, order serviceOrder) error {
+	if socket := filepath.Join(s.dir, "control"); len(socket) >= len(syscall.RawSockaddrUnix{}.Path) {
+		close(s.ended)
+		return fmt.Errorf("%s is too long for a socket; shorten BASALT_RUNDIR", socket)
+	}
 	order.env = append(order.env, pipeDirectory+"="+s.dir, logDirectory+"="+s.dir)
 	if err := a.startService(s, order); err != nil {
 		return err

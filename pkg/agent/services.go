@@ -41,7 +41,6 @@ type serviceOrder struct {
 }
 
 func (a *agent) newService(name string) *service {
-	// The run directory is short enough for a socket's path.
 	return &service{name: name, dir: filepath.Join(a.dirs.Run, "services", name), stop: daemon.NewBell(), ended: make(chan struct{}), ready: make(chan struct{})}
 }
 
@@ -61,7 +60,7 @@ func (a *agent) startService(s *service, order serviceOrder) error {
 		Account: order.account, Dir: "/", Umask: 0o077, Argv: order.argv, Stdout: job.Output{Path: filepath.Join(s.dir, "output")},
 		Cgroup: cell.group, Marker: a.marker(s.name),
 	}
-	plan.Env = append(order.env, plan.Marker, "PATH=/usr/bin:/bin", "CUDA_DEVICE_ORDER=PCI_BUS_ID")
+	plan.Env = append([]string{plan.Marker, "PATH=/usr/bin:/bin", "CUDA_DEVICE_ORDER=PCI_BUS_ID"}, order.env...)
 	return record.Launch(plan, cell.build)
 }
 

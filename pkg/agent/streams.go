@@ -86,7 +86,7 @@ func (a *agent) admit(conn net.Conn, admission api.Admission, from string) *api.
 		if errand := cmp.Or(admission.Attachment.Errand, &api.Errand{}); errand.SetDebug {
 			daemon.SetDebug(errand.Classes)
 		} else {
-			pass.Checks = append(a.gpus.Diagnose(), a.confinement.diagnose(a.lax())...)
+			pass.Checks = append(a.gpus.Diagnose(a.settings.Host), a.confinement.diagnose(a.lax())...)
 		}
 		_ = codec.Write(conn, api.Reply{Result: codec.Marshal(pass)}) // the command may be gone
 		return nil

@@ -39,6 +39,9 @@ func (u *Unenforced) set(enforced []string) error {
 		return errors.New(`want some of "cpu gpu memory"`)
 	}
 	*u = Unenforced{!slices.Contains(enforced, "cpu"), !slices.Contains(enforced, "gpu"), !slices.Contains(enforced, "memory")}
+	if u.GPU {
+		return warning("LSB_RESOURCE_ENFORCE leaves out gpu, so any job can open any GPU; add it, or remove the line")
+	}
 	return nil
 }
 

@@ -18,6 +18,9 @@ var errGuard = errors.New("a restriction that is not implemented")
 // warning is a setter's own words for a key that it skips.
 type warning string
 
+// IsWarning reports whether an error of Settings.Set leaves the setting usable.
+func IsWarning(err error) bool { return errors.As(err, new(warning)) }
+
 func (w warning) Error() string { return string(w) }
 
 const maxInt = 1<<31 - 1
@@ -36,7 +39,7 @@ func (s source) apply(settings []setting, set func(key, value string) error) {
 		switch err := set(item.key, item.value); {
 		case errors.Is(err, ErrUnimplemented), errors.Is(err, errGuard):
 			s.unimplemented(item.line, item.key, errors.Is(err, errGuard))
-		case errors.As(err, new(warning)):
+		case IsWarning(err):
 			s.warnf(item.line, "%v", err)
 		case err != nil:
 			s.errorf(item.line, "%s %q: %v", item.key, item.value, err)

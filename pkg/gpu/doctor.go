@@ -104,7 +104,7 @@ func (m *Manager) explainMissing(seen int) (why string, broken bool) {
 }
 
 // Diagnose walks from the PCI bus to each GPU. It makes no call to NVML, which may be what hangs.
-func (m *Manager) Diagnose() []host.Check {
+func (m *Manager) Diagnose(hostName string) []host.Check {
 	gpus, why := m.Survey()
 	if m.lib == nil {
 		return []host.Check{{Step: "GPUs", Verdict: host.Nothing, Finding: why}}
@@ -116,7 +116,7 @@ func (m *Manager) Diagnose() []host.Check {
 		checks = slices.Insert(checks, 0, doubt("GPUs", "they are simulated", "set BASALT_SIMULATED_GPUS=N for real ones"))
 	}
 	for _, g := range gpus {
-		checks = append(checks, m.checkGPU(g)...)
+		checks = append(checks, m.checkGPU(hostName, g)...)
 	}
 	if len(gpus) > 0 {
 		checks = append(checks, m.checkHolders())
@@ -124,8 +124,8 @@ func (m *Manager) Diagnose() []host.Check {
 	return checks
 }
 
-func (m *Manager) checkGPU(g host.GPU) []host.Check {
-	step, reset := fmt.Sprint("GPU ", g.Index), fmt.Sprintf("run badmin gpu reset HOST:%d; if that fails, reboot the host", g.Index)
+func (m *Manager) checkGPU(hostName string, g host.GPU) []host.Check {
+	step, reset := fmt.Sprint("GPU ", g.Index), fmt.Sprintf("run badmin gpu reset %s:%d; if that fails, reboot the host", hostName, g.Index)
 	mode := fine(step+" MIG", "off")
 	if g.MIG {
 		mode = fine(mode.Step, "on, with %d instances", len(g.Instances))
@@ -136,6 +136,8 @@ func (m *Manager) checkGPU(g host.GPU) []host.Check {
 		checks[1] = broken(mode.Step, g.Fault, reset)
 	case g.Fault == errTooOld.Error():
 		checks[1] = broken(mode.Step, g.Fault, fmt.Sprintf("upgrade the driver, or run badmin gpu mig off HOST:%d", g.Index))
+	case g.Fault == errHung.Error():
+		return []host.Check{broken(step, g.Fault, "dmesg says what the driver waits for; if it does not come back, drain and reboot the host")}
 	case g.Fault != "":
 		return []host.Check{broken(step, g.Fault, reset)}
 	case g.Stuck != 0:

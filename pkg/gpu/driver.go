@@ -114,13 +114,20 @@ func (m *Manager) wantsRestart() bool {
 // restart lets go of the driver and finds every GPU afresh. change, if not nil, is
 // called without the events that would block it, and what it returns once NVML has stopped.
 func (m *Manager) restart(change func() (stopped func())) error {
+	m.pollAll(func(c *card) { // a GPU that hangs must show that before all are held
+		if c.device != nil {
+			_, _ = c.device.GetUUID()
+		}
+	})
 	cards, busy := m.all(), false
 	m.opening.Range(func(any, any) bool {
 		busy = true
 		return false
 	})
 	// A poll that is still under way has handles of this session, and waiting for it would hold up every other GPU.
-	if busy || slices.ContainsFunc(cards, func(c *card) bool { return c.hung() || c.polling.Load() }) {
+	if i := slices.IndexFunc(cards, func(c *card) bool { return c.hung() || c.polling.Load() }); i >= 0 {
+		return fmt.Errorf("NVML cannot be restarted, since on GPU %d %w", cards[i].view.Load().Index, errHung)
+	} else if busy {
 		return errHung
 	}
 	for _, c := range cards {

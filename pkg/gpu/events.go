@@ -133,7 +133,8 @@ func (c *card) strike(xid int, instance, compute uint32) {
 		hit := instance == noInstance || h.grant.Place == nil || slices.ContainsFunc(h.devices, func(d job.Device) bool {
 			return d.Instance == instance && (compute == noInstance || d.Compute.ID == compute)
 		})
-		if hit && class != host.XIDNotice {
+		anonymous := class == host.XIDApplication && instance == noInstance && len(v.holds) > 1 // it could be any job's
+		if hit && class != host.XIDNotice && !anonymous {
 			m.befall(h, xid, cause)
 		}
 	}

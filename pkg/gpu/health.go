@@ -115,7 +115,8 @@ func (c *card) lose() {
 
 // checkHealth follows a discovery that worked.
 func (c *card) checkHealth() {
-	m, action := c.manager, c.recoveryAction()
+	m := c.manager
+	action, urgent := c.recoveryAction()
 	m.changeHealth(c.uuid, func(a *ailment) {
 		if action != "" {
 			a.Flagged = *a != ailment{}
@@ -127,6 +128,9 @@ func (c *card) checkHealth() {
 		c.info.Fault = "the driver asks for " + action
 	}
 	closed, _ := m.healthOf(c.uuid)
+	if urgent { // the XID may have come while nobody listened
+		closed = cmp.Or(closed, c.info.Fault)
+	}
 	for _, h := range c.holds {
 		gone := h.grant.Place != nil && slices.ContainsFunc(h.devices, func(d job.Device) bool {
 			return !slices.ContainsFunc(c.instances, func(in instance) bool { return in.Place == *h.grant.Place && in.computes[d.Compute.ID] != nil })
@@ -140,16 +144,18 @@ func (c *card) checkHealth() {
 }
 
 // recoveryAction is empty if none is needed, or the driver is too old to say.
-func (c *card) recoveryAction() string {
+func (c *card) recoveryAction() (action string, endsJobs bool) {
 	values := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
 	if !c.manager.has("nvmlDeviceGetFieldValues") || c.device.GetFieldValues(values) != nvml.SUCCESS || nvml.Return(values[0].NvmlReturn) != nvml.SUCCESS {
-		return ""
+		return "", false
 	}
 	switch nvml.DeviceGpuRecoveryAction(binary.NativeEndian.Uint32(values[0].Value[:])) {
-	case nvml.GPU_RECOVERY_ACTION_GPU_RESET, nvml.GPU_RECOVERY_ACTION_DRAIN_AND_RESET, nvml.GPU_RECOVERY_ACTION_BUS_RESET:
-		return "a reset; run badmin gpu reset"
+	case nvml.GPU_RECOVERY_ACTION_GPU_RESET, nvml.GPU_RECOVERY_ACTION_BUS_RESET:
+		return "a reset; run badmin gpu reset", true
+	case nvml.GPU_RECOVERY_ACTION_DRAIN_AND_RESET:
+		return "a reset once its jobs have ended; run badmin gpu reset", false
 	case nvml.GPU_RECOVERY_ACTION_NODE_REBOOT, nvml.GPU_RECOVERY_ACTION_SYSTEM_REBOOT:
-		return "a reboot of the host"
+		return "a reboot of the host", true
 	}
-	return ""
+	return "", false
 }

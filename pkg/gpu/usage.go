@@ -139,6 +139,9 @@ func memoryOf(h hold, processes []nvml.ProcessInfo, pids func(job.RunID) []int) 
 			bytes += p.UsedGpuMemory
 		}
 	}
+	if bytes == 0 { // a short program may have come and gone between readings
+		return host.Unknown
+	}
 	return int64(bytes >> 20)
 }
 

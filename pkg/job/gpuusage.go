@@ -127,7 +127,7 @@ func (u Usage) GPULines() (lines []string) {
 		}
 	}
 	for _, xid := range u.XIDs {
-		lines = append(lines, fmt.Sprintf("GPU Error: XID %d, %s", xid, host.ClassOfXID(xid)))
+		lines = append(lines, fmt.Sprintf("GPU Error: XID %d, usually %s", xid, host.ClassOfXID(xid)))
 	}
 	return lines
 }

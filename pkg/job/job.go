@@ -39,6 +39,7 @@ type Job struct {
 	Spent           Spent       `cbor:"25,keyasint,omitempty"` // before that
 	StoppedByAdmin  bool        `cbor:"26,keyasint,omitempty"` // so that its owner cannot resume it
 	Revived         bool        `cbor:"27,keyasint,omitempty"` // it was requeued after it had ended, so history has an ending that no longer counts
+	GPUFaults       int         `cbor:"40,keyasint,omitempty"` // that it has been requeued for
 }
 
 // Event is something in a job's life that its other fields do not show.

@@ -28,7 +28,7 @@ func MemoryBounds(limits job.Limits, perProcess bool) (kib, withSwapKiB int64) {
 
 // boundMemory follows bmod. The kernel refuses a bound below what is in use, and the next reading then ends the job.
 func (s *supervisor) boundMemory(before job.Limits) {
-	if s.plan.hasMemoryCgroup() && !maps.Equal(before, s.steering.Limits) {
+	if s.plan.hasMemoryCgroup() && s.afterJob.IsZero() && !maps.Equal(before, s.steering.Limits) {
 		_ = s.plan.Cgroup.LimitMemory(MemoryBounds(s.steering.Limits, s.plan.PerProcess))
 	}
 }

@@ -164,7 +164,7 @@ func (s *supervisor) startTask(task *api.Task) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	env := slices.DeleteFunc(slices.Clone(task.Env), func(item string) bool { return IsDeviceVariable(item) })
+	env := slices.DeleteFunc(slices.Clone(task.Env), IsDeviceVariable)
 	p := process{argv: task.Argv, env: Override(env, s.plan.HostEnv), dir: task.Dir, streams: files.streams}
 	if task.Rank > 0 && task.Rank <= len(s.plan.Tasks) {
 		p.cpus, p.extraEnv = s.plan.Tasks[task.Rank-1].CPUs, s.plan.Tasks[task.Rank-1].Env

@@ -79,6 +79,9 @@ func (s *supervisor) kill(reason job.Reason, first ...syscall.Signal) {
 // rearm lets a post-exec command run although the job was killed, unless all must end at once.
 func (s *supervisor) rearm(limit time.Duration) {
 	s.reason, s.afterJob = "", time.Now().Add(limit)
+	if bound, _ := MemoryBounds(s.steering.Limits, s.plan.PerProcess); bound > 0 && s.plan.hasMemoryCgroup() {
+		_ = s.plan.Cgroup.LimitMemory(0, 0) // what the job left in /dev/shm must not starve its clearing up
+	}
 	s.steer(s.steering)
 }
 

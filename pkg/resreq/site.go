@@ -102,7 +102,7 @@ func (s Site) Find(name string) (Resource, error) {
 			return r, nil
 		}
 	}
-	return Resource{}, fmt.Errorf("Unknown resource %q; lsinfo lists the resources", name)
+	return Resource{}, fmt.Errorf("Unknown resource %q; lsinfo lists the resources", name) //nolint:staticcheck // a sentence that sites search for
 }
 
 func badSyntax(format string, args ...any) error {

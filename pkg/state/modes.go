@@ -25,11 +25,12 @@ func (s *State) setMIG(c *SetMIG) {
 			}
 			g := cmp.Or(h.Inventory, &host.Inventory{}).GPU(uuid)
 			already := c.Task == host.SwitchMIG && !mode.Pending && g != nil && g.Fault == "" && g.MIG == c.On
-			if already { // so its jobs need not end
+			switch {
+			case already: // so its jobs need not end
 				mode.On, mode.Task, mode.Failure = c.On, c.Task, ""
-			} else if c.Task == host.SwitchMIG {
+			case c.Task == host.SwitchMIG:
 				mode.On = c.On
-			} else if c.Task != host.Close && mode.Pending && g != nil {
+			case c.Task != host.Close && mode.Pending && g != nil:
 				mode.On = g.MIG // this task takes the place of the one that waited
 			}
 			if c.Task != host.Close && !already {

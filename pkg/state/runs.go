@@ -140,6 +140,9 @@ func (s *State) outcome(j *job.Job, at int, reported *job.End) *job.End {
 // preExecPause is the wait before a failed pre-exec command is tried again, for each failure so far.
 const preExecPause = 2 * time.Second
 
+// maxGPUFaults keeps a job that breaks GPUs from going through them all.
+const maxGPUFaults = 2
+
 // conclude ends a job whose run is over, or makes it pending again.
 func (s *State) conclude(j *job.Job) {
 	kill, spec := j.Kill, j.Spec
@@ -164,7 +167,11 @@ func (s *State) conclude(j *job.Job) {
 		s.note(j, "The pre-exec command exited with code %d on <%s>", end.Code, j.Allocation.Shares[0].Host)
 		s.toPending(j, false)
 		s.holdUntil(j, s.Now.Add(time.Duration(j.PreExecFailures)*preExecPause))
+	case end.Reason.GPUFailed() && j.GPUFaults >= maxGPUFaults:
 	case end.Reason.HostFailed() && spec.Rerunnable:
+		if end.Reason.GPUFailed() {
+			j.GPUFaults++
+		}
 		s.requeue(j, false)
 	case end.Reason == "" && spec.Requeue != nil && slices.Contains(spec.Requeue.Codes, end.Code) && j.Requeues < spec.MaxRequeues:
 		if j.Requeues++; slices.Contains(spec.Requeue.Elsewhere, end.Code) {

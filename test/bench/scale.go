@@ -98,7 +98,7 @@ lsclusters`
 // commands times each command while so many jobs fill the slots and wait.
 func (b *bench) commands(jobs int) error {
 	for _, name := range lsf.Names() {
-		if !strings.Contains("\n"+everyCommand, "\n"+name) {
+		if !regexp.MustCompile("(?m)^" + name).MatchString(everyCommand) {
 			return errors.New("no line times " + name)
 		}
 	}
@@ -153,7 +153,7 @@ func (b *bench) history(jobs int) error {
 	if out, _ := run("bacct"); err == nil && !regexp.MustCompile(fmt.Sprintf(`exited jobs: +%d\n`, jobs)).Match(out) {
 		err = fmt.Errorf("bacct does not count %d jobs: %s", jobs, out)
 	}
-	return errors.Join(err, b.median("`bhist -l ID`", 201, "bhist -l", id), b.median("`bjobs -o stat ID`", 201, "bjobs -o stat", id),
+	return errors.Join(err, b.median("`lsid`, which reads no job", 201, "lsid"), b.median("`bhist -l ID`", 201, "bhist -l", id), b.median("`bjobs -o stat ID`", 201, "bjobs -o stat", id),
 		b.median("`bjobs -aJ NAME`", 201, "bjobs -aJ wanted"), b.median("`bjobs -aJ '*PART*'`", 3, "bjobs -aJ *ante*"), b.median("`bacct`", 3, "bacct"))
 }
 

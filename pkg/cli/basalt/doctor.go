@@ -35,6 +35,9 @@ func doctor(c *cli.Context) error {
 	}
 	cluster, clusterErr := client.New()
 	if c.IsSet("self-test") {
+		if c.IsSet("bundle") {
+			return errors.New("--self-test and --bundle cannot be combined; run one after the other")
+		}
 		if clusterErr != nil {
 			return clusterErr
 		}
@@ -71,7 +74,7 @@ func examine(c *cli.Context, cluster *client.Client, cause error) ([]host.Check,
 	if name != "" && name != settings.Host {
 		return nil, fmt.Errorf("%s cannot be asked (%w); run basalt doctor there", name, cause)
 	}
-	lim := host.Check{Step: "lim", Verdict: host.Doubt, Finding: "it was not asked, so cgroups are not checked: " + cause.Error(), Remedy: "ask as an administrator"}
+	lim := host.Check{Step: "lim", Verdict: host.Doubt, Finding: "it was not asked, so cgroups and past XIDs are not checked: " + cause.Error(), Remedy: "ask as an administrator"}
 	if _, outage := errors.AsType[*client.OutageError](cause); outage {
 		lim.Verdict, lim.Finding, lim.Remedy = host.Broken, cause.Error(), "start lim and the masters; their logs say why they do not run"
 	}
@@ -90,7 +93,7 @@ func selfTest(c *cli.Context, cluster *client.Client, name string) error {
 		}
 	})
 	if err = cmp.Or(err, failure); err == nil {
-		fmt.Printf("GPU %d of %s passed: a device was taken as for a job, nvidia-smi found it from inside that job's confinement, and it was given back.\n", change.GPUs[0], name)
+		fmt.Printf("GPU %d of %s passed: a device was taken as for a job, nvidia-smi found it as that job would, and it was given back.\n", change.GPUs[0], name)
 	}
 	return err
 }

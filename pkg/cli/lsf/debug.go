@@ -28,7 +28,7 @@ func (d *debugging) options() []option.Option {
 			return nil
 		}},
 		{Name: "l", Value: "level", Help: "0 to 3, which are all alike", Set: func(value string) error {
-			return either(len(value) == 1 && strings.Contains("0123", value), nil, errors.New("want 0 to 3"))
+			return either(slices.Contains([]string{"0", "1", "2", "3"}, value), nil, errors.New("want 0 to 3"))
 		}},
 		option.Flag("o", &d.off, "stop logging them"),
 	}
