@@ -73,6 +73,9 @@ func Resolve(c Context, base job.Spec) (Result, error) {
 	}
 	base.Project, base.App = d.config.Params.DefaultProject, d.config.Params.DefaultApp
 	base.Priority = d.config.Params.MaxPriority / 2
+	if base.UnixGroups = d.config.Named(c.Owner.Groups); c.Excuse && c.Before != nil {
+		base.UnixGroups = c.Before.Spec.UnixGroups
+	}
 	for _, o := range base.Options {
 		if err := d.set(o); err != nil {
 			return Result{}, blame(o, err)

@@ -40,6 +40,8 @@ func (d *draft) checkAccess(q *conf.Queue) error {
 	switch {
 	case entering && !d.Excuse && len(q.Users) > 0 && !d.config.Among(d.Owner, q.Users):
 		return d.blame("q", refuse("User cannot use the queue", "bqueues -l "+q.Name+" shows who may."))
+	case entering && len(q.Shares) > 0 && len(d.config.SharePath(spec)) == 0:
+		return d.blame("q", refuse("User cannot use the queue", "The FAIRSHARE of "+q.Name+" gives "+spec.User+" no shares; bqueues -l shows who has some."))
 	case entering && d.State.Queue(q.Name).Closed:
 		return d.blame("q", refuse("Queue has been closed", q.Name+" takes no job at present; bqueues shows which queues are open."))
 	case spec.Exclusive && !q.Exclusive && spec.WholeHosts == 0:

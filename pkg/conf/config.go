@@ -28,6 +28,8 @@ type Config struct {
 	UserGroups []Group           `cbor:"11,keyasint,omitempty"`
 	Types      []string          `cbor:"12,keyasint,omitempty"`
 	Models     []Model           `cbor:"13,keyasint,omitempty"`
+	Limits     []Limit           `cbor:"14,keyasint,omitempty"`
+	UserWords  []string          `cbor:"15,keyasint,omitempty"` // all that could name a UNIX group in a limit or a share, sorted
 }
 
 func find[T any](items []T, is func(*T) bool) *T {
@@ -120,9 +122,11 @@ func (l *loader) loadBatch(settings *Settings) {
 	l.loadUsers(path.Join(dir, "lsb.users"))
 	l.loadQueues(path.Join(dir, "lsb.queues"))
 	l.loadApps(path.Join(dir, "lsb.applications"))
-	for _, name := range []string{"lsb.resources", "lsb.modules", "lsb.serviceclasses"} {
+	l.loadResources(path.Join(dir, "lsb.resources"))
+	l.collectUserWords()
+	for _, name := range []string{"lsb.modules", "lsb.serviceclasses"} {
 		for _, s := range l.sections(path.Join(dir, name), false) {
-			s.skip(s.name == "limit")
+			s.skip(false)
 		}
 	}
 	for _, check := range l.later {

@@ -18,6 +18,7 @@ type Group struct {
 	Name    string   `cbor:"1,keyasint,omitempty"`
 	Written []string `cbor:"2,keyasint,omitempty"` // its members as the file has them
 	Hosts   []string `cbor:"3,keyasint,omitempty"` // a host group's, sorted
+	Shares  []Share  `cbor:"4,keyasint,omitempty"` // among a user group's members
 }
 
 // HostGroup returns the group of that name, or nil.
@@ -123,7 +124,7 @@ func (l *loader) loadBatchHosts(file string) {
 		}
 	}
 	// A host's own row wins over its group's, model's or type's, and those over the default. Of equals the later wins.
-	ranks := map[string]int{}
+	ranks, userSlots := map[string]int{}, map[string]string{}
 	for _, s := range sections {
 		for _, row := range s.rowsIf(s.name == "host", "HOST_NAME") {
 			settings := Host{Slots: SlotPerCPU}
@@ -135,8 +136,15 @@ func (l *loader) loadBatchHosts(file string) {
 			for _, name := range names {
 				if h := l.Host(name); rank >= ranks[name] {
 					ranks[name], h.Slots, h.Window = rank, settings.Slots, settings.Window
+					userSlots[name] = cell(row, string(HostUserSlots))
 				}
 			}
+		}
+	}
+	for _, value := range slices.Compact(slices.Sorted(maps.Values(userSlots))) {
+		names := slices.DeleteFunc(slices.Sorted(maps.Keys(userSlots)), func(name string) bool { return userSlots[name] != value })
+		if limit, err := l.slotLimit(Limit{Hosts: Consumers{names, true}, OnHosts: names}, HostUserSlots, value); err == nil {
+			l.Limits = append(l.Limits, limit)
 		}
 	}
 }
@@ -162,6 +170,8 @@ func (h *Host) setBatch(key, value string) (err error) {
 	case key == "HOST_NAME", key == "MXJ" && value == "!":
 	case key == "MXJ":
 		return setInt(&h.Slots, value, 0, 1<<20)
+	case key == string(HostUserSlots):
+		return setInt(new(int), value, 0, maxInt)
 	case key == "DISPATCH_WINDOW":
 		h.Window, err = parseWindow(value)
 	case key == "AFFINITY":

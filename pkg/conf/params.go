@@ -24,12 +24,15 @@ type Params struct {
 	ReservePerTask    bool          `cbor:"10,keyasint,omitempty"`
 	MergeGPU          bool          `cbor:"11,keyasint,omitempty"`
 	DependOnLast      bool          `cbor:"12,keyasint,omitempty"`
+	Shares            ShareFactors  `cbor:"13,keyasint,omitempty"`
+	SpareGPUJobs      bool          `cbor:"14,keyasint,omitempty"` // from preemption
+	MIGPatience       int           `cbor:"15,keyasint,omitempty"` // the longest wait for a better fit, in percent of a typical run time
 }
 
 func defaultParams() Params {
 	return Params{
 		DefaultProject: "default", CleanPeriod: time.Hour, TerminateInterval: 10 * time.Second,
-		MaxArraySize: 1000, MaxPriority: 100, MaxRequeues: 1000, MaxPreExec: 5,
+		MaxArraySize: 1000, MaxPriority: 100, MaxRequeues: 1000, MaxPreExec: 5, Shares: defaultShareFactors(), MIGPatience: 300,
 	}
 }
 
@@ -49,14 +52,17 @@ func yesNo(b bool) string {
 // Settings returns the parameters in force, as bparams shows them.
 func (p Params) Settings() []Setting {
 	seconds := func(d time.Duration) string { return strconv.Itoa(int(d / time.Second)) }
-	return slices.DeleteFunc([]Setting{
+	settings := append(p.Shares.settings(), []Setting{
+		{"BASALT_MIG_PATIENCE", strconv.Itoa(p.MIGPatience)}, {"PREEMPTABLE_RESOURCES", map[bool]string{false: GPUs}[p.SpareGPUJobs]},
 		{"ABS_RUNLIMIT", "Y"}, {"CLEAN_PERIOD", seconds(p.CleanPeriod)}, {"DEFAULT_APPLICATION", p.DefaultApp},
 		{"DEFAULT_PROJECT", p.DefaultProject}, {"DEFAULT_QUEUE", strings.Join(p.DefaultQueues, " ")}, {"GPU_REQ_MERGE", yesNo(p.MergeGPU)},
 		{"JOB_ACCEPT_INTERVAL", "0"}, {"JOB_DEP_LAST_SUB", map[bool]string{true: "1", false: "0"}[p.DependOnLast]},
 		{"JOB_TERMINATE_INTERVAL", seconds(p.TerminateInterval)}, {"MAX_JOB_ARRAY_SIZE", strconv.Itoa(p.MaxArraySize)},
 		{"MAX_JOB_REQUEUE", strconv.Itoa(p.MaxRequeues)}, {"MAX_PREEXEC_RETRY", strconv.Itoa(p.MaxPreExec)},
 		{"MAX_USER_PRIORITY", strconv.Itoa(p.MaxPriority)}, {"RESOURCE_RESERVE_PER_TASK", yesNo(p.ReservePerTask)},
-	}, func(s Setting) bool { return s.Value == "" })
+	}...)
+	slices.SortFunc(settings, func(a, b Setting) int { return strings.Compare(a.Key, b.Key) })
+	return slices.DeleteFunc(settings, func(s Setting) bool { return s.Value == "" })
 }
 
 func (l *loader) loadParams(file string) {
@@ -104,8 +110,12 @@ func (p *Params) set(key, value string) error {
 		return alwaysSo(value, false)
 	case "MAX_PEND_JOBS", "MAX_PEND_SLOTS":
 		return errGuard
+	case "PREEMPTABLE_RESOURCES":
+		return p.setPreemptable(value)
+	case "BASALT_MIG_PATIENCE":
+		return setInt(&p.MIGPatience, value, 0, 10000)
 	}
-	return ErrUnimplemented
+	return p.Shares.set(key, value)
 }
 
 func (l *loader) checkParam(key, value string) error {

@@ -24,6 +24,8 @@ type Queue struct {
 	DispatchWindow Window             `cbor:"10,keyasint,omitempty"`
 	RunWindow      Window             `cbor:"11,keyasint,omitempty"`
 	Reservable     []ReservationLimit `cbor:"12,keyasint,omitempty"`
+	Shares         []Share            `cbor:"13,keyasint,omitempty"` // empty without FAIRSHARE
+	Preemption     Preemption         `cbor:"14,keyasint,omitempty"`
 }
 
 // Interactive is a queue's policy on interactive jobs. It is empty if the queue takes both kinds.
@@ -54,8 +56,13 @@ func (l *loader) loadQueues(file string) {
 			s.skip(false)
 			continue
 		}
-		q := Queue{Priority: 1}
-		s.apply(s.settings(), func(key, value string) error { return l.setQueue(&q, key, value) })
+		q, settings := Queue{Priority: 1}, s.settings()
+		s.apply(settings, func(key, value string) error {
+			return l.setQueue(&q, text.Unquote(cell(settings, "QUEUE_NAME")), key, value)
+		})
+		if written := find(settings, func(s *setting) bool { return s.key == "PREEMPTION" }); written != nil {
+			l.later = append(l.later, func() { s.apply([]setting{*written}, func(_, _ string) error { return l.checkPreemption(&q) }) })
+		}
 		switch {
 		case q.Name == "":
 			s.errorf(s.begin.number, "this queue has no usable name; give it a QUEUE_NAME")
@@ -71,7 +78,7 @@ func (l *loader) loadQueues(file string) {
 	slices.SortStableFunc(l.Queues, func(a, b Queue) int { return b.Priority - a.Priority })
 }
 
-func (l *loader) setQueue(q *Queue, key, value string) (err error) {
+func (l *loader) setQueue(q *Queue, name, key, value string) (err error) {
 	switch key {
 	case "QUEUE_NAME":
 		if value == "all" {
@@ -101,6 +108,18 @@ func (l *loader) setQueue(q *Queue, key, value string) (err error) {
 		q.RunWindow, err = parseWindow(value)
 	case "RESRSV_LIMIT":
 		return l.setReservable(q, value)
+	case "QJOB_LIMIT", "UJOB_LIMIT", "HJOB_LIMIT", "PJOB_LIMIT":
+		limit, err := l.slotLimit(Limit{Name: name, Queues: Consumers{Words: []string{name}}}, LimitKey(key), value)
+		l.Limits = append(l.Limits, limit)
+		return err
+	case "FAIRSHARE":
+		q.Shares, err = parseFairShare(value)
+	case "PREEMPTION":
+		q.Preemption, err = parsePreemption(value)
+	case "BACKFILL":
+		return alwaysSo(value, true)
+	case "SLOT_RESERVE", "RESOURCE_RESERVE":
+		return warning(key + " has no effect: every queue's jobs reserve what they wait for, until they start; remove it")
 	case "R15S", "R1M", "R15M", "UT", "PG", "IO", "LS", "IT", "TMP", "SWP", "MEM":
 		return errGuard
 	default:

@@ -181,13 +181,13 @@ func (s section) rowsIf(wanted bool, nameColumn string) [][]setting {
 	return s.rows(nameColumn)
 }
 
-// rows reads a table. Cells that ask for the default are left out.
+// rows reads a table. Cells that ask for the default are left out. nameColumn may be "".
 func (s section) rows(nameColumn string) [][]setting {
 	if len(s.body) == 0 {
 		return nil
 	}
 	header := strings.Fields(strings.ToUpper(s.body[0].text))
-	if !slices.Contains(header, nameColumn) {
+	if nameColumn != "" && !slices.Contains(header, nameColumn) {
 		s.errorf(s.body[0].number, "the header %q has no column %s; add it", s.body[0].text, nameColumn)
 		return nil
 	}
@@ -208,7 +208,9 @@ func (s section) rows(nameColumn string) [][]setting {
 				row = append(row, setting{l.number, header[i], value})
 			}
 		}
-		if cell(row, nameColumn) == "" {
+		if nameColumn == "" && len(row) == 0 {
+			continue
+		} else if nameColumn != "" && cell(row, nameColumn) == "" {
 			s.errorf(l.number, "%q has no %s; add it", l.text, nameColumn)
 			continue
 		}

@@ -40,13 +40,16 @@ func (c *Config) inGroup(who Person, g *Group) bool {
 
 func (l *loader) loadUsers(file string) {
 	for _, s := range l.sections(file, false) {
-		if s.name != "usergroup" {
-			s.skip(s.name == "user")
+		if s.name == "user" {
+			defer l.loadUserLimits(s) // once the groups are known
+			continue
+		} else if s.name != "usergroup" {
+			s.skip(false)
 			continue
 		}
 		for _, row := range s.rows("GROUP_NAME") {
 			var g Group
-			s.apply(row, func(key, value string) error {
+			s.apply(row, func(key, value string) (err error) {
 				switch {
 				case key == "GROUP_NAME" && (l.UserGroup(value) != nil || isAll(value)):
 					return errors.New("another group has that name; choose another")
@@ -57,6 +60,9 @@ func (l *loader) loadUsers(file string) {
 				case key == "GROUP_MEMBER":
 					g.Written = list(value)
 					return nil
+				case key == "USER_SHARES":
+					g.Shares, err = parseShares(value)
+					return err
 				}
 				return ErrUnimplemented
 			})

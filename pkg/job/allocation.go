@@ -133,15 +133,22 @@ func (s *Share) Uses() (uses []DeviceUse) {
 // that is not shared counts in full, since nobody else can have the rest. a may be nil.
 func (a *Allocation) GPUUse() (gpus, slices int) {
 	for i := 0; a != nil && i < len(a.Shares); i++ {
-		for _, grant := range a.Shares[i].Grants {
-			switch {
-			case grant.Place == nil:
-				gpus++
-			case a.Shares[i].GPU.Shares():
-				slices += grant.CI * grant.Count
-			default:
-				slices += grant.Place.Slices
-			}
+		whole, parts := a.Shares[i].GPUUse()
+		gpus, slices = gpus+whole, slices+parts
+	}
+	return gpus, slices
+}
+
+// GPUUse is one host's part of Allocation.GPUUse.
+func (s *Share) GPUUse() (gpus, slices int) {
+	for _, grant := range s.Grants {
+		switch {
+		case grant.Place == nil:
+			gpus++
+		case s.GPU.Shares():
+			slices += grant.CI * grant.Count
+		default:
+			slices += grant.Place.Slices
 		}
 	}
 	return gpus, slices

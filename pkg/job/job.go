@@ -39,6 +39,7 @@ type Job struct {
 	Spent           Spent       `cbor:"25,keyasint,omitempty"` // before that
 	StoppedByAdmin  bool        `cbor:"26,keyasint,omitempty"` // so that its owner cannot resume it
 	Revived         bool        `cbor:"27,keyasint,omitempty"` // it was requeued after it had ended, so history has an ending that no longer counts
+	DisplacedBy     *Key        `cbor:"28,keyasint,omitempty"` // the job for which it is suspended, and has given up its slots
 }
 
 // Event is something in a job's life that its other fields do not show.
@@ -75,7 +76,7 @@ func (j *Job) Status() Status {
 		return Pending
 	case j.Stopped:
 		return UserSuspended
-	case j.Paused:
+	case j.Paused, j.DisplacedBy != nil:
 		return SystemSuspended
 	}
 	return Running
@@ -95,6 +96,9 @@ func (j *Job) Waiting() bool { return j.Queued() && !j.Held && j.Gate == Met && 
 
 // Booked reports whether the job holds resources on a host.
 func (j *Job) Booked() bool { return j.End == nil && j.Allocation != nil }
+
+// Leaving reports whether a job that is on hosts has been told to end.
+func (j *Job) Leaving() bool { return j.Booked() && (j.Kill != nil || j.Allocation.Closing) }
 
 // Count returns how many jobs this record stands for.
 func (j *Job) Count() int { return max(j.Indices.Len(), 1) }

@@ -26,6 +26,7 @@ const (
 	TermForceAdmin   Reason = "TERM_FORCE_ADMIN: job killed by root or LSF administrator without time for cleanup"
 	TermRequeueOwner Reason = "TERM_REQUEUE_OWNER: job killed and requeued by owner"
 	TermRequeueAdmin Reason = "TERM_REQUEUE_ADMIN: job killed and requeued by root or LSF administrator"
+	TermPreempt      Reason = "TERM_PREEMPT: job killed after preemption"
 	TermRunLimit     Reason = "TERM_RUNLIMIT: job killed after reaching LSF run time limit"
 	TermDeadline     Reason = "TERM_DEADLINE: job killed after deadline expires"
 	TermCPULimit     Reason = "TERM_CPULIMIT: job killed after reaching LSF CPU usage limit"

@@ -60,6 +60,7 @@ type Spec struct {
 	Arguments   string         `cbor:"38,keyasint,omitempty"` // shell words for its script
 	Description string         `cbor:"37,keyasint,omitempty"`
 	Origin      string         `cbor:"39,keyasint,omitempty"` // the file that Script was read from, if it was named
+	UnixGroups  []string       `cbor:"40,keyasint,omitempty"` // those of its owner's that limits or shares name
 }
 
 // Setup is what a host does besides running the command.

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"slices"
 	"syscall"
 	"time"
@@ -35,6 +36,8 @@ func (s *supervisor) steer(next api.Steering) {
 	case next.Kill != "" && next.Interval == 0:
 		s.kill(next.Kill)
 		s.signals, s.nextSignal = nil, time.Now()
+	case next.Kill == job.TermPreempt && s.afterJob.IsZero():
+		s.kill(next.Kill, cmp.Or(syscall.Signal(s.plan.WarnSignal), syscall.SIGUSR2))
 	case next.Kill != "" && s.afterJob.IsZero():
 		s.kill(next.Kill)
 	}

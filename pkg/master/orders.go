@@ -107,7 +107,7 @@ func (l *link) steer(orders *api.Orders, id job.RunID, steering api.Steering) {
 func steeringOf(s *state.State, b state.Booking) api.Steering {
 	j := b.Job
 	steering := api.Steering{
-		Interval: s.Config.Params.TerminateInterval, Suspended: j.Stopped || j.Paused, Signals: j.Signals, Limits: j.Spec.Limits, Deadline: j.Spec.Deadline,
+		Interval: s.Config.Params.TerminateInterval, Suspended: j.Stopped || j.Paused || j.DisplacedBy != nil, Signals: j.Signals, Limits: j.Spec.Limits, Deadline: j.Spec.Deadline,
 	}
 	switch a := j.Allocation; {
 	case j.Kill != nil:

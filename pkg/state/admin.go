@@ -75,7 +75,7 @@ func (s *State) configure(config *conf.Config) Result {
 	for _, q := range queues {
 		s.queues.Delete(q.Name)
 	}
-	s.adopt(config)
+	s.recount(config)
 	return Result{}
 }
 

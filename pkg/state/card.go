@@ -138,8 +138,8 @@ func (c *Card) capacity(at mig.Place, ci int) (n int) {
 	return n
 }
 
-// admitsGrants reports whether a booking's grants are what it asked for, and are all free.
-func (h *Host) admitsGrants(b Booking, managed bool) bool {
+// AdmitsGrants reports whether a booking's grants are what it asked for, and are all free.
+func (h *Host) AdmitsGrants(b Booking, managed bool) bool {
 	want := b.GPU
 	if want == nil {
 		return len(b.Grants) == 0

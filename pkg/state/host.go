@@ -28,6 +28,14 @@ type Booking struct {
 	*job.Share
 }
 
+// Slots returns those that the booking holds.
+func (b Booking) Slots() int {
+	if b.Job.DisplacedBy != nil {
+		return 0
+	}
+	return b.Tasks
+}
+
 // Slots returns how many tasks the host takes at once.
 func (h *Host) Slots() int {
 	switch {
@@ -49,7 +57,19 @@ func (h *Host) With(b Booking, sign int) *Host {
 	} else {
 		next.Bookings = slices.Concat(h.Bookings[:at], h.Bookings[at+1:])
 	}
-	next.UsedSlots += sign * b.Tasks
+	next.UsedSlots += sign * b.Slots()
+	return &next
+}
+
+// Without returns the host as it is once some bookings have gone.
+func (h *Host) Without(gone func(Booking) bool) *Host {
+	next := *h
+	next.Bookings, next.UsedSlots = nil, 0
+	for _, b := range h.Bookings {
+		if !gone(b) {
+			next.Bookings, next.UsedSlots = append(next.Bookings, b), next.UsedSlots+b.Slots()
+		}
+	}
 	return &next
 }
 

@@ -13,22 +13,20 @@ import (
 func BucketOf(j *job.Job) Bucket {
 	spec := j.Spec
 	key := struct {
-		_                           struct{} `cbor:",toarray"`
-		Queue, User                 string
-		Tasks, MaxTasks, WholeHosts int
-		Exclusive                   bool
-		Needs                       resreq.Request
-		Hosts                       []job.HostChoice
-		Avoid                       []string
-		Throttled                   job.ID
+		_                                    struct{} `cbor:",toarray"`
+		Queue, User, UserGroup, Project, App string
+		UnixGroups                           []string
+		RunLimit                             int64
+		Tasks, MaxTasks, WholeHosts          int
+		Exclusive                            bool
+		Needs                                resreq.Request
+		Hosts                                []job.HostChoice
+		Avoid                                []string
+		Throttled                            job.ID
 	}{
-		Queue: spec.Queue, Tasks: spec.Tasks, MaxTasks: spec.MaxTasks, WholeHosts: spec.WholeHosts,
+		Queue: spec.Queue, User: spec.User, UserGroup: spec.UserGroup, Project: spec.Project, App: spec.App, UnixGroups: spec.UnixGroups,
+		RunLimit: spec.Limits[job.RunLimit], Tasks: spec.Tasks, MaxTasks: spec.MaxTasks, WholeHosts: spec.WholeHosts,
 		Exclusive: spec.Exclusive, Needs: spec.Needs, Hosts: spec.Hosts, Avoid: j.Avoid,
-	}
-	for _, choice := range spec.Needs.Choices {
-		if slices.ContainsFunc(choice.Parts, func(p resreq.Part) bool { return p.GPU != nil && p.GPU.Shares() }) {
-			key.User = spec.User // only one user's jobs share a GPU instance
-		}
 	}
 	if spec.Array != nil && spec.Array.Throttle > 0 {
 		key.Throttled = j.ID
@@ -67,7 +65,7 @@ func (s *State) noteFreed(old, next *job.Job) {
 		if share.Over {
 			continue
 		}
-		if next != nil && next.Booked() && next.Run == old.Run {
+		if next != nil && next.Booked() && next.Run == old.Run && (next.DisplacedBy == nil || old.DisplacedBy != nil) {
 			if now := next.Allocation.Shares[i]; !now.Over && len(now.Reserved) == len(share.Reserved) {
 				continue
 			}
@@ -88,8 +86,13 @@ func (s *State) update(j *job.Job, change func(*job.Job)) {
 		}
 		next.Spent, next.Since = j.SpentBy(at), at
 	}
+	if j.Booked() != next.Booked() || j.Booked() && j.Spec != next.Spec {
+		s.settleAccounts(j, 0)
+		s.settleAccounts(&next, 0)
+	}
 	s.put(j, &next)
 	if j.End == nil && next.End != nil {
+		s.learn(&next)
 		s.keepRecord(&next)
 	}
 	if j.Status() != next.Status() || j.Message != next.Message || j.Run != next.Run {
@@ -149,6 +152,11 @@ func (s *State) index(j *job.Job, sign int) {
 	}
 	if j.Booked() {
 		s.indexShares(j, sign)
+		s.meter(j, sign)
+		s.hold(j, sign)
+	}
+	if j.DisplacedBy != nil {
+		toggle(s.displaced, keyed{key, j}, sign)
 	}
 }
 

@@ -102,7 +102,7 @@ func (s *State) Jobs() iter.Seq[*job.Job] {
 	}
 }
 
-// Bucket names a set of waiting jobs that fit in exactly the same places.
+// Bucket names a set of waiting jobs that fit in exactly the same places, under the same limits and shares.
 type Bucket string
 
 type waiter struct {

@@ -13,19 +13,31 @@ import (
 // Dispatch is a scheduler's plan.
 type Dispatch struct {
 	Placements []Placement `cbor:"1,keyasint,omitempty"`
+	Evictions  []Eviction  `cbor:"2,keyasint,omitempty"`
+	Resumes    []job.RunID `cbor:"3,keyasint,omitempty"` // displaced runs that have their slots back
 }
+
+// Empty reports whether the plan changes nothing.
+func (c *Dispatch) Empty() bool { return len(c.Placements)+len(c.Evictions)+len(c.Resumes) == 0 }
 
 // Placement puts one job on its hosts.
 type Placement struct {
-	Job      job.Key     `cbor:"1,keyasint,omitempty"`
-	Revision uint32      `cbor:"2,keyasint,omitempty"`
-	Choice   int         `cbor:"3,keyasint,omitempty"`
-	Shares   []job.Share `cbor:"4,keyasint,omitempty"`
+	Job       job.Key     `cbor:"1,keyasint,omitempty"`
+	Revision  uint32      `cbor:"2,keyasint,omitempty"`
+	Choice    int         `cbor:"3,keyasint,omitempty"`
+	Shares    []job.Share `cbor:"4,keyasint,omitempty"`
+	Displaces []job.RunID `cbor:"5,keyasint,omitempty"` // runs that are suspended to give it their slots
 }
 
 // dispatch books each placement that is still possible. A kill or a closed host
 // may have come between the plan and its commit.
 func (s *State) dispatch(c *Dispatch) {
+	for _, run := range c.Resumes {
+		s.resume(run)
+	}
+	for _, e := range c.Evictions {
+		s.evict(e)
+	}
 	for _, p := range c.Placements {
 		if !s.book(p) {
 			s.changes.Everywhere = true // the plan counted on room that is free after all
@@ -44,12 +56,18 @@ func (s *State) book(p Placement) bool {
 	if j == nil || !j.Waiting() || j.Revision != p.Revision || !s.Queue(j.Spec.Queue).Starts() || s.Throttled(j, 0) {
 		return false
 	}
+	if slices.ContainsFunc(p.Displaces, func(run job.RunID) bool { return s.running(run) == nil }) {
+		return false
+	}
 	for i := range p.Shares {
 		share := &p.Shares[i]
-		if h := s.Host(share.Host); h == nil || h.Obstacle(j, s.Config.Queue(j.Spec.Queue), share.Tasks) != "" ||
-			!h.admitsGrants(Booking{j, share}, s.Config.Policy.ManageMIG) {
+		if h := s.Host(share.Host); h == nil || h.displacing(p.Displaces).Obstacle(j, s.Config.Queue(j.Spec.Queue), share.Tasks) != "" ||
+			!h.AdmitsGrants(Booking{j, share}, s.Config.Policy.ManageMIG) {
 			return false
 		}
+	}
+	for _, run := range p.Displaces {
+		s.displace(run, p.Job)
 	}
 	allocation := (&job.Allocation{At: s.Now, Shares: p.Shares, Choice: p.Choice}).Edit()
 	for i := range allocation.Shares {
@@ -154,10 +172,14 @@ func (s *State) conclude(j *job.Job) {
 	end := *j.Allocation.Outcome
 	end.Noted, end.AsDone = s.Now, kill != nil && kill.AsDone
 	j.Allocation.Outcome, j.End = nil, &end
+	s.settleAccounts(j, end.Usage.CPUMillis)
 	switch {
+	case kill != nil && kill.Reason == job.TermPreempt && end.Reason == "":
+		j.Kill = nil // it had ended by itself
 	case kill != nil && kill.Requeue:
-		s.requeue(j, kill.Hold)
-		j.Order = s.orderLast()
+		if s.requeue(j, kill.Hold); kill.Reason != job.TermPreempt {
+			j.Order = s.orderLast()
+		}
 	case kill != nil, spec.Extras().Terminal != "":
 	case end.Reason == job.TermPreExec && j.PreExecFailures+1 < spec.MaxPreExec:
 		j.PreExecFailures++
@@ -193,7 +215,7 @@ func (s *State) requeue(j *job.Job, hold bool) {
 
 func (s *State) toPending(j *job.Job, hold bool) {
 	j.Allocation, j.Start, j.Kill, j.End, j.Signals = nil, nil, nil, nil, nil
-	j.Held, j.Stopped, j.Paused = hold, false, false
+	j.Held, j.Stopped, j.Paused, j.DisplacedBy = hold, false, false, nil
 }
 
 // GiveUp runs rerunnable jobs again, since one of their hosts has been silent for long.

@@ -13,14 +13,17 @@ import (
 // record is one frame of a snapshot. The first holds the version and header,
 // and the last says that it is the last.
 type record struct {
-	Version int      `cbor:"1,keyasint,omitempty"`
-	Header  *Header  `cbor:"2,keyasint,omitempty"`
-	Host    *Host    `cbor:"3,keyasint,omitempty"`
-	Queue   *Queue   `cbor:"4,keyasint,omitempty"`
-	Blob    *Blob    `cbor:"5,keyasint,omitempty"`
-	Job     *job.Job `cbor:"6,keyasint,omitempty"`
-	Receipt *receipt `cbor:"7,keyasint,omitempty"`
-	Last    bool     `cbor:"8,keyasint,omitempty"`
+	Version  int       `cbor:"1,keyasint,omitempty"`
+	Header   *Header   `cbor:"2,keyasint,omitempty"`
+	Host     *Host     `cbor:"3,keyasint,omitempty"`
+	Queue    *Queue    `cbor:"4,keyasint,omitempty"`
+	Blob     *Blob     `cbor:"5,keyasint,omitempty"`
+	Job      *job.Job  `cbor:"6,keyasint,omitempty"`
+	Receipt  *receipt  `cbor:"7,keyasint,omitempty"`
+	Last     bool      `cbor:"8,keyasint,omitempty"`
+	Cell     uint32    `cbor:"9,keyasint,omitempty"` // of RunTimes
+	RunTimes *RunTimes `cbor:"10,keyasint,omitempty"`
+	Account  *Account  `cbor:"11,keyasint,omitempty"`
 }
 
 // Save writes the state. Equal states give equal bytes.
@@ -32,6 +35,8 @@ func (s *State) Save(to io.Writer) error {
 	s.hosts.Scan(func(_ string, h *Host) bool { return write(record{Host: h}) })
 	s.queues.Scan(func(_ string, q Queue) bool { return write(record{Queue: &q}) })
 	s.blobs.Scan(func(d job.Digest, b blob) bool { return write(record{Blob: &Blob{d, b.data}}) })
+	s.runTimes.Scan(func(cell uint32, r RunTimes) bool { return write(record{Cell: cell, RunTimes: &r}) })
+	s.accounts.Scan(func(_ string, a Account) bool { return write(record{Account: &a}) })
 	s.active.Scan(func(k keyed) bool { return write(record{Job: k.job}) })
 	s.ended.Scan(func(k keyed) bool { return write(record{Job: k.job}) })
 	s.receipts.Scan(func(_ RequestKey, r *receipt) bool { return write(record{Receipt: r}) })
@@ -75,6 +80,10 @@ func (s *State) restore(r record) {
 		s.queues.Set(r.Queue.Name, *r.Queue)
 	case r.Blob != nil:
 		s.blobs.Set(r.Blob.Digest, blob{data: r.Blob.Data})
+	case r.RunTimes != nil:
+		s.runTimes.Set(r.Cell, *r.RunTimes)
+	case r.Account != nil:
+		s.accounts.Set(accountKey(r.Account.Queue, r.Account.Name), *r.Account)
 	case r.Job != nil:
 		s.put(nil, r.Job)
 	case r.Receipt != nil:

@@ -28,6 +28,8 @@ type State struct {
 	queues   *btree.Map[string, Queue]
 	blobs    *btree.Map[job.Digest, blob]
 	receipts *btree.Map[RequestKey, *receipt]
+	runTimes *btree.Map[uint32, RunTimes]
+	accounts *btree.Map[string, Account]
 
 	// Indexes, which a snapshot leaves out.
 	waiting    *btree.BTreeG[waiter]
@@ -37,6 +39,8 @@ type State struct {
 	receiptAge *btree.BTreeG[*receipt]
 	arrays     *btree.Map[job.ID, job.Tally]
 	pools      *btree.Map[string, int64]
+	gauges     *btree.BTreeG[reading]
+	displaced  *btree.BTreeG[keyed]
 
 	unsettled []job.Key // jobs whose dependents must be judged again
 	changes   Changes
@@ -88,6 +92,8 @@ func New() *State {
 		waiting: newIndex(waiter.less), endedOrder: newIndex(dated.less), timers: newIndex(dated.less),
 		dependents: newIndex(edge.less), receiptAge: newIndex((*receipt).less),
 		arrays: btree.NewMap[job.ID, job.Tally](degree), pools: btree.NewMap[string, int64](degree),
+		runTimes: btree.NewMap[uint32, RunTimes](degree), accounts: btree.NewMap[string, Account](degree),
+		gauges: newIndex(reading.less), displaced: newIndex(keyed.less),
 	}
 }
 
@@ -98,6 +104,7 @@ func (s *State) Copy() *State {
 		queues: s.queues.Copy(), blobs: s.blobs.Copy(), receipts: s.receipts.Copy(),
 		waiting: s.waiting.Copy(), endedOrder: s.endedOrder.Copy(), timers: s.timers.Copy(), dependents: s.dependents.Copy(),
 		receiptAge: s.receiptAge.Copy(), arrays: s.arrays.Copy(), pools: s.pools.Copy(),
+		runTimes: s.runTimes.Copy(), accounts: s.accounts.Copy(), gauges: s.gauges.Copy(), displaced: s.displaced.Copy(),
 	}
 }
 
