@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"basalt/pkg/api"
 	"basalt/pkg/conf"
@@ -21,7 +22,9 @@ func errNoQueue(name string) error {
 	return &api.Error{Message: name + ": No such queue", Advice: "bqueues lists the queues."}
 }
 
-func (c *call) input() sched.Input { return sched.Input{State: c.view, Load: c.hosts.load} }
+func (c *call) input() sched.Input {
+	return sched.Input{State: c.view, Now: job.At(time.Now()), Load: c.hosts.load}
+}
 
 func identify(c *call, _ api.None) (api.Identity, error) {
 	return api.Identity{Cluster: c.view.Config.Cluster, Leader: c.settings.Host}, nil

@@ -12,6 +12,7 @@ import (
 	"basalt/pkg/api"
 	"basalt/pkg/conf"
 	"basalt/pkg/daemon"
+	"basalt/pkg/job"
 	"basalt/pkg/sched"
 	"basalt/pkg/state"
 )
@@ -28,6 +29,7 @@ type reign struct {
 
 	timersChanged daemon.Bell
 	planDue       daemon.Bell
+	outlook       atomic.Pointer[sched.Outlook]
 	watchesLoad   atomic.Bool
 	newsMu        sync.Mutex
 	freed         []string
@@ -129,14 +131,17 @@ func (r *reign) replan(everything bool, freed ...string) {
 	r.planDue.Ring()
 }
 
-// schedule makes a pass whenever something has changed, and never otherwise.
+// schedule makes a pass whenever something has changed, or when the last pass asked for one.
 func (r *reign) schedule() {
 	var scheduler sched.Scheduler
+	again := time.NewTimer(0)
+	defer again.Stop()
 	for {
 		select {
 		case <-r.ctx.Done():
 			return
 		case <-r.planDue:
+		case <-again.C:
 		}
 		// The news is taken first, so the state that follows holds all of it.
 		r.newsMu.Lock()
@@ -154,13 +159,18 @@ func (r *reign) schedule() {
 				in.State = r.state()
 			}
 		}
-		plan, more := scheduler.Plan(in)
+		in.Now = job.At(time.Now())
+		plan := scheduler.Plan(in)
+		r.outlook.Store(scheduler.Outlook())
 		r.watchesLoad.Store(scheduler.WatchesLoad())
-		if len(plan) > 0 {
-			_, _ = r.commit(state.Command{Dispatch: &state.Dispatch{Placements: plan}}) // a failure ends the reign
+		if !plan.Empty() {
+			_, _ = r.commit(state.Command{Dispatch: &plan.Dispatch}) // a failure ends the reign
 		}
-		if more {
+		if plan.More {
 			r.planDue.Ring()
+		}
+		if again.Stop(); plan.Again != 0 {
+			again.Reset(time.Until(plan.Again.Local()))
 		}
 	}
 }

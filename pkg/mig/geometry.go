@@ -104,6 +104,18 @@ func Loss(profiles []Profile, used Mask, at Place) int {
 	return loss
 }
 
+// UsualPlaces returns the places of the most frugal plain profile of each size: those that a request by size takes.
+func UsualPlaces(profiles []Profile) (places []Place) {
+	for _, p := range profiles {
+		if p.Plain() && !slices.ContainsFunc(profiles, func(other Profile) bool { return other.Slices == p.Slices && other.Span < p.Span && other.Plain() }) {
+			for _, start := range p.Starts {
+				places = append(places, p.At(start))
+			}
+		}
+	}
+	return places
+}
+
 // WouldFit reports whether a GPU has enough free slices for p, wherever they are.
 // Its last memory slice may have no compute slice, and then counts for memory alone.
 func (p Profile) WouldFit(profiles []Profile, used Mask) bool {

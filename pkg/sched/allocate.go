@@ -39,12 +39,16 @@ func (p *pass) allocate(j *job.Job, queue *conf.Queue, hosts *[]string) (state.P
 			n := need{j, queue, part, part.Tasks, part.Tasks, k == 0}
 			if part.Tasks == 0 {
 				n.least, n.most = max(j.Spec.Tasks-fixed, 1), max(j.Spec.Tasks-fixed, j.Spec.MaxTasks-fixed, 1)
+				n.most = max(n.least, p.slotHeadroom(n.most+fixed)-fixed)
 			}
 			offers := p.offers(n, *hosts, shares)
 			if len(choices) == 1 && len(choice.Parts) == 1 {
 				*hosts = make([]string, len(offers))
 				for k, o := range offers {
 					(*hosts)[k] = o.Host
+				}
+				if len(p.trial.withheld) > 0 {
+					*hosts = slices.Compact(slices.Sorted(slices.Values(append(*hosts, p.trial.withheld...))))
 				}
 			}
 			more := p.choose(n, offers)
@@ -53,7 +57,7 @@ func (p *pass) allocate(j *job.Job, queue *conf.Queue, hosts *[]string) (state.P
 				break
 			}
 		}
-		if shares != nil && p.poolsHold(shares) {
+		if shares != nil && p.poolsHold(shares) && (len(shares) == 1 || p.withinLimits(shares...) == "") {
 			return state.Placement{Job: j.Key(), Revision: j.Revision, Choice: i, Shares: shares}, true
 		}
 	}
@@ -74,7 +78,7 @@ func (p *pass) offers(n need, hosts []string, taken []job.Share) (offers []offer
 			}
 			continue
 		}
-		if offers = append(offers, o); p.ideal && !maySpan(n.job.Spec) {
+		if offers = append(offers, o); (p.ideal || p.whatIf != nil && len(offers) == maxVacancies) && !maySpan(n.job.Spec) {
 			break
 		}
 	}
@@ -102,16 +106,16 @@ func (p *pass) largest(h *state.Host, n need) (offer, state.Obstacle) {
 		most = min(span.Stripe, most)
 	}
 	most = max(min(most, h.Slots()-h.UsedSlots), least)
-	best, obstacle := p.fit(h, n, most, n.first)
+	best, obstacle := p.fitAround(h, n, most, n.first)
 	if obstacle == "" || least == most {
 		return best, obstacle
 	}
-	if best, obstacle = p.fit(h, n, least, n.first); obstacle != "" {
+	if best, obstacle = p.fitAround(h, n, least, n.first); obstacle != "" {
 		return best, obstacle
 	}
 	for most-best.Tasks > 1 {
 		middle := (best.Tasks + most) / 2
-		if o, obstacle := p.fit(h, n, middle, n.first); obstacle == "" {
+		if o, obstacle := p.fitAround(h, n, middle, n.first); obstacle == "" {
 			best = o
 		} else {
 			most = middle
@@ -126,7 +130,9 @@ func (p *pass) choose(n need, offers []offer) []job.Share {
 		return nil
 	}
 	if n.most == 1 && n.job.Spec.WholeHosts == 0 {
-		return []job.Share{slices.MinFunc(offers, offer.compare).Share}
+		best := slices.MinFunc(offers, offer.compare)
+		p.trial.cost = best.cost
+		return []job.Share{best.Share}
 	}
 	slices.SortStableFunc(offers, func(a, b offer) int {
 		if n.part.Span == (resreq.Span{}) || n.part.Span.Hosts > 0 {
@@ -135,6 +141,7 @@ func (p *pass) choose(n need, offers []offer) []job.Share {
 		}
 		return a.compare(b)
 	})
+	p.trial.cost = offers[0].cost
 	for _, group := range p.alike(n, offers) {
 		if group = withFirstHost(n, group); group == nil {
 			continue
@@ -191,7 +198,7 @@ func (p *pass) sharesOf(n need, offers []offer, counts []int) (shares []job.Shar
 		}
 		if count != o.Tasks || first != n.first {
 			var obstacle state.Obstacle
-			if o, obstacle = p.fit(o.host, n, count, first); obstacle != "" {
+			if o, obstacle = p.fitAround(o.host, n, count, first); obstacle != "" {
 				return nil
 			}
 		}

@@ -41,6 +41,7 @@ func (p *pass) fit(h *state.Host, n need, tasks int, first bool) (offer, state.O
 	if !p.ideal && obstacle != state.NotInQueue && obstacle != state.NotAsked && p.Load(h.Name) == nil {
 		obstacle = state.NoReport
 	}
+	p.trial.sawRoom = p.trial.sawRoom || h.UsedSlots < h.Slots() && (obstacle == "" || obstacle == state.NoSlots || obstacle == state.NotEmpty)
 	if obstacle != "" {
 		return offer{}, obstacle
 	}
@@ -64,6 +65,15 @@ func (p *pass) fit(h *state.Host, n need, tasks int, first bool) (offer, state.O
 	if a := n.part.Affinity; a != nil {
 		if o.CPUs, o.LocalMemory = pickCPUs(h, a, tasks, job.CPUsNear(h.Inventory.GPUs, o.Grants)), a.LocalMemory; o.CPUs == nil {
 			return offer{}, noCPUs
+		}
+	}
+	if obstacle = p.withinLimits(o.Share); obstacle != "" {
+		return offer{}, obstacle
+	}
+	if p.whatIf != nil && p.whatIf.priced {
+		o.cost = 0
+		for _, l := range p.whatIf.hosts[h.Name].inTheWay(state.Booking{Job: n.job, Share: &o.Share}, p.config.Policy.ManageMIG) {
+			o.cost += l.toll
 		}
 	}
 	p.rank(&o, n)

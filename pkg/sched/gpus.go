@@ -27,11 +27,17 @@ type selection struct {
 type picker struct {
 	state.Claim
 	managed bool
+	host    string
+	market  *market  // nil if only geometry counts
+	vacancy *vacancy // not nil if the jobs in the way count
 }
 
 // grantGPUs prefers GPUs of one model, then linked ones, then those of one socket.
 func (p *pass) grantGPUs(h *state.Host, claim state.Claim, tasks int) ([]job.Grant, int, state.Obstacle) {
-	k, count := picker{claim, p.config.Policy.ManageMIG}, claim.Want.Devices(tasks)
+	k, count := picker{Claim: claim, managed: p.config.Policy.ManageMIG, host: h.Name, market: p.market}, claim.Want.Devices(tasks)
+	if p.whatIf != nil && p.whatIf.priced {
+		k.vacancy = p.whatIf.hosts[h.Name]
+	}
 	cards := slices.DeleteFunc(h.Cards(k.managed), func(c state.Card) bool { return !c.Suits(claim.Want) })
 	if len(cards) == 0 {
 		return nil, 0, noSuchGPU

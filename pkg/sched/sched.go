@@ -1,191 +1,225 @@
-// Package sched decides where jobs run: state in, plan out. It is pure, and the
-// same calls always give the same plans.
+// Package sched decides where and when jobs run: state in, plan out. It is pure,
+// and the same calls always give the same plans. docs/scheduling.md has the policy.
 package sched
 
 import (
 	"container/heap"
 	"slices"
 
-	"basalt/pkg/conf"
 	"basalt/pkg/host"
 	"basalt/pkg/job"
 	"basalt/pkg/state"
 )
 
-// maxPlan bounds a plan's shares, which keeps it well inside one raft entry.
-const maxPlan = 1000
+// The bounds of one pass.
+const (
+	maxPlan      = 1000 // shares, which keeps a plan well inside one raft entry
+	maxLookAhead = 128  // records behind the first of a bucket that has to wait
+	maxRetrials  = 128  // of those, in all buckets, that are tried on hosts
+)
 
 // Scheduler remembers between passes which buckets did not fit, so that a pass
-// costs what changed. The zero Scheduler is ready for use.
+// costs what changed, and what it has reserved. The zero Scheduler is ready for use.
 type Scheduler struct {
-	asleep map[state.Bucket]bool // true if the load could wake it
+	buckets map[state.Bucket]*bucket
+	outlook *Outlook
+	weather weather
 }
 
 // Input is what one pass sees.
 type Input struct {
 	State    *state.State
+	Now      job.Time
 	Load     func(host string) *host.Load // nil for a host that is out of touch
 	Freed    []string                     // hosts that came up or gained room since the last pass
 	Reloaded []string                     // hosts whose load has been read since
 }
 
-// Reset makes the next pass judge every bucket on every host.
-func (s *Scheduler) Reset() { s.asleep = nil }
+// Plan is what one pass decided.
+type Plan struct {
+	state.Dispatch
+	More  bool     // the plan is full, and another pass should follow its commit
+	Again job.Time // when a pass is due even if nothing happens, or 0
+}
+
+// Reset makes the next pass judge every bucket on every host. It must follow a new configuration.
+func (s *Scheduler) Reset() { s.buckets = nil }
+
+// Outlook returns what the latest pass had in mind for the jobs that it did not start. It may be nil.
+func (s *Scheduler) Outlook() *Outlook { return s.outlook }
 
 // WatchesLoad reports whether a change of load could start a job.
 func (s *Scheduler) WatchesLoad() bool {
-	for _, onLoad := range s.asleep {
-		if onLoad {
+	for _, b := range s.buckets {
+		if b.asleep && b.onLoad {
 			return true
 		}
 	}
 	return false
 }
 
-// Plan considers the waiting jobs by queue priority, job priority and then age.
-// If more is true, the plan is full and another pass should follow its commit.
-func (s *Scheduler) Plan(in Input) (plan []state.Placement, more bool) {
-	p := newPass(in)
-	asleep := map[state.Bucket]bool{}
-	freed, reloaded := p.usable(in.Freed), p.usable(slices.Concat(in.Freed, in.Reloaded))
-	var line turns
-	for bucket, first := range in.State.Buckets() {
-		t := &turn{bucket: bucket, record: first, queue: in.State.Config.Queue(first.Spec.Queue), hosts: freed}
-		onLoad, slept := s.asleep[bucket]
-		if onLoad {
-			t.hosts = reloaded
-		}
-		switch {
-		case !in.State.Queue(t.queue.Name).Starts():
-			continue
-		case slept && len(t.hosts) == 0:
-			asleep[bucket] = onLoad
-			continue
-		case !slept || maySpan(first.Spec) || onLoad && len(in.State.Config.Pools) > 0:
-			t.hosts = p.allHosts()
-		}
-		line = append(line, t)
-	}
-
-	heap.Init(&line)
-	for shares := 0; len(line) > 0 && shares < maxPlan; {
-		t := line[0]
-		j := t.job()
-		if in.State.Throttled(j, p.planned[j.ID]) {
-			heap.Pop(&line) // it stays awake, since an end on one host lets it start on any
-			continue
-		}
-		placement, fits := p.allocate(j, t.queue, &t.hosts)
-		if fits {
-			p.book(j, placement)
-			plan, shares = append(plan, placement), shares+len(placement.Shares)
-			t.advance(in.State)
-		} else {
-			asleep[t.bucket] = p.dependsOnLoad(j.Spec)
-		}
-		if fits && t.record != nil {
+// Plan considers the waiting jobs by queue priority, fair share, job priority and then age.
+func (s *Scheduler) Plan(in Input) Plan {
+	r := &round{pass: newPass(in), before: s.outlook, next: &Outlook{}}
+	line := s.lineUp(r)
+	r.market = newMarket(r.pass, &s.weather, line)
+	for heap.Init(&line); len(line) > 0 && r.shares < maxPlan; {
+		t, booked := line[0], r.shares
+		if r.serve(t) {
 			heap.Fix(&line, 0)
 		} else {
 			heap.Pop(&line)
 		}
-	}
-	s.asleep = asleep
-	return plan, len(line) > 0
-}
-
-// turn is a bucket's next job, and the hosts on which it may still fit.
-type turn struct {
-	bucket state.Bucket
-	record *job.Job
-	placed int // of the record's elements
-	queue  *conf.Queue
-	hosts  []string
-}
-
-func (t *turn) job() *job.Job {
-	if len(t.record.Indices) > 0 {
-		return t.record.Element(t.record.Indices.At(t.placed))
-	}
-	return t.record
-}
-
-func (t *turn) advance(s *state.State) {
-	if t.placed++; t.placed == t.record.Count() {
-		t.record, t.placed = s.NextInBucket(t.bucket, t.record), 0
-	}
-}
-
-type turns []*turn
-
-func (ts turns) Len() int      { return len(ts) }
-func (ts turns) Swap(i, j int) { ts[i], ts[j] = ts[j], ts[i] }
-func (ts *turns) Push(t any)   { *ts = append(*ts, t.(*turn)) }
-
-func (ts turns) Less(i, j int) bool {
-	if a, b := ts[i].queue.Priority, ts[j].queue.Priority; a != b {
-		return a > b
-	}
-	return ts[i].record.Rank().Compare(ts[j].record.Rank()) < 0
-}
-
-func (ts *turns) Pop() any {
-	last := (*ts)[len(*ts)-1]
-	*ts = (*ts)[:len(*ts)-1]
-	return last
-}
-
-// pass is the state plus what one plan has booked so far.
-type pass struct {
-	Input
-	config  *conf.Config
-	booked  map[string]*state.Host
-	pools   map[string]int64
-	planned map[job.ID]int
-	all     []string
-
-	// ideal makes every host idle, open and well, and takes the first that fits.
-	ideal bool
-	// refused, if not nil, hears why each host does not fit.
-	refused func(*state.Host, state.Obstacle)
-}
-
-func newPass(in Input) *pass {
-	return &pass{Input: in, config: in.State.Config, booked: map[string]*state.Host{}, pools: map[string]int64{}, planned: map[job.ID]int{}}
-}
-
-func (p *pass) host(name string) *state.Host {
-	if h := p.booked[name]; h != nil {
-		return h
-	} else if p.ideal {
-		return idle(p.State.Host(name))
-	}
-	return p.State.Host(name)
-}
-
-func (p *pass) usable(names []string) []string {
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool {
-		return p.State.Host(name) == nil || p.Load(name) == nil
-	})
-}
-
-func (p *pass) allHosts() []string {
-	if p.all == nil {
-		for h := range p.State.Hosts() {
-			if h.Conf.Server && (p.ideal || p.refused != nil || p.Load(h.Name) != nil) {
-				p.all = append(p.all, h.Name)
-			}
+		if len(t.accounts) > 0 && r.shares > booked {
+			heap.Init(&line) // the priorities of others have changed with its own
 		}
 	}
-	return p.all
-}
-
-func (p *pass) book(j *job.Job, placement state.Placement) {
-	p.planned[j.ID]++
-	for i := range placement.Shares {
-		share := &placement.Shares[i]
-		p.booked[share.Host] = p.host(share.Host).With(state.Booking{Job: j, Share: share}, 1)
-		for _, r := range share.Reserved {
-			p.pools[r.Pool] += r.Amount
+	for _, t := range line {
+		t.asleep = false // it has not seen the hosts that were freed
+		if own := r.before.reservation(t.job()); own != nil {
+			r.next.Reservations = append(r.next.Reservations, own)
 		}
 	}
+	s.outlook, r.plan.More = r.next, len(line) > 0
+	return r.plan
+}
+
+// lineUp returns a turn for each displaced job, and for each bucket whose queue starts jobs.
+func (s *Scheduler) lineUp(r *round) (line turns) {
+	freed, reloaded := r.usable(r.Freed), r.usable(slices.Concat(r.Freed, r.Reloaded))
+	buckets := make(map[state.Bucket]*bucket, len(s.buckets))
+	for key, first := range r.State.Buckets() {
+		if !r.State.Queue(first.Spec.Queue).Starts() {
+			continue
+		}
+		b := s.buckets[key]
+		if b == nil {
+			b = newBucket(r.config, key, first.Spec)
+		}
+		t := r.newTurn(b, first)
+		if t.woken = freed; b.onLoad {
+			t.woken = reloaded
+		}
+		if len(b.withheld) > 0 {
+			t.woken = r.usable(slices.Concat(t.woken, b.withheld))
+		}
+		if !b.asleep || len(t.woken) > 0 && (maySpan(first.Spec) || b.onLoad && len(r.config.Pools) > 0) {
+			t.woken = r.allHosts()
+		}
+		t.hosts, buckets[key], line = t.woken, b, append(line, t)
+	}
+	for j := range r.State.Displaced() {
+		if !j.Leaving() {
+			line = append(line, r.newTurn(newBucket(r.config, "", j.Spec), j))
+		}
+	}
+	for i, t := range line {
+		if i == 0 || t.standing().below(r.lowest) {
+			r.lowest = t.standing()
+		}
+	}
+	s.buckets = buckets
+	return line
+}
+
+// round is a pass whose outcome is carried out.
+type round struct {
+	*pass
+	plan         Plan
+	before, next *Outlook
+	shares       int // in the plan
+	retrials     int
+	lowest       standing // of all that wait
+}
+
+// serve deals with the job whose turn it is, and reports whether the turn goes on.
+func (r *round) serve(t *turn) bool {
+	j := t.job()
+	if j.DisplacedBy != nil {
+		r.resume(j)
+		return false
+	}
+	if r.State.Throttled(j, r.planned[j.ID]) || r.limitOn(j.Spec, t.meters) != "" {
+		t.asleep = false // an end on one host lets it start on any
+		return false
+	}
+	if t.passed > 0 && !r.worthTrying(t, j) {
+		return r.passOver(t, j)
+	}
+	r.trial = trial{meters: t.meters}
+	own := r.before.reservation(j)
+	placement, fits := r.allocate(j, t.queue, &t.hosts)
+	switch {
+	case fits && own == nil && r.defers(t, j, placement):
+		t.restless = true
+		return r.passOver(t, j)
+	case fits:
+		r.start(t, j, placement)
+		return t.advance(r.State, 1)
+	}
+	t.restless = t.restless || r.trial.limited
+	t.tried = append(t.tried, r.trial.withheld...)
+	if t.sawRoom = t.sawRoom || r.trial.sawRoom; !t.blocked && r.preempt(t, j, own) {
+		return t.advance(r.State, 1)
+	}
+	if !t.blocked {
+		t.blocked, t.onLoad = true, r.dependsOnLoad(j.Spec)
+		r.reserve(t, j, own)
+	}
+	if t.settle(); len(r.trial.withheld) == 0 {
+		return false
+	}
+	return r.passOver(t, j) // a shorter job may still backfill
+}
+
+// worthTrying reports whether a job might start although others of its bucket, ahead of it, wait.
+// Jobs of one kind start in order.
+func (r *round) worthTrying(t *turn, j *job.Job) bool {
+	if r.retrials == maxRetrials || slices.Contains(t.waiting, state.KindsOf(j.Spec).Named) || t.blocked && r.estimate(j).bound == 0 {
+		return false
+	}
+	r.retrials++
+	return true
+}
+
+func (r *round) passOver(t *turn, j *job.Job) bool {
+	t.waiting = append(t.waiting, state.KindsOf(j.Spec).Named)
+	t.passed++
+	return t.advance(r.State, t.record.Count()-t.placed) && t.passed < maxLookAhead
+}
+
+func (r *round) start(t *turn, j *job.Job, placement state.Placement) {
+	r.book(j, placement)
+	for g, amount := range state.Charges(r.config, t.meters, placement.Shares) {
+		r.charged[g] += amount
+	}
+	for _, a := range t.accounts {
+		a.charge(placement.Shares)
+	}
+	r.market.started(j, placement.Shares)
+	r.plan.Placements, r.shares = append(r.plan.Placements, placement), r.shares+len(placement.Shares)
+	t.sawRoom, t.planAt = false, 0
+}
+
+// wakeAt asks for a pass no later than that.
+func (r *round) wakeAt(at job.Time) {
+	if at > r.Now && (r.plan.Again == 0 || at < r.plan.Again) {
+		r.plan.Again = at
+	}
+}
+
+// Outlook is what the scheduler has in mind for jobs that wait. It lives on the
+// leader alone, and is never changed once a pass has returned. A nil Outlook is empty.
+type Outlook struct {
+	Reservations []*Reservation // in the order of their jobs
+	deferred     map[state.Kind]job.Time
+}
+
+func (o *Outlook) reservation(j *job.Job) *Reservation {
+	for i := 0; o != nil && i < len(o.Reservations); i++ {
+		if r := o.Reservations[i]; r.Job.Key() == j.Key() && r.Job.Revision == j.Revision && r.Job.Run == j.Run {
+			return r
+		}
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"math/bits"
 	"slices"
 
 	"basalt/pkg/job"
@@ -38,6 +39,9 @@ func (k picker) next(cards []state.Card, missing int) (best choice) {
 	for i := range cards {
 		c := &cards[i]
 		consider := func(at *mig.Place, count, cost int) {
+			if k.vacancy != nil {
+				cost += k.vacancy.toll(c.UUID, at)
+			}
 			if count > best.grant.Count || count == best.grant.Count && cost < best.cost {
 				grant := job.Grant{GPU: c.UUID, Index: c.Index, Place: at, CI: k.Want.MIG.CI, Count: count, Model: c.Model, MemoryMiB: c.MemoryMiB}
 				best = choice{c, grant, cost}
@@ -76,11 +80,21 @@ func (k picker) profiles(c *state.Card) []mig.Profile {
 func (k picker) placeCost(c *state.Card, at mig.Place, rank int) int {
 	used := c.Used()
 	switch {
+	case used&at.Mask() != 0 && k.Want.Pack:
+		return -freshGPU - len(c.Holds)
 	case used&at.Mask() != 0:
 		return 0 // it joins an instance that is shared
+	case k.Want.Pack:
+		return freshGPU*(mig.MaxSlices-bits.OnesCount16(uint16(used))) + rank + mig.Loss(c.Profiles, used, at)
 	case !k.managed:
 		return 1 + rank
-	case used == 0:
+	}
+	if k.market != nil {
+		if price, known := k.market.price(k.Claim, k.host, c, at); known {
+			return price
+		}
+	}
+	if used == 0 {
 		return freshGPU + mig.Loss(c.Profiles, used, at)
 	}
 	return mig.Loss(c.Profiles, used, at)

@@ -1,0 +1,250 @@
+package sched
+
+import (
+	"math"
+	"slices"
+
+	"basalt/pkg/job"
+	"basalt/pkg/mig"
+	"basalt/pkg/resreq"
+	"basalt/pkg/state"
+)
+
+// market puts a price on a free place of each size at each step: the waiting that its loss
+// is expected to cause, in slices. A place costs a job the prices of all the places that
+// it overlaps, for as long as the job would run and they would otherwise be free.
+type market struct {
+	*pass
+	*weather
+	line turns
+
+	open   bool // what follows has been worked out, which only a MIG job that fits makes worth it
+	all    []*hostForecast
+	index  map[string]int
+	supply supply
+	queued [sizes]float64 // jobs that wait
+	gpus   int
+}
+
+// The figures of the price, found by search on replays.
+var (
+	// worth is the price of a place when there is sure to be too few of its size.
+	worth = [sizes]float64{1: 1, 2: 1, 3: 1, 4: 2, 5: 3, 6: 4, 7: 5}
+)
+
+const (
+	// leastPrice packs well on an idle cluster too, and is too little to make a job wait.
+	leastPrice = 0.001
+	// growth leans towards more demand than there has lately been.
+	growth = 1.15
+	// The queue's demand is taken from so many records of each bucket, and of all.
+	maxQueuedEach, maxQueued = 64, 512
+)
+
+func newMarket(p *pass, w *weather, line turns) *market {
+	typical := unknownRunTime.Seconds()
+	if runs := p.State.RunTimes(state.Kinds{Broad: state.MIGJobs})[0]; runs.Count > 0 {
+		mean, _ := learned(runs)
+		typical = math.Exp(mean)
+	}
+	w.rescale(typical)
+	return &market{pass: p, weather: w, line: slices.Clone(line)}
+}
+
+// migSize returns the size of the GPU instance that a job asks for first, or 0.
+func migSize(spec *job.Spec) int {
+	if want := spec.Needs.Alternatives()[0].FirstGPU(); want != nil {
+		return want.MIG.GI
+	}
+	return 0
+}
+
+func (m *market) survey() {
+	if m.open {
+		return
+	}
+	m.open, m.index = true, map[string]int{}
+	for _, name := range m.allHosts() {
+		if h := m.host(name); h.Inventory != nil && len(h.Inventory.GPUs) > 0 {
+			f := m.forecast(m.weather, h)
+			m.index[name], m.all, m.gpus = len(m.all), append(m.all, f), m.gpus+len(f.cards)
+			m.supply.add(&f.supply, 1)
+		}
+	}
+	budget := maxQueued
+	for _, t := range m.line {
+		j := t.first
+		size := migSize(j.Spec)
+		if size == 0 || j.Booked() || m.State.Throttled(j, 0) || m.limitOn(j.Spec, t.meters) != "" {
+			continue
+		}
+		for n := 0; j != nil && n < maxQueuedEach && (n == 0 || budget > 0); n, budget = n+1, budget-1 {
+			m.queued[size] += float64(min(j.Count(), maxQueuedEach))
+			j = m.State.NextInBucket(t.key, j)
+		}
+	}
+}
+
+// started keeps the market up with a job that the plan has booked.
+func (m *market) started(j *job.Job, shares []job.Share) {
+	for _, share := range shares {
+		for _, grant := range share.Grants {
+			if grant.Place != nil && grant.Place.Slices < sizes {
+				m.noteStart(m.Now, grant.Place.Slices, m.estimate(j))
+			}
+		}
+		if i, known := m.index[share.Host]; known && len(share.Grants) > 0 {
+			m.supply.add(&m.all[i].supply, -1)
+			m.all[i] = m.forecast(m.weather, m.host(share.Host))
+			m.supply.add(&m.all[i].supply, 1)
+		}
+	}
+	size := migSize(j.Spec)
+	m.queued[size] = max(m.queued[size]-1, 0)
+}
+
+// bid is what one job would pay for a place of each size that is free at each step.
+type bid [sizes]curve
+
+func (m *market) bidOf(j *job.Job, own int) *bid {
+	m.survey()
+	b, e, queued := &bid{}, m.estimate(j), m.queued
+	queued[own] = max(queued[own]-1, 0)
+	for k := range steps {
+		var coming, demand [sizes]float64
+		total := 1e-9
+		for size := 1; size < sizes; size++ {
+			coming[size] = growth * m.arrivals(size, k)
+			demand[size] = coming[size] + queued[size]
+			total += demand[size] * float64(size)
+		}
+		stay := e.outlasts(m.middles[k]) * float64(m.widths[k])
+		for size := 1; size < sizes; size++ {
+			// A larger job uses up as many places of this size as it has room for.
+			shortfall, variance := -float64(m.supply.mean[size][k]), max(float64(m.supply.variance[size][k]), 0)+0.1
+			for larger := size; larger < sizes; larger++ {
+				places := float64(larger / size)
+				shortfall, variance = shortfall+places*demand[larger], variance+places*places*coming[larger]
+			}
+			short := 1 / (1 + math.Exp(-1.7*shortfall/math.Sqrt(variance))) // near the normal distribution
+			b[size][k] = float32(stay * worth[size] * (short*math.Sqrt(demand[size]*float64(size)/total) + leastPrice))
+		}
+	}
+	return b
+}
+
+// cost returns what a place that is free costs, in slice-seconds. taken is what is spoken for besides the card's jobs.
+func (b *bid) cost(card *cardForecast, at, taken mig.Mask) (cost float32) {
+	for i := range card.places {
+		if place := &card.places[i]; place.mask&at != 0 && place.mask&taken == 0 {
+			for k, price := range &b[place.Slices] {
+				cost += price * place.free[k]
+			}
+		}
+	}
+	return cost
+}
+
+// costOnceFree returns what a place would cost, given that its jobs have ended.
+func (b *bid) costOnceFree(card *cardForecast, at *placeForecast) (cost float32) {
+	for i := range card.places {
+		if place := &card.places[i]; place.mask&at.mask != 0 {
+			for k, price := range &b[place.Slices] {
+				cost += price * min(place.free[k]/(at.free[k]+1e-12), 1)
+			}
+		}
+	}
+	return cost
+}
+
+// costUnit turns slice-seconds, in typical run times, into an offer's whole numbers.
+const costUnit = 1e7
+
+// price returns what the job on trial pays for a free place of a host's card.
+func (m *market) price(claim state.Claim, host string, c *state.Card, at mig.Place) (int, bool) {
+	if m.trial.bid == nil {
+		m.trial.bid = m.bidOf(claim.Job, claim.Want.MIG.GI)
+	}
+	for i, known := m.index[host]; known; known = false {
+		for k := range m.all[i].cards {
+			if card := &m.all[i].cards[k]; card.GPU == c.GPU {
+				return 1 + int(float64(m.trial.bid.cost(card, at.Mask(), c.Used()&^card.used))/m.typical*costUnit), true
+			}
+		}
+	}
+	return 0, false
+}
+
+// patience returns for how long a MIG job's wait is left to prices. After that it takes
+// any place, or reserves one. With few GPUs or little known, there is little to wait for.
+func (m *market) patience() job.Time {
+	const fewRuns, manyGPUs = 16, 16
+	if !m.config.Policy.ManageMIG || m.State.RunTimes(state.Kinds{Broad: state.MIGJobs})[0].Count < fewRuns {
+		return 0
+	}
+	m.survey()
+	return job.Time(m.typical * 1000 * float64(m.config.Params.MIGPatience) / 100 * min(float64(m.gpus-1)/manyGPUs, 1))
+}
+
+// patientUntil returns when a job's patience ends. Only a plain request for one
+// MIG device has any, and only while no job of a lower priority could take its place.
+func (r *round) patientUntil(t *turn, j *job.Job) job.Time {
+	choices := j.Spec.Needs.Alternatives()
+	want := choices[0].FirstGPU()
+	if want == nil || want.MIG.Whole() || want.Shares() || want.Pack || want.Devices(max(j.Spec.Tasks, j.Spec.MaxTasks)) > 1 || len(choices) > 1 ||
+		maySpan(j.Spec) || j.Spec.Exclusive || j.Spec.Extras().Terminal != "" || r.lowest.below(t.standing()) {
+		return 0
+	}
+	return j.SubmittedAt + r.market.patience()
+}
+
+const (
+	// A job waits if a second of that is expected to save so many seconds for each of its slices,
+	// and more for each other job of its size that would compete for the better place.
+	waitCost, rivalCost = 0.4, 0.15
+	// maxCards bounds the search for better places.
+	maxCards = 256
+)
+
+// defers reports whether a job that fits does better to wait for a place that is about to be free.
+func (r *round) defers(t *turn, j *job.Job, placement state.Placement) bool {
+	until, m, share := r.patientUntil(t, j), r.market, &placement.Shares[0]
+	if until <= r.Now || r.trial.bid == nil {
+		return false
+	}
+	at, now := *share.Grants[0].Place, float32(float64(r.trial.cost)/costUnit*m.typical)
+	worthIt := float32(m.soon() * waitCost * float64(at.Slices) * (1 + rivalCost*max(m.queued[at.Slices]-1, 0)))
+	part, saving, cards := &j.Spec.Needs.Alternatives()[0].Parts[0], float32(0), 0
+	for i := 0; i < len(m.all) && cards < maxCards && saving <= worthIt; i++ {
+		f := m.all[i]
+		if f.host.Obstacle(j, t.queue, 0) == "" && r.selects(f.host, part.Select) {
+			saving, cards = saving+r.trial.bid.saving(f, share.GPU, at, now), cards+len(f.cards)
+		}
+	}
+	if saving <= worthIt {
+		return false
+	}
+	if r.next.deferred == nil {
+		r.next.deferred = map[state.Kind]job.Time{}
+	}
+	r.next.deferred[state.KindsOf(j.Spec).Named] = until
+	r.wakeAt(min(until, r.after(max(m.soon(), 0.1))))
+	return true
+}
+
+// saving returns how much less than now a host's places of that shape would cost, times their chances of being free soon.
+func (b *bid) saving(f *hostForecast, want *resreq.GPU, shape mig.Place, now float32) (total float32) {
+	const slight = 0.002
+	for i := range f.cards {
+		card, best := &f.cards[i], float32(0)
+		for k := range card.places {
+			if place := &card.places[k]; place.Profile == shape.Profile && place.mask&card.used != 0 && place.soon > slight {
+				best = max(best, place.soon*(now-b.costOnceFree(card, place)))
+			}
+		}
+		if best > 0 && card.Suits(want) {
+			total += best
+		}
+	}
+	return total
+}

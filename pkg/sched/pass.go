@@ -1,0 +1,90 @@
+package sched
+
+import (
+	"slices"
+
+	"basalt/pkg/conf"
+	"basalt/pkg/job"
+	"basalt/pkg/state"
+)
+
+// pass is the state plus what one plan has booked and reserved so far.
+type pass struct {
+	Input
+	config   *conf.Config
+	booked   map[string]*state.Host
+	pools    map[string]int64
+	planned  map[job.ID]int
+	charged  map[state.Gauge]int64
+	accounts map[[2]string]*account
+	claims   map[string][]*claim
+	evicted  map[job.Key]bool
+	all      []string
+	market   *market // nil where only geometry chooses among places
+	trial    trial
+
+	// ideal makes every host idle, open and well, and takes the first that fits.
+	ideal bool
+	// whatIf, if not nil, shows the hosts as they would be once some jobs had left.
+	whatIf *whatIf
+	// refused, if not nil, hears why each host does not fit.
+	refused func(*state.Host, state.Obstacle)
+}
+
+// trial is the search for one job's place.
+type trial struct {
+	meters   []conf.Meter
+	estimate *estimate
+	bid      *bid
+	cost     int      // of the best offer
+	withheld []string // hosts that would fit but for a reservation
+	sawRoom  bool     // a host that it may use has a free slot
+	limited  bool     // by a limit that counts on several hosts
+}
+
+func newPass(in Input) *pass {
+	in.Now = max(in.Now, in.State.Now)
+	return &pass{
+		Input: in, config: in.State.Config, booked: map[string]*state.Host{}, pools: map[string]int64{}, planned: map[job.ID]int{},
+		charged: map[state.Gauge]int64{}, accounts: map[[2]string]*account{}, claims: map[string][]*claim{}, evicted: map[job.Key]bool{},
+	}
+}
+
+func (p *pass) host(name string) *state.Host {
+	if p.whatIf != nil {
+		return p.whatIf.host(name)
+	} else if h := p.booked[name]; h != nil {
+		return h
+	} else if p.ideal {
+		return idle(p.State.Host(name))
+	}
+	return p.State.Host(name)
+}
+
+func (p *pass) usable(names []string) []string {
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool {
+		return p.State.Host(name) == nil || p.Load(name) == nil
+	})
+}
+
+func (p *pass) allHosts() []string {
+	if p.all == nil {
+		for h := range p.State.Hosts() {
+			if h.Conf.Server && (p.ideal || p.refused != nil || p.Load(h.Name) != nil) {
+				p.all = append(p.all, h.Name)
+			}
+		}
+	}
+	return p.all
+}
+
+func (p *pass) book(j *job.Job, placement state.Placement) {
+	p.planned[j.ID]++
+	for i := range placement.Shares {
+		share := &placement.Shares[i]
+		p.booked[share.Host] = p.host(share.Host).With(state.Booking{Job: j, Share: share}, 1)
+		for _, r := range share.Reserved {
+			p.pools[r.Pool] += r.Amount
+		}
+	}
+}

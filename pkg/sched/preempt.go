@@ -1,0 +1,149 @@
+package sched
+
+import (
+	"slices"
+
+	"basalt/pkg/conf"
+	"basalt/pkg/job"
+	"basalt/pkg/resreq"
+	"basalt/pkg/state"
+)
+
+// maxPreemptors bounds the jobs that wait at one time for their victims to end.
+const maxPreemptors = 64
+
+// A victim's toll goes by its queue first, then by its size, and then by the work that would be lost.
+const (
+	queueToll = 1 << 44
+	sizeToll  = 1 << 26
+	// maxPreference is the most that PREEMPTIVE[queue+N] can give.
+	maxPreference = 1000
+)
+
+func wantsGPUs(spec *job.Spec) bool {
+	return slices.ContainsFunc(spec.Needs.Choices, func(c resreq.Choice) bool { return c.FirstGPU() != nil })
+}
+
+// victims returns the jobs that a queue's job may remove from a host, and those that are leaving anyway.
+func (p *pass) victims(h *state.Host, j *job.Job, queue *conf.Queue) (leavers []leaver) {
+	for _, b := range h.Bookings {
+		other := p.config.Queue(b.Job.Spec.Queue)
+		preference, may := queue.Preempts(other)
+		slices := 0
+		if b.Job.Booked() {
+			slices = state.SlicesOf(b.Job.Allocation.Shares)
+		}
+		switch {
+		case p.leaving(b.Job):
+			leavers = append(leavers, leaver{Booking: b})
+		case !may, !b.Job.Booked(), b.Job.DisplacedBy != nil, b.Exclusive && slices == 0:
+		case slices > 0 && (!wantsGPUs(j.Spec) || p.config.Params.SpareGPUJobs || b.Job.Spec.Extras().Terminal != ""):
+		default:
+			toll, size := queueToll/maxPreference*(maxPreference-preference+p.rankOf(other)), b.Job.Tasks()
+			if slices > 0 {
+				toll, size = toll+slices*int(p.age(b.Job)), slices
+			}
+			leavers = append(leavers, leaver{b, toll + sizeToll*size, slices == 0})
+		}
+	}
+	return leavers
+}
+
+// preempt makes room for a job at the cost of others, if its queue may. It reports
+// whether the job has started, or has a place that its victims are leaving.
+func (r *round) preempt(t *turn, j *job.Job, own *Reservation) bool {
+	if !t.preemptive {
+		return false
+	} else if len(r.next.Reservations) >= maxPreemptors {
+		t.restless = true
+		return false
+	}
+	cleared := r.suppose(true, func(h *state.Host) []leaver { return r.victims(h, j, t.queue) })
+	var placement state.Placement
+	var fits bool
+	if own != nil {
+		var hosts []string
+		for _, share := range own.Shares {
+			hosts = append(hosts, share.Host)
+		}
+		placement, fits = cleared.placeOn(j, t.queue, r.usable(hosts))
+	}
+	if !fits {
+		if placement, fits = cleared.placeOn(j, t.queue, t.woken); !fits {
+			return false
+		}
+	}
+	var suspended []*job.Job
+	mustWait := false
+	for i := range placement.Shares {
+		b := state.Booking{Job: j, Share: &placement.Shares[i]}
+		mustWait = mustWait || slices.ContainsFunc(r.claims[b.Host], func(c *claim) bool { return c.preempts })
+		for _, l := range cleared.whatIf.hosts[b.Host].inTheWay(b, r.config.Policy.ManageMIG) {
+			if mustWait = mustWait || !l.displaced; l.displaced && !slices.Contains(suspended, l.Job) {
+				suspended = append(suspended, l.Job)
+			} else if !l.displaced && !r.leaving(l.Job) {
+				r.evicted[l.Job.Key()] = true
+				r.plan.Evictions = append(r.plan.Evictions, state.Eviction{Run: l.Job.RunID(), For: j.Key()})
+			}
+		}
+	}
+	if mustWait || !r.fitsOnceSuspended(j, placement, suspended) {
+		t.restless = true // the slots are taken only once the GPUs are free
+		return r.keep(Reservation{Placement: placement, Job: j, made: r.Now, preempts: true}, t.queue)
+	}
+	for _, victim := range suspended {
+		placement.Displaces = append(placement.Displaces, victim.RunID())
+		r.rebook(victim, func(b state.Booking) state.Booking { return b.Displaced(j.Key()) })
+	}
+	r.start(t, j, placement)
+	return true
+}
+
+// fitsOnceSuspended reports whether a place that was found among the future's hosts is there at present.
+func (r *round) fitsOnceSuspended(j *job.Job, placement state.Placement, suspended []*job.Job) bool {
+	for i := range placement.Shares {
+		b := state.Booking{Job: j, Share: &placement.Shares[i]}
+		h := r.host(b.Host)
+		var leavers []leaver
+		for _, other := range h.Bookings {
+			if slices.Contains(suspended, other.Job) {
+				leavers = append(leavers, leaver{Booking: other, displaced: true})
+			}
+		}
+		if h = vacate(h, leavers).host; !hasRoom(h, b) || !h.AdmitsGrants(b, r.config.Policy.ManageMIG) {
+			return false
+		}
+	}
+	return true
+}
+
+// rebook changes a running job's bookings on all its hosts.
+func (p *pass) rebook(j *job.Job, change func(state.Booking) state.Booking) {
+	for i := range j.Allocation.Shares {
+		if share := &j.Allocation.Shares[i]; !share.Over {
+			h := p.host(share.Host)
+			b := h.Bookings[slices.IndexFunc(h.Bookings, func(b state.Booking) bool { return b.Share == share })]
+			p.booked[share.Host] = h.With(b, -1).With(change(b), 1)
+		}
+	}
+}
+
+// resume gives a displaced job its slots back if they are all free. Either way, no job behind it can have them.
+func (r *round) resume(j *job.Job) {
+	if !slices.ContainsFunc(j.Allocation.Shares, func(share job.Share) bool { return !r.host(share.Host).HasSlotsFor(&share) }) {
+		r.plan.Resumes = append(r.plan.Resumes, j.RunID())
+	}
+	resumed := *j
+	resumed.DisplacedBy = nil
+	r.rebook(j, func(b state.Booking) state.Booking { return state.Booking{Job: &resumed, Share: b.Share} })
+}
+
+// rankOf counts the queues below one.
+func (p *pass) rankOf(queue *conf.Queue) (below int) {
+	for i := range p.config.Queues {
+		if p.config.Queues[i].Priority < queue.Priority {
+			below++
+		}
+	}
+	return below
+}

@@ -1,0 +1,242 @@
+package sched
+
+import (
+	"fmt"
+	"slices"
+	"sort"
+	"time"
+
+	"basalt/pkg/conf"
+	"basalt/pkg/job"
+	"basalt/pkg/resreq"
+	"basalt/pkg/state"
+)
+
+// Reservation keeps a place for a job that waits. Jobs behind it may use the place only if they end in time.
+type Reservation struct {
+	state.Placement
+	Job   *job.Job
+	Start job.Time    // when the place is expected to be free, or 0 if that is not known
+	Held  []job.Share // for each share, the slots and memory that are free and kept for it
+
+	made     job.Time // jobs that began later never put off Start for those that backfill
+	review   job.Time // when another place is looked for
+	backfill job.Time // by when a job must end to use the place
+	preempts bool
+}
+
+// claim is a reservation's part on one host, in one pass.
+type claim struct {
+	*Reservation
+	state.Booking
+	blockers []leaver
+	held     *job.Share
+}
+
+const (
+	// maxReservations bounds a pass's work, and the room that stands idle. Those that preempt may be more.
+	maxReservations = 8
+	// maxSurveyed bounds the running jobs whose ends are estimated to find one host.
+	maxSurveyed = 512
+)
+
+// future returns a host as it is once the reservations made so far have started.
+func (p *pass) future(name string) *state.Host {
+	h := p.host(name)
+	for _, c := range p.claims[name] {
+		h = vacate(h, c.blockers).host.With(c.Booking, 1)
+	}
+	return h
+}
+
+// ending returns the jobs that will leave a host by themselves. Each toll is the milliseconds until then.
+func (p *pass) ending(h *state.Host) (leavers []leaver) {
+	for _, b := range h.Bookings {
+		// A displaced job could not end while its slots were reserved.
+		if b.Job.DisplacedBy == nil && !slices.ContainsFunc(p.claims[h.Name], func(c *claim) bool { return c.Share == b.Share }) {
+			at, _ := p.end(b.Job)
+			leavers = append(leavers, leaver{Booking: b, toll: int(at - p.Now)})
+		}
+	}
+	return leavers
+}
+
+// foresee returns the place that is expected to be free first.
+func (p *pass) foresee(j *job.Job, queue *conf.Queue) (state.Placement, bool) {
+	leavers := map[string][]leaver{}
+	within := func(wait int, priced bool) *pass {
+		return p.suppose(priced, func(h *state.Host) []leaver {
+			if _, known := leavers[h.Name]; !known {
+				leavers[h.Name] = p.ending(h)
+			}
+			return slices.DeleteFunc(slices.Clone(leavers[h.Name]), func(l leaver) bool { return l.toll > wait })
+		})
+	}
+	hosts := p.candidates(j, queue)
+	waits := []int{0}
+	for _, name := range hosts {
+		leavers[name] = p.ending(p.future(name))
+		for _, l := range leavers[name] {
+			waits = append(waits, l.toll)
+		}
+	}
+	slices.Sort(waits)
+	waits = slices.Compact(waits)
+	first := sort.Search(len(waits)-1, func(i int) bool {
+		_, fits := within(waits[i], false).placeOn(j, queue, hosts)
+		return fits
+	})
+	return within(waits[first], true).placeOn(j, queue, hosts)
+}
+
+// candidates returns the hosts among which a place is looked for. Of a large cluster,
+// a job for one host sees a part, and another part at each review.
+func (p *pass) candidates(j *job.Job, queue *conf.Queue) (hosts []string) {
+	all, jobs := p.allHosts(), 0
+	emptied := p.suppose(false, func(h *state.Host) (leavers []leaver) {
+		for _, b := range h.Bookings {
+			leavers = append(leavers, leaver{Booking: b})
+		}
+		return leavers
+	})
+	if maySpan(j.Spec) {
+		if _, fits := emptied.placeOn(j, queue, all); fits {
+			return all
+		}
+		return nil
+	}
+	for i := 0; i < len(all) && len(hosts) < maxVacancies && jobs < maxSurveyed; i++ {
+		name := all[(i+int(j.ID%job.ID(len(all)))+int(p.Now/1000))%len(all)]
+		if _, fits := emptied.placeOn(j, queue, []string{name}); fits {
+			hosts, jobs = append(hosts, name), jobs+len(p.host(name).Bookings)
+		}
+	}
+	slices.Sort(hosts)
+	return hosts
+}
+
+// needsReservation reports whether smaller jobs could keep a job waiting. Any freed slot serves one that wants nothing else.
+func needsReservation(spec *job.Spec) bool {
+	return spec.Tasks > 1 || spec.Exclusive || slices.ContainsFunc(spec.Needs.Choices, func(c resreq.Choice) bool {
+		return slices.ContainsFunc(c.Parts, func(p resreq.Part) bool { return p.GPU != nil || p.Affinity != nil || len(p.Usage) > 0 })
+	})
+}
+
+// reserve keeps or finds a place for the first job of a bucket that does not fit.
+func (r *round) reserve(t *turn, j *job.Job, own *Reservation) {
+	if len(r.next.Reservations) >= maxReservations || !needsReservation(j.Spec) {
+		return
+	}
+	if own != nil && !own.preempts && r.Now < own.review && r.keep(*own, t.queue) {
+		return
+	}
+	if own == nil && (!t.sawRoom || r.Now < t.planAt) {
+		r.wakeAt(t.planAt)
+		return
+	}
+	if until := r.patientUntil(t, j); own == nil && r.Now < until {
+		r.wakeAt(until)
+		return
+	}
+	// Each place is kept for as long as the job has waited so far. So one is, in the
+	// end, kept for longer than the jobs on it run, however wrong their estimates are.
+	review := r.Now.Add(max(r.Now.Sub(j.SubmittedAt), time.Second))
+	placement, found := r.foresee(j, t.queue)
+	if !found || !r.keep(Reservation{Placement: placement, Job: j, made: r.Now, review: review}, t.queue) {
+		t.planAt = min(review, r.Now.Add(time.Minute))
+	}
+}
+
+func (r *round) keep(res Reservation, queue *conf.Queue) bool {
+	if !r.stake(&res, queue) {
+		return false
+	}
+	r.next.Reservations = append(r.next.Reservations, &res)
+	r.wakeAt(res.review)
+	return true
+}
+
+// stake puts a reservation in force for the rest of the pass, and brings its times up to date.
+// It fails if the place would not be free even once the jobs on it had ended.
+func (p *pass) stake(r *Reservation, queue *conf.Queue) bool {
+	claims, managed := make([]*claim, len(r.Shares)), p.config.Policy.ManageMIG
+	r.Held, r.Start, r.backfill = make([]job.Share, len(r.Shares)), p.Now, p.Now
+	guessed := false
+	for i := range r.Shares {
+		b := state.Booking{Job: r.Job, Share: &r.Shares[i]}
+		if p.State.Host(b.Host) == nil || p.Load(b.Host) == nil {
+			return false
+		}
+		future := p.future(b.Host)
+		v := vacate(future, p.ending(future))
+		if v.host.Obstacle(r.Job, queue, b.Tasks) != "" || !hasRoom(v.host, b) || !v.host.AdmitsGrants(b, managed) {
+			return false
+		}
+		c := &claim{r, b, v.inTheWay(b, managed), &r.Held[i]}
+		claims[i], *c.held = c, c.earmark(p.withClaims(p.host(b.Host), p.claims[b.Host]))
+		for _, l := range c.blockers {
+			at, known := p.end(l.Job)
+			if r.Start, guessed = max(r.Start, at), guessed || !known; known && l.Job.Booked() && l.Job.Allocation.At <= r.made {
+				r.backfill = max(r.backfill, at)
+			}
+		}
+		if earlier := p.claims[b.Host]; len(c.blockers) == 0 && len(earlier) > 0 {
+			ahead := earlier[len(earlier)-1] // it takes what that one's blockers leave over
+			r.Start, guessed = max(r.Start, ahead.Start), guessed || ahead.Start == 0
+		}
+	}
+	if guessed {
+		r.Start = 0
+	}
+	for _, c := range claims {
+		p.claims[c.Host] = append(p.claims[c.Host], c)
+	}
+	return true
+}
+
+// earmark returns what must be kept of all that is free on a host: what the blockers will not give back.
+func (c *claim) earmark(h *state.Host) job.Share {
+	held, memory := *c.Share, reservedOf(c.Share, "mem")
+	for _, l := range c.blockers {
+		held.Tasks, memory = held.Tasks-l.Slots(), memory-reservedOf(l.Share, "mem")
+	}
+	if free := max(h.Slots()-h.UsedSlots, 0); held.Exclusive || held.Tasks > free {
+		held.Tasks = free
+	}
+	held.Tasks, held.Exclusive = max(held.Tasks, 0), false
+	held.Reserved = []job.Reservation{{Resource: "mem", Amount: max(min(memory, h.Inventory.MemoryMiB-h.Reserved("mem")), 0)}}
+	return held
+}
+
+func (p *pass) withClaims(h *state.Host, claims []*claim) *state.Host {
+	for _, c := range claims {
+		h = h.With(state.Booking{Job: c.Booking.Job, Share: c.held}, 1)
+	}
+	return h
+}
+
+// fitAround is fit for a job that must keep clear of the reservations that it would delay.
+func (p *pass) fitAround(h *state.Host, n need, tasks int, first bool) (offer, state.Obstacle) {
+	o, obstacle := p.fit(h, n, tasks, first)
+	if obstacle != "" || len(p.claims[h.Name]) == 0 {
+		return o, obstacle
+	}
+	if p.trial.estimate == nil {
+		p.trial.estimate = new(p.estimate(n.job))
+	}
+	bound := p.trial.estimate.bound
+	delayed := slices.DeleteFunc(slices.Clone(p.claims[h.Name]), func(c *claim) bool { return bound > 0 && p.after(bound) <= c.backfill })
+	if len(delayed) == 0 {
+		return o, ""
+	}
+	around, obstacle := p.fit(p.withClaims(h, delayed), n, tasks, first)
+	if obstacle == "" && !slices.ContainsFunc(delayed, func(c *claim) bool { return c.Exclusive }) {
+		around.host = h
+		return around, ""
+	}
+	if !slices.Contains(p.trial.withheld[max(len(p.trial.withheld)-1, 0):], h.Name) {
+		p.trial.withheld = append(p.trial.withheld, h.Name)
+	}
+	blamed := max(slices.IndexFunc(delayed, func(c *claim) bool { return sameGPU(c.Share, &o.Share) }), 0)
+	return offer{}, state.Obstacle(fmt.Sprintf("Free resources are reserved for job <%v>", delayed[blamed].Booking.Job.Key()))
+}

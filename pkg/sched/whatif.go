@@ -1,0 +1,127 @@
+package sched
+
+import (
+	"cmp"
+	"slices"
+
+	"basalt/pkg/conf"
+	"basalt/pkg/job"
+	"basalt/pkg/mig"
+	"basalt/pkg/state"
+)
+
+// leaver is a booking that could make way for another job.
+type leaver struct {
+	state.Booking
+	toll      int  // what it costs to wait for it, or to remove it
+	displaced bool // it would give up only its slots
+}
+
+// whatIf is the hosts once the reservations made so far have started and some more jobs have left.
+type whatIf struct {
+	real    *pass
+	leavers func(h *state.Host) []leaver
+	priced  bool // places are chosen by the tolls of those in their way
+	hosts   map[string]*vacancy
+}
+
+type vacancy struct {
+	host    *state.Host
+	leavers []leaver
+}
+
+// maxVacancies is how many hosts that could take a whole job are compared.
+const maxVacancies = 32
+
+func vacate(h *state.Host, leavers []leaver) *vacancy {
+	gone := make(map[*job.Share]bool, len(leavers))
+	for _, l := range leavers {
+		gone[l.Share] = true
+	}
+	h = h.Without(func(b state.Booking) bool { return gone[b.Share] })
+	for _, l := range leavers {
+		if l.displaced {
+			h = h.With(l.Displaced(job.Key{}), 1)
+		}
+	}
+	return &vacancy{h, leavers}
+}
+
+func (w *whatIf) host(name string) *state.Host {
+	if w.hosts[name] == nil {
+		h := w.real.future(name)
+		w.hosts[name] = vacate(h, w.leavers(h))
+	}
+	return w.hosts[name].host
+}
+
+// suppose returns a pass that sees the hosts without those jobs. It shares the bookings of p, and must make none.
+func (p *pass) suppose(priced bool, leavers func(h *state.Host) []leaver) *pass {
+	other := *p
+	other.whatIf = &whatIf{p, leavers, priced, map[string]*vacancy{}}
+	other.market, other.claims, other.refused, other.trial = nil, nil, nil, trial{meters: p.trial.meters}
+	return &other
+}
+
+// placeOn is allocate for a list of hosts that is not to be narrowed.
+func (p *pass) placeOn(j *job.Job, queue *conf.Queue, hosts []string) (state.Placement, bool) {
+	return p.allocate(j, queue, &hosts)
+}
+
+// toll returns that of the jobs on a place of a GPU, or on any part of it if at is nil.
+func (v *vacancy) toll(gpu string, at *mig.Place) (total int) {
+	for _, l := range v.leavers {
+		if slices.ContainsFunc(l.Grants, func(g job.Grant) bool { return g.GPU == gpu && overlap(g.Place, at) }) {
+			total += l.toll
+		}
+	}
+	return total
+}
+
+func overlap(a, b *mig.Place) bool { return a == nil || b == nil || a.Mask()&b.Mask() != 0 }
+
+// inTheWay returns the cheapest leavers that must go for a booking to fit: each of the
+// others, the dearest first, stays if there is still room.
+func (v *vacancy) inTheWay(b state.Booking, managed bool) (needed []leaver) {
+	h, leavers := v.host, slices.Clone(v.leavers)
+	slices.SortStableFunc(leavers, func(a, b leaver) int { return cmp.Compare(b.toll, a.toll) })
+	for _, l := range leavers {
+		staying := h
+		if l.displaced {
+			staying = h.With(l.Booking, -1)
+		}
+		if staying = staying.With(l.Booking, 1); hasRoom(staying, b) && (!sameGPU(l.Share, b.Share) || staying.AdmitsGrants(b, managed)) {
+			h = staying
+		} else {
+			needed = append(needed, l)
+		}
+	}
+	return needed
+}
+
+func sameGPU(a, b *job.Share) bool {
+	return slices.ContainsFunc(a.Grants, func(g job.Grant) bool {
+		return slices.ContainsFunc(b.Grants, func(other job.Grant) bool { return g.GPU == other.GPU })
+	})
+}
+
+// hasRoom reports whether a host has the slots, memory and CPUs for a booking.
+func hasRoom(h *state.Host, b state.Booking) bool {
+	if h.UsedSlots+b.Tasks > h.Slots() || h.Reserved("mem")+reservedOf(b.Share, "mem") > h.Inventory.MemoryMiB {
+		return false
+	}
+	own := slices.Concat(b.CPUs...)
+	return !slices.ContainsFunc(h.Bookings, func(other state.Booking) bool {
+		return b.Exclusive || other.Exclusive ||
+			len(own) > 0 && slices.ContainsFunc(slices.Concat(other.CPUs...), func(cpu int) bool { return slices.Contains(own, cpu) })
+	})
+}
+
+func reservedOf(share *job.Share, resource string) (amount int64) {
+	for _, r := range share.Reserved {
+		if r.Resource == resource && r.Pool == "" {
+			amount += r.Amount
+		}
+	}
+	return amount
+}
