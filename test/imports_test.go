@@ -12,7 +12,7 @@ var order = strings.Fields(`lsfconf codec text mig host resreq job conf
 	state sched admit
 	api stream client trust
 	history gpu gpu/sim cgroup fence launch probe daemon
-	master agent
+	master agent replay
 	cli/option cli/table cli/lsf cli/basalt`)
 
 func goList(t *testing.T, args ...string) []string {

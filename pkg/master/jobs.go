@@ -11,7 +11,7 @@ import (
 const jobsPerPart = 512
 
 func listJobs(c *call, q api.JobQuery, send func(api.JobList) error) (list api.JobList, err error) {
-	explainer, arrays := sched.NewExplainer(c.input()), map[job.ID]bool{}
+	explainer, arrays := sched.NewExplainer(c.input(), c.outlook.Load()), map[job.ID]bool{}
 	var part [1]api.BriefJobs
 	brief := &part[0]
 	s, err := c.search(q, func(j *job.Job) (err error) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"basalt/pkg/job"
 	"basalt/pkg/state"
@@ -11,13 +12,21 @@ import (
 
 // Explainer says why jobs are pending or suspended. It judges each bucket once, and only when asked.
 type Explainer struct {
-	in      Input
-	reasons map[state.Bucket][]string
+	in       Input
+	outlook  *Outlook
+	reasons  map[question][]string
+	foreseen int
 }
 
-// NewExplainer returns an Explainer for one view of the state.
-func NewExplainer(in Input) *Explainer {
-	return &Explainer{in, map[state.Bucket][]string{}}
+// question is what jobs with the same reasons have in common.
+type question struct {
+	bucket state.Bucket
+	own    *Reservation
+}
+
+// NewExplainer returns an Explainer for one view of the state, and the scheduler's latest outlook.
+func NewExplainer(in Input, outlook *Outlook) *Explainer {
+	return &Explainer{in: in, outlook: outlook.Current(in.State), reasons: map[question][]string{}}
 }
 
 // Reasons returns why j is not running, or nil if it is or has ended.
@@ -25,11 +34,64 @@ func (e *Explainer) Reasons(j *job.Job) []string {
 	if reason, settled := e.ownReason(j); settled {
 		return slices.DeleteFunc([]string{reason}, func(s string) bool { return s == "" })
 	}
-	bucket := state.BucketOf(j)
-	if e.reasons[bucket] == nil {
-		e.reasons[bucket] = e.byHost(j)
+	q := question{state.BucketOf(j), e.outlook.reservation(firstOf(j))}
+	if e.reasons[q] == nil {
+		e.reasons[q] = e.byHost(j, q.own)
 	}
-	return e.reasons[bucket]
+	if e.reasons[q][0] == aboutToStart && e.outlook.deferred[state.KindsOf(j.Spec).Named] != 0 {
+		return []string{"Waiting for MIG slices that are about to be free, so that larger ones stay whole"}
+	}
+	return e.reasons[q]
+}
+
+const aboutToStart = "New job is waiting for scheduling"
+
+// firstOf returns the first job that a record stands for.
+func firstOf(j *job.Job) *job.Job {
+	if len(j.Indices) > 0 {
+		return j.Element(j.Indices.At(0))
+	}
+	return j
+}
+
+// maxForeseen bounds the work of one listing.
+const maxForeseen = 64
+
+// Plan returns the place that is reserved for a pending job. Failing that, the first job
+// of a bucket gets the place that is expected to be free first, with nothing Held. It may be nil.
+func (e *Explainer) Plan(j *job.Job) *Reservation {
+	if _, settled := e.ownReason(j); settled {
+		return nil
+	} else if own := e.outlook.reservation(firstOf(j)); own != nil {
+		return own
+	} else if e.foreseen == maxForeseen || e.in.State.FirstInBucket(state.BucketOf(j)) != j {
+		return nil
+	}
+	e.foreseen++
+	p, queue := e.passFor(j, nil), e.in.State.Config.Queue(j.Spec.Queue)
+	placement, found := p.foresee(firstOf(j), queue)
+	expected := &Reservation{Placement: placement, Job: firstOf(j)}
+	if !found || !p.stake(expected, queue) {
+		return nil
+	}
+	expected.Held = nil
+	return expected
+}
+
+// passFor returns a pass as it stands when a job's turn comes: with the reservations that are ahead of it.
+func (e *Explainer) passFor(j *job.Job, own *Reservation) *pass {
+	p := newPass(e.in)
+	p.trial.meters = p.config.Meters(j.Spec)
+	queue := p.config.Queue(j.Spec.Queue)
+	for _, r := range e.outlook.Reservations {
+		other := p.config.Queue(r.Job.Spec.Queue)
+		if r == own || other.Priority < queue.Priority {
+			break
+		} else if other.Priority > queue.Priority || len(other.Shares)+len(queue.Shares) > 0 || r.Job.Rank().Compare(j.Rank()) < 0 {
+			p.stake(new(*r), other)
+		}
+	}
+	return p
 }
 
 // ownReason returns the reason that does not lie with the hosts, if there is one.
@@ -39,6 +101,8 @@ func (e *Explainer) ownReason(j *job.Job) (reason string, settled bool) {
 		return "The job was suspended by the user while pending", true
 	case status == job.UserSuspended:
 		return "The job was suspended by user", true
+	case status == job.SystemSuspended && j.DisplacedBy != nil:
+		return fmt.Sprintf("The job was preempted by job <%v>, and waits to have its slots back", *j.DisplacedBy), true
 	case status == job.SystemSuspended:
 		return "The run windows of the queue are closed", true
 	case status != job.Pending:
@@ -63,8 +127,11 @@ func (e *Explainer) ownReason(j *job.Job) (reason string, settled bool) {
 	return "", false
 }
 
-func (e *Explainer) byHost(j *job.Job) (reasons []string) {
-	p, refusals := newPass(e.in), map[string]state.Obstacle{}
+func (e *Explainer) byHost(j *job.Job, own *Reservation) (reasons []string) {
+	p, refusals := e.passFor(j, own), map[string]state.Obstacle{}
+	if limit := p.limitOn(j.Spec, p.trial.meters); limit != "" {
+		return []string{string(limit)}
+	}
 	p.refused = func(h *state.Host, obstacle state.Obstacle) {
 		if refusals[h.Name] == "" { // that of the first choice
 			refusals[h.Name] = obstacle
@@ -72,12 +139,17 @@ func (e *Explainer) byHost(j *job.Job) (reasons []string) {
 	}
 	hosts := p.allHosts()
 	if _, fits := p.allocate(j, p.config.Queue(j.Spec.Queue), new(hosts)); fits {
-		return []string{"New job is waiting for scheduling"}
+		return []string{aboutToStart}
+	}
+	if own != nil && own.preempts {
+		reasons = append(reasons, "Waiting for preempted jobs to end: "+listJobs(own.Blockers))
 	}
 	if why := Impossible(e.in.State, j.Spec); why != "" {
 		reasons = append(reasons, why)
 	}
-	if len(refusals) < len(hosts) {
+	if p.trial.overLimit != "" {
+		reasons = append(reasons, string(p.trial.overLimit))
+	} else if len(refusals) < len(hosts) {
 		reasons = append(reasons, "Not enough hosts to meet the job's spanning requirement")
 	}
 	counts := map[state.Obstacle]int{}
@@ -87,7 +159,32 @@ func (e *Explainer) byHost(j *job.Job) (reasons []string) {
 	for _, obstacle := range slices.Sorted(maps.Keys(counts)) {
 		reasons = append(reasons, fmt.Sprintf("%s: %s", obstacle, countOf(counts[obstacle], "host")))
 	}
+	if counts[fragmented] > 0 {
+		if own == nil {
+			own = e.Plan(e.in.State.FirstInBucket(state.BucketOf(j)))
+		}
+		if own != nil && len(own.Blockers) > 0 {
+			reasons = append(reasons, fmt.Sprintf("In the way on %s: %s", own.Where(), listJobs(own.Blockers)))
+		}
+	}
 	return reasons
+}
+
+func listJobs(keys []job.Key) string {
+	const most = 16
+	var names []string
+	for _, key := range keys[:min(len(keys), most)] {
+		names = append(names, "<"+key.String()+">")
+	}
+	switch {
+	case len(keys) == 0:
+		return "those that an earlier job has preempted"
+	case len(keys) == 1:
+		return "job " + names[0]
+	case len(keys) > most:
+		names = append(names, fmt.Sprintf("and %d more", len(keys)-most))
+	}
+	return "jobs " + strings.Join(names, " ")
 }
 
 func countOf(n int, noun string) string {

@@ -63,6 +63,9 @@ func (p *pass) withinLimits(shares ...job.Share) state.Obstacle {
 	if !over {
 		return ""
 	}
+	if len(shares) > 1 {
+		p.trial.overLimit = p.reached(g)
+	}
 	p.trial.limited = p.trial.limited || g.Host == ""
 	return p.reached(g)
 }

@@ -33,13 +33,14 @@ type pass struct {
 
 // trial is the search for one job's place.
 type trial struct {
-	meters   []conf.Meter
-	estimate *estimate
-	bid      *bid
-	cost     int      // of the best offer
-	withheld []string // hosts that would fit but for a reservation
-	sawRoom  bool     // a host that it may use has a free slot
-	limited  bool     // by a limit that counts on several hosts
+	meters    []conf.Meter
+	estimate  *estimate
+	bid       *bid
+	cost      int            // of the best offer
+	withheld  []string       // hosts that would fit but for a reservation
+	sawRoom   bool           // a host that it may use has a free slot
+	overLimit state.Obstacle // a limit that its hosts pass only together
+	limited   bool           // by a limit that counts on several hosts
 }
 
 func newPass(in Input) *pass {

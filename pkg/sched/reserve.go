@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sort"
+	"strings"
 	"time"
 
 	"basalt/pkg/conf"
@@ -15,14 +16,36 @@ import (
 // Reservation keeps a place for a job that waits. Jobs behind it may use the place only if they end in time.
 type Reservation struct {
 	state.Placement
-	Job   *job.Job
-	Start job.Time    // when the place is expected to be free, or 0 if that is not known
-	Held  []job.Share // for each share, the slots and memory that are free and kept for it
+	Job      *job.Job
+	Start    job.Time    // when the place is expected to be free, or 0 if that is not known
+	Held     []job.Share // for each share, the slots and memory that are free and kept for it
+	Blockers []job.Key   // the jobs that must end first
 
 	made     job.Time // jobs that began later never put off Start for those that backfill
 	review   job.Time // when another place is looked for
 	backfill job.Time // by when a job must end to use the place
 	preempts bool
+}
+
+// Where says in words where the place is.
+func (r *Reservation) Where() string {
+	const most = 16
+	var hosts []string
+	for _, share := range r.Shares[:min(len(r.Shares), most)] {
+		text := "<" + job.SlotsOn(share.Host, share.Tasks) + ">"
+		for _, g := range share.Grants {
+			if text += fmt.Sprintf(" GPU %d", g.Index); g.Place != nil && g.Place.Span == 1 {
+				text += fmt.Sprintf(" slice %d", g.Place.Start)
+			} else if g.Place != nil {
+				text += fmt.Sprintf(" slices %d-%d", g.Place.Start, g.Place.Start+g.Place.Span-1)
+			}
+		}
+		hosts = append(hosts, text)
+	}
+	if len(r.Shares) > most {
+		hosts = append(hosts, "and "+countOf(len(r.Shares)-most, "more host"))
+	}
+	return strings.Join(hosts, " ")
 }
 
 // claim is a reservation's part on one host, in one pass.
@@ -161,6 +184,7 @@ func (r *round) keep(res Reservation, queue *conf.Queue) bool {
 func (p *pass) stake(r *Reservation, queue *conf.Queue) bool {
 	claims, managed := make([]*claim, len(r.Shares)), p.config.Policy.ManageMIG
 	r.Held, r.Start, r.backfill = make([]job.Share, len(r.Shares)), p.Now, p.Now
+	r.Blockers = nil
 	guessed := false
 	for i := range r.Shares {
 		b := state.Booking{Job: r.Job, Share: &r.Shares[i]}
@@ -176,6 +200,7 @@ func (p *pass) stake(r *Reservation, queue *conf.Queue) bool {
 		claims[i], *c.held = c, c.earmark(p.withClaims(p.host(b.Host), p.claims[b.Host]))
 		for _, l := range c.blockers {
 			at, known := p.end(l.Job)
+			r.Blockers = append(r.Blockers, l.Job.Key())
 			if r.Start, guessed = max(r.Start, at), guessed || !known; known && l.Job.Booked() && l.Job.Allocation.At <= r.made {
 				r.backfill = max(r.backfill, at)
 			}
@@ -185,7 +210,7 @@ func (p *pass) stake(r *Reservation, queue *conf.Queue) bool {
 			r.Start, guessed = max(r.Start, ahead.Start), guessed || ahead.Start == 0
 		}
 	}
-	if guessed {
+	if r.Blockers = slices.Compact(slices.SortedFunc(slices.Values(r.Blockers), job.Key.Compare)); guessed {
 		r.Start = 0
 	}
 	for _, c := range claims {

@@ -215,6 +215,20 @@ type Outlook struct {
 	deferred     map[state.Kind]job.Time
 }
 
+// Current returns the outlook less the reservations of jobs that no longer wait.
+func (o *Outlook) Current(s *state.State) *Outlook {
+	if o == nil {
+		return &Outlook{}
+	}
+	return &Outlook{slices.DeleteFunc(slices.Clone(o.Reservations), func(r *Reservation) bool {
+		j := s.Job(r.Job.Key())
+		return j == nil || !j.Waiting() || j.Revision != r.Revision
+	}), o.deferred}
+}
+
+// Defers reports whether a job that fits is waiting for a better place.
+func (o *Outlook) Defers() bool { return o != nil && len(o.deferred) > 0 }
+
 func (o *Outlook) reservation(j *job.Job) *Reservation {
 	for i := 0; o != nil && i < len(o.Reservations); i++ {
 		if r := o.Reservations[i]; r.Job.Key() == j.Key() && r.Job.Revision == j.Revision && r.Job.Run == j.Run {

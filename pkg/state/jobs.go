@@ -2,6 +2,7 @@ package state
 
 import (
 	"iter"
+	"math"
 	"slices"
 	"strings"
 
@@ -122,6 +123,14 @@ func (s *State) Buckets() iter.Seq2[Bucket, *job.Job] {
 			w, ok = s.after(waiter{w.bucket, job.Rank{Priority: -1}})
 		}
 	}
+}
+
+// FirstInBucket returns the record at the head of a bucket, or nil.
+func (s *State) FirstInBucket(bucket Bucket) *job.Job {
+	if w, ok := s.after(waiter{bucket, job.Rank{Priority: math.MaxInt32}}); ok && w.bucket == bucket {
+		return s.record(w.rank.Key)
+	}
+	return nil
 }
 
 // NextInBucket returns the record that waits behind j, or nil.

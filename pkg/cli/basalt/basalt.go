@@ -37,6 +37,7 @@ func Main(args []string) int {
 			},
 			{Name: "down", Usage: "stop the daemons and their jobs, and keep the state", Action: down, Flags: []cli.Flag{dir}},
 			doctorCommand(),
+			replayCommand(),
 			{Name: "sim", Usage: "see and change the simulated GPUs", Subcommands: []*cli.Command{
 				{
 					Name: "show", Usage: "list the compute instances that exist", Action: simShow,
