@@ -36,6 +36,7 @@ type weather struct {
 	middles [steps]float64 // seconds from now
 	widths  curve
 	hosts   map[string]*hostForecast
+	places  map[string][]mig.Place // by model
 
 	// Of recent starts, how many of each size would be running at each step had they come one a second.
 	running   [sizes]curve
@@ -54,7 +55,7 @@ func (w *weather) rescale(typical float64) {
 			w.running[size][k] *= float32(typical / max(w.typical, 1e-3))
 		}
 	}
-	w.typical, w.hosts = typical, map[string]*hostForecast{}
+	w.typical, w.hosts, w.places = typical, map[string]*hostForecast{}, map[string][]mig.Place{}
 	for k, from, to := 0, 0.0, firstStep*typical; k < steps; k, from, to = k+1, to, to*stepGrowth {
 		w.middles[k], w.widths[k] = (from+to)/2, float32(to-from)
 	}
@@ -121,11 +122,11 @@ func (p *pass) forecast(w *weather, h *state.Host) *hostForecast {
 	if old != nil && old.host == h && (fresh || len(h.Bookings) == 0) {
 		return old
 	}
-	f := &hostForecast{host: h, at: p.Now}
+	f := &hostForecast{host: h, at: p.Now, cards: make([]cardForecast, 0, len(h.Inventory.GPUs))}
 	if fresh {
 		f.at = old.at
 	}
-	for _, c := range h.Cards(true) {
+	for _, c := range p.cards(h) {
 		if !c.MIG || c.Fault != "" || h.Closed {
 			continue
 		}
@@ -134,10 +135,10 @@ func (p *pass) forecast(w *weather, h *state.Host) *hostForecast {
 		} else {
 			f.cards = append(f.cards, p.forecastCard(w, c))
 		}
-		for _, place := range f.cards[len(f.cards)-1].places {
-			for k, free := range place.free {
-				f.mean[place.Slices][k] += free
-				f.variance[place.Slices][k] += free * (1 - free)
+		for places, i := f.cards[len(f.cards)-1].places, 0; i < len(places); i++ {
+			mean, variance := &f.mean[places[i].Slices], &f.variance[places[i].Slices]
+			for k, free := range &places[i].free {
+				mean[k], variance[k] = mean[k]+free, variance[k]+free*(1-free)
 			}
 		}
 	}
@@ -155,8 +156,11 @@ func sameJobs(a, b []state.Hold) bool {
 }
 
 func (p *pass) forecastCard(w *weather, c state.Card) cardForecast {
-	f := cardForecast{Card: c, used: c.Used()}
-	for _, at := range mig.UsualPlaces(c.Profiles) {
+	if w.places[c.Model] == nil {
+		w.places[c.Model] = mig.UsualPlaces(c.Profiles)
+	}
+	f := cardForecast{Card: c, used: c.Used(), places: make([]placeForecast, 0, len(w.places[c.Model]))}
+	for _, at := range w.places[c.Model] {
 		if at.Slices < sizes && at.Mask()&c.Stuck == 0 {
 			f.places = append(f.places, placeForecast{at, at.Mask(), curve{1, 1, 1, 1, 1, 1, 1}, 1})
 		}

@@ -28,22 +28,45 @@ type picker struct {
 	state.Claim
 	managed bool
 	host    string
+	trial   *trial
 	market  *market  // nil if only geometry counts
 	vacancy *vacancy // not nil if the jobs in the way count
 }
 
+// cardsOf is a host's cards. Hosts are never changed in place, so they are right for as long as it is the same host.
+type cardsOf struct {
+	host  *state.Host
+	cards []state.Card
+}
+
+// cards returns a host's cards, which must not be changed.
+func (p *pass) cards(h *state.Host) []state.Card {
+	known := p.knownCards[h.Name]
+	if known.host != h {
+		if known = (cardsOf{h, h.Cards(p.config.Policy.ManageMIG)}); p.whatIf == nil && p.knownCards != nil {
+			p.knownCards[h.Name] = known
+		}
+	}
+	return known.cards
+}
+
 // grantGPUs prefers GPUs of one model, then linked ones, then those of one socket.
 func (p *pass) grantGPUs(h *state.Host, claim state.Claim, tasks int) ([]job.Grant, int, state.Obstacle) {
-	k, count := picker{Claim: claim, managed: p.config.Policy.ManageMIG, host: h.Name, market: p.market}, claim.Want.Devices(tasks)
+	k, count := picker{Claim: claim, managed: p.config.Policy.ManageMIG, host: h.Name, market: p.market, trial: &p.trial}, claim.Want.Devices(tasks)
 	if p.whatIf != nil && p.whatIf.priced {
 		k.vacancy = p.whatIf.hosts[h.Name]
 	}
-	cards := slices.DeleteFunc(h.Cards(k.managed), func(c state.Card) bool { return !c.Suits(claim.Want) })
+	cards, unsuited := p.cards(h), func(c state.Card) bool { return !c.Suits(claim.Want) }
+	if slices.ContainsFunc(cards, unsuited) {
+		cards = slices.DeleteFunc(slices.Clone(cards), unsuited)
+	}
 	if len(cards) == 0 {
 		return nil, 0, noSuchGPU
 	}
 	anyhow, enough := k.take(cards, count)
-	if !enough {
+	if !enough && p.refused == nil {
+		return nil, 0, noGPUs // nobody asks why
+	} else if !enough {
 		return nil, 0, k.shortage(cards)
 	} else if count == 1 {
 		return anyhow.grants, anyhow.cost, ""

@@ -120,6 +120,10 @@ func (m *market) bidOf(j *job.Job, own int) *bid {
 		}
 		stay := e.outlasts(m.middles[k]) * float64(m.widths[k])
 		for size := 1; size < sizes; size++ {
+			if demand[size] == 0 {
+				b[size][k] = float32(stay * worth[size] * leastPrice)
+				continue
+			}
 			// A larger job uses up as many places of this size as it has room for.
 			shortfall, variance := -float64(m.supply.mean[size][k]), max(float64(m.supply.variance[size][k]), 0)+0.1
 			for larger := size; larger < sizes; larger++ {

@@ -5,23 +5,25 @@ import (
 
 	"basalt/pkg/conf"
 	"basalt/pkg/job"
+	"basalt/pkg/mig"
 	"basalt/pkg/state"
 )
 
 // pass is the state plus what one plan has booked and reserved so far.
 type pass struct {
 	Input
-	config   *conf.Config
-	booked   map[string]*state.Host
-	pools    map[string]int64
-	planned  map[job.ID]int
-	charged  map[state.Gauge]int64
-	accounts map[[2]string]*account
-	claims   map[string][]*claim
-	evicted  map[job.Key]bool
-	all      []string
-	market   *market // nil where only geometry chooses among places
-	trial    trial
+	config     *conf.Config
+	booked     map[string]*state.Host
+	pools      map[string]int64
+	planned    map[job.ID]int
+	charged    map[state.Gauge]int64
+	accounts   map[[2]string]*account
+	claims     map[string][]*claim
+	evicted    map[job.Key]bool
+	knownCards map[string]cardsOf // nil outside a Scheduler
+	all        []string
+	market     *market // nil where only geometry chooses among places
+	trial      trial
 
 	// ideal makes every host idle, open and well, and takes the first that fits.
 	ideal bool
@@ -33,14 +35,16 @@ type pass struct {
 
 // trial is the search for one job's place.
 type trial struct {
-	meters    []conf.Meter
-	estimate  *estimate
-	bid       *bid
-	cost      int            // of the best offer
-	withheld  []string       // hosts that would fit but for a reservation
-	sawRoom   bool           // a host that it may use has a free slot
-	overLimit state.Obstacle // a limit that its hosts pass only together
-	limited   bool           // by a limit that counts on several hosts
+	meters     []conf.Meter
+	estimate   *estimate
+	profiles   []mig.Profile // those that serve profilesOf
+	profilesOf profileQuery
+	bid        *bid
+	cost       int            // of the best offer
+	withheld   []string       // hosts that would fit but for a reservation
+	sawRoom    bool           // a host that it may use has a free slot
+	overLimit  state.Obstacle // a limit that its hosts pass only together
+	limited    bool           // by a limit that counts on several hosts
 }
 
 func newPass(in Input) *pass {

@@ -24,6 +24,7 @@ type Scheduler struct {
 	buckets map[state.Bucket]*bucket
 	outlook *Outlook
 	weather weather
+	cards   map[string]cardsOf
 }
 
 // Input is what one pass sees.
@@ -43,7 +44,7 @@ type Plan struct {
 }
 
 // Reset makes the next pass judge every bucket on every host. It must follow a new configuration.
-func (s *Scheduler) Reset() { s.buckets = nil }
+func (s *Scheduler) Reset() { s.buckets, s.cards = nil, nil }
 
 // Outlook returns what the latest pass had in mind for the jobs that it did not start. It may be nil.
 func (s *Scheduler) Outlook() *Outlook { return s.outlook }
@@ -61,6 +62,10 @@ func (s *Scheduler) WatchesLoad() bool {
 // Plan considers the waiting jobs by queue priority, fair share, job priority and then age.
 func (s *Scheduler) Plan(in Input) Plan {
 	r := &round{pass: newPass(in), before: s.outlook, next: &Outlook{}}
+	if s.cards == nil {
+		s.cards = map[string]cardsOf{}
+	}
+	r.knownCards = s.cards
 	line := s.lineUp(r)
 	r.market = newMarket(r.pass, &s.weather, line)
 	for heap.Init(&line); len(line) > 0 && r.shares < maxPlan; {

@@ -6,6 +6,7 @@ import (
 
 	"basalt/pkg/job"
 	"basalt/pkg/mig"
+	"basalt/pkg/resreq"
 	"basalt/pkg/state"
 )
 
@@ -15,14 +16,17 @@ const freshGPU = 1000
 
 // take chooses so many devices from the cards, one grant after another.
 func (k picker) take(cards []state.Card, count int) (all selection, ok bool) {
-	cards = slices.Clone(cards)
+	if count > 1 {
+		cards = slices.Clone(cards)
+	}
 	for count > 0 {
 		best := k.next(cards, count)
 		if best.card == nil {
 			return all, false
 		}
-		best.card.Holds = append(slices.Clip(best.card.Holds), state.Hold{Grant: best.grant, Claim: k.Claim})
-		all, count = selection{append(all.grants, best.grant), all.cost + best.cost}, count-best.grant.Count
+		if all, count = (selection{append(all.grants, best.grant), all.cost + best.cost}), count-best.grant.Count; count > 0 {
+			best.card.Holds = append(slices.Clip(best.card.Holds), state.Hold{Grant: best.grant, Claim: k.Claim})
+		}
 	}
 	return all, true
 }
@@ -55,9 +59,13 @@ func (k picker) next(cards []state.Card, missing int) (best choice) {
 			}
 			continue
 		}
+		used := c.Used()
 		for rank, profile := range k.profiles(c) {
 			for _, start := range profile.Starts {
 				at := profile.At(start)
+				if used&at.Mask() != 0 && !k.Want.Shares() {
+					continue
+				}
 				if count := min(c.Room(k.Claim, at), missing); count > 0 {
 					consider(new(at), count, k.placeCost(c, at, rank))
 				}
@@ -67,10 +75,20 @@ func (k picker) next(cards []state.Card, missing int) (best choice) {
 	return best
 }
 
+// profileQuery is all that decides which of a GPU's profiles serve a request.
+type profileQuery struct {
+	want          *resreq.GPU
+	model, driver string
+	offered       int
+}
+
 // profiles returns the profiles worth trying. Where the most frugal has no room
 // to be created, no larger one has.
 func (k picker) profiles(c *state.Card) []mig.Profile {
-	fit := k.Want.MIG.Profiles(c.Profiles, k.Want.MemoryMiB)
+	if query := (profileQuery{k.Want, c.Model, c.Driver, len(c.Profiles)}); k.trial.profilesOf != query {
+		k.trial.profilesOf, k.trial.profiles = query, k.Want.MIG.Profiles(c.Profiles, k.Want.MemoryMiB)
+	}
+	fit := k.trial.profiles
 	if k.managed {
 		return fit[:min(len(fit), 1)]
 	}

@@ -42,12 +42,20 @@ func (h *Host) Cards(managed bool) []Card {
 		mode := host.FindMode(h.Modes, g.UUID)
 		cards[i] = Card{GPU: g, managed: managed, switching: mode.Pending || mode.Closed}
 	}
-	for _, b := range h.Bookings {
-		for _, grant := range b.Grants {
-			if c := findCard(cards, grant.GPU); c != nil {
-				c.Holds = append(c.Holds, Hold{grant, Claim{b.Job, b.GPU}})
+	if len(cards) == 0 {
+		return nil
+	}
+	holds := make([]Hold, 0, len(h.Bookings))
+	for i := range cards {
+		from := len(holds)
+		for _, b := range h.Bookings {
+			for k := range b.Grants {
+				if b.Grants[k].GPU == cards[i].UUID {
+					holds = append(holds, Hold{b.Grants[k], Claim{b.Job, b.GPU}})
+				}
 			}
 		}
+		cards[i].Holds = slices.Clip(holds[from:])
 	}
 	return cards
 }
