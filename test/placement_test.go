@@ -137,7 +137,7 @@ func (w *world) end(t *rapid.T, id job.Key) {
 // settle starts what fits. The strict simulator refuses an illegal placement.
 func (w *world) settle(t *rapid.T) {
 	input := sched.Input{State: w.state, Load: func(string) *host.Load { return &host.Load{} }, Freed: w.state.TakeChanges().Freed}
-	plan, _ := w.scheduler.Plan(input)
+	plan := w.scheduler.Plan(input).Placements
 	w.commit(t, state.Command{Dispatch: &state.Dispatch{Placements: plan}})
 	for _, p := range plan {
 		j := w.state.Job(p.Job)
@@ -150,7 +150,7 @@ func (w *world) settle(t *rapid.T) {
 		}
 		w.devices[j.Key()] = devices
 	}
-	if missed, _ := new(sched.Scheduler).Plan(input); len(missed) > 0 {
+	if missed := new(sched.Scheduler).Plan(input).Placements; len(missed) > 0 {
 		t.Fatalf("a sleeping bucket fits: %s", w.state.Job(missed[0].Job).Spec.Written("gpu"))
 	}
 	if !bytes.Equal(saved(t, w.state), saved(t, w.replica)) {

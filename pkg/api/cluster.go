@@ -39,19 +39,21 @@ type HostList struct {
 
 // HostInfo is a host as the leader sees it.
 type HostInfo struct {
-	Conf          conf.Host       `cbor:"1,keyasint,omitempty"`
-	Up            bool            `cbor:"2,keyasint,omitempty"`
-	Closed        bool            `cbor:"3,keyasint,omitempty"`
-	Comment       string          `cbor:"4,keyasint,omitempty"`
-	Slots         int             `cbor:"5,keyasint,omitempty"`
-	Used          job.Tally       `cbor:"6,keyasint,omitempty"` // in slots
-	ReservedMiB   int64           `cbor:"7,keyasint,omitempty"`
-	Inventory     *host.Inventory `cbor:"8,keyasint,omitempty"` // nil if the host has never reported
-	Load          *host.Load      `cbor:"9,keyasint,omitempty"` // nil unless it is up
-	Holds         []Hold          `cbor:"10,keyasint,omitempty"`
-	Modes         []host.MIGMode  `cbor:"11,keyasint,omitempty"`
-	Exclusive     bool            `cbor:"12,keyasint,omitempty"`
-	OutsideWindow bool            `cbor:"13,keyasint,omitempty"`
+	Conf          conf.Host        `cbor:"1,keyasint,omitempty"`
+	Up            bool             `cbor:"2,keyasint,omitempty"`
+	Closed        bool             `cbor:"3,keyasint,omitempty"`
+	Comment       string           `cbor:"4,keyasint,omitempty"`
+	Slots         int              `cbor:"5,keyasint,omitempty"`
+	Used          job.Tally        `cbor:"6,keyasint,omitempty"` // in slots
+	ReservedMiB   int64            `cbor:"7,keyasint,omitempty"`
+	Inventory     *host.Inventory  `cbor:"8,keyasint,omitempty"` // nil if the host has never reported
+	Load          *host.Load       `cbor:"9,keyasint,omitempty"` // nil unless it is up
+	Holds         []Hold           `cbor:"10,keyasint,omitempty"`
+	Modes         []host.MIGMode   `cbor:"11,keyasint,omitempty"`
+	Exclusive     bool             `cbor:"12,keyasint,omitempty"`
+	OutsideWindow bool             `cbor:"13,keyasint,omitempty"`
+	Kept          []GPUReservation `cbor:"14,keyasint,omitempty"`
+	UserSlots     *conf.Cap        `cbor:"15,keyasint,omitempty"` // JL/U
 }
 
 // Hold is one job's grant on a host.
@@ -76,20 +78,24 @@ type SharedResource struct {
 
 // QueueQuery asks for queues.
 type QueueQuery struct {
-	Names []string `cbor:"1,keyasint,omitempty"`
-	Host  string   `cbor:"2,keyasint,omitempty"` // that they use
-	User  string   `cbor:"3,keyasint,omitempty"` // who may submit
+	Names  []string `cbor:"1,keyasint,omitempty"`
+	Host   string   `cbor:"2,keyasint,omitempty"` // that they use
+	User   string   `cbor:"3,keyasint,omitempty"` // who may submit
+	Shares bool     `cbor:"4,keyasint,omitempty"` // list the fair-share accounts
 }
 
 // QueueInfo is a queue with its switches.
 type QueueInfo struct {
-	Conf          conf.Queue `cbor:"1,keyasint,omitempty"`
-	Default       bool       `cbor:"2,keyasint,omitempty"`
-	Inactive      bool       `cbor:"3,keyasint,omitempty"`
-	Closed        bool       `cbor:"4,keyasint,omitempty"`
-	OutsideWindow bool       `cbor:"5,keyasint,omitempty"`
-	Slots         job.Tally  `cbor:"6,keyasint,omitempty"`
-	PendingJobs   int        `cbor:"7,keyasint,omitempty"`
+	Conf          conf.Queue                  `cbor:"1,keyasint,omitempty"`
+	Default       bool                        `cbor:"2,keyasint,omitempty"`
+	Inactive      bool                        `cbor:"3,keyasint,omitempty"`
+	Closed        bool                        `cbor:"4,keyasint,omitempty"`
+	OutsideWindow bool                        `cbor:"5,keyasint,omitempty"`
+	Slots         job.Tally                   `cbor:"6,keyasint,omitempty"`
+	PendingJobs   int                         `cbor:"7,keyasint,omitempty"`
+	Limits        map[conf.LimitKey]*conf.Cap `cbor:"8,keyasint,omitempty"`
+	Shares        []ShareInfo                 `cbor:"9,keyasint,omitempty"` // by name
+	Preempts      []string                    `cbor:"10,keyasint,omitempty"`
 }
 
 // Description is the configuration in force, without its hosts and queues.

@@ -100,6 +100,7 @@ type JobInfo struct {
 	Usage        *job.Usage    `cbor:"4,keyasint,omitempty"` // of a job that runs
 	Tally        *job.Tally    `cbor:"5,keyasint,omitempty"`
 	Requirements *Requirements `cbor:"6,keyasint,omitempty"`
+	Plan         *Plan         `cbor:"7,keyasint,omitempty"` // with Reasons, unless the listing is brief
 }
 
 // Requirements is what the long forms add, with memory in the cluster's unit.

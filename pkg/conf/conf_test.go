@@ -71,7 +71,7 @@ func TestProblemsNameThePlaceTheValueAndTheWayOut(t *testing.T) {
 		{"/c/lsf.conf", `"m1"`, `"m1`, `/c/lsf.conf:1: error: LSF_MASTER_LIST "m1: the quote " is never closed`},
 		{"/c/lsf.cluster.lab", "g2 !", "g1 !", `/c/lsf.cluster.lab:8: error: the host "g1" is listed twice`},
 		{batch + "lsb.queues", "~g2", "~g3", `lsb.queues:8: error: HOSTS "all  ~g3": g3: Bad host name`},
-		{batch + "lsb.queues", "PRIORITY", "QJOB_LIMIT", `lsb.queues:7: error: QJOB_LIMIT is not implemented, and ignoring it would lift a restriction`},
+		{batch + "lsb.queues", "PRIORITY", "R1M", `lsb.queues:7: error: R1M is not implemented, and ignoring it would lift a restriction`},
 		{batch + "lsb.queues", "End Queue\n\n", "\n\n", `lsb.queues:1: error: "Begin Queue" is never closed`},
 		{batch + "lsb.params", "low", "lowly", `lsb.params:2: error: DEFAULT_QUEUE "lowly": lsb.queues has no queue lowly`},
 	} {

@@ -85,7 +85,7 @@ func Owner(spec *job.Spec) Person { return Person{spec.User, spec.UnixGroups} }
 func (c *Config) Meters(spec *job.Spec) (meters []Meter) {
 	for i := range c.Limits {
 		l := &c.Limits[i]
-		if l.Queues.has(spec.Queue) && l.Projects.has(spec.Project) && l.Apps.has(spec.App) &&
+		if l.Queues.Has(spec.Queue) && l.Projects.Has(spec.Project) && l.Apps.Has(spec.App) &&
 			(len(l.Users.Words) == 0 || c.Among(Owner(spec), l.Users.Words)) {
 			meters = append(meters, Meter{i, l.Users.own(spec.User), l.Queues.own(spec.Queue), "", l.Projects.own(spec.Project), l.Apps.own(spec.App)})
 		}
@@ -101,7 +101,8 @@ func (m Meter) On(c *Config, host string) (Meter, bool) {
 	return m, named || len(l.Hosts.Words) == 0
 }
 
-func (c Consumers) has(name string) bool {
+// Has reports whether a queue, project or application is among the consumers.
+func (c Consumers) Has(name string) bool {
 	return len(c.Words) == 0 || name != "" && (slices.Contains(c.Words, name) || slices.ContainsFunc(c.Words, isAll)) && !slices.Contains(c.Words, "~"+name)
 }
 

@@ -22,6 +22,7 @@ type Tally struct {
 	Exited          int `cbor:"8,keyasint,omitempty"`
 	Booked          int `cbor:"9,keyasint,omitempty"`
 	PostExecFailed  int `cbor:"10,keyasint,omitempty"`
+	Reserved        int `cbor:"11,keyasint,omitempty"` // slots that are kept for pending jobs, which only the leader knows
 
 	Single *Job `cbor:"-"` // if it counts one job
 }
@@ -58,7 +59,8 @@ func (t Tally) With(j *Job, times int) Tally {
 func (t Tally) Plus(u Tally) Tally {
 	return Tally{
 		t.Total + u.Total, t.Pending + u.Pending, t.Held + u.Held, t.Running + u.Running, t.UserSuspended + u.UserSuspended,
-		t.SystemSuspended + u.SystemSuspended, t.Done + u.Done, t.Exited + u.Exited, t.Booked + u.Booked, t.PostExecFailed + u.PostExecFailed, nil,
+		t.SystemSuspended + u.SystemSuspended, t.Done + u.Done, t.Exited + u.Exited, t.Booked + u.Booked, t.PostExecFailed + u.PostExecFailed,
+		t.Reserved + u.Reserved, nil,
 	}
 }
 

@@ -45,6 +45,7 @@ var methods = map[string]method{
 	string(api.Queues):      {anyUser, reads, single(api.Queues, listQueues)},
 	string(api.Jobs):        {anyUser, reads, parts(api.Jobs, listJobs)},
 	string(api.Describe):    {anyUser, reads, single(api.Describe, describe)},
+	string(api.Limits):      {anyUser, reads, single(api.Limits, listLimits)},
 	string(api.Count):       {anyUser, reads, single(api.Count, count)},
 	string(api.Account):     {anyUser, reads, single(api.Account, account)},
 	string(api.Await):       {anyUser, reads, single(api.Await, await)},

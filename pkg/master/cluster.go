@@ -62,6 +62,7 @@ func listHosts(c *call, q api.HostQuery) (api.HostList, error) {
 			list.Hosts = append(list.Hosts, c.describeHost(h))
 		}
 	}
+	c.addReservations(list.Hosts)
 	for i, pool := range config.Pools {
 		list.Shared = append(list.Shared, api.SharedResource{
 			Resource: pool.Resource, Total: sched.PoolTotal(c.input(), &config.Pools[i]), Reserved: c.view.PoolUse(pool.Name), Hosts: pool.Hosts,
@@ -75,6 +76,7 @@ func (c *call) describeHost(h *state.Host) api.HostInfo {
 	info := api.HostInfo{
 		Conf: h.Conf, Up: latest.load != nil, Closed: h.Closed, Comment: h.Comment, Slots: h.Slots(), ReservedMiB: h.Reserved("mem"),
 		Inventory: h.Inventory, Load: latest.load, Modes: h.Modes, Exclusive: h.Exclusive(), OutsideWindow: h.OutsideWindow,
+		UserSlots: c.view.Config.SlotLimit(conf.HostUserSlots, conf.Person{Name: h.Name}),
 	}
 	if info.Up && c.policy().GPUAutoConfig {
 		info.Inventory = latest.inventory
@@ -108,10 +110,13 @@ func listQueues(c *call, query api.QueueQuery) (queues []api.QueueInfo, err erro
 		if (len(query.Names) == 0 || slices.Contains(query.Names, q.Name)) && slices.ContainsFunc(hosts, configured.UsesHost) &&
 			(who.Name == "" || who.Name == api.AllUsers || len(configured.Users) == 0 || config.Among(who, configured.Users)) {
 			configured.Hosts = nil // HostsText says it in fewer words
-			queues = append(queues, api.QueueInfo{
+			q.Slots.Reserved = c.reservedSlots(func(spec *job.Spec) bool { return spec.Queue == q.Name })
+			info := api.QueueInfo{
 				Conf: configured, Default: slices.Contains(config.Params.DefaultQueues, q.Name),
 				Inactive: q.Inactive, Closed: q.Closed, OutsideWindow: q.OutsideWindow, Slots: q.Slots, PendingJobs: q.PendingJobs,
-			})
+			}
+			c.addPolicy(&info, query.Shares)
+			queues = append(queues, info)
 		}
 	}
 	return queues, err
@@ -146,6 +151,12 @@ func count(c *call, by api.Grouping) (all []api.Counted, err error) {
 		}
 		n := counts[name]
 		counts[name] = api.Counted{Name: name, Slots: n.Slots.With(j, j.Tasks()), Jobs: n.Jobs.With(j, 1), Caller: n.Caller}
+	}
+	for name, n := range counts {
+		n.Slots.Reserved = c.reservedSlots(func(spec *job.Spec) bool {
+			return by == api.ByUser && spec.User == name || by == api.ByApp && spec.App == name
+		})
+		counts[name] = n
 	}
 	return slices.SortedFunc(maps.Values(counts), func(a, b api.Counted) int { return cmp.Compare(a.Name, b.Name) }), nil
 }

@@ -26,7 +26,9 @@ func listJobs(c *call, q api.JobQuery, send func(api.JobList) error) (list api.J
 			}
 		}
 		if q.Explain {
-			info.Reasons = explainer.Reasons(j)
+			if info.Reasons = explainer.Reasons(j); q.Detail != api.Brief {
+				info.Plan = planOf(explainer.Plan(j))
+			}
 		}
 		if q.Detail != api.Brief {
 			list.Jobs = append(list.Jobs, info)

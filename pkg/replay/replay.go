@@ -66,26 +66,34 @@ func NewState(c Cluster) *state.State {
 	return s
 }
 
-func (p *player) play(c Cluster, jobs []Job) ([]Outcome, error) {
+func (p *player) prepare(c Cluster) {
 	p.state, p.loads, p.left = NewState(c), map[string]*host.Load{}, map[job.RunID]time.Duration{}
 	for name, has := range c.Inventories {
 		p.loads[name] = &host.Load{MemoryMiB: has.MemoryMiB, SwapMiB: has.SwapMiB, TmpMiB: has.TmpMiB}
 	}
-	for len(jobs) > 0 || len(p.ends) > 0 || p.again != 0 && p.scheduler.Outlook().Defers() {
-		p.advance(jobs)
-		for len(p.ends) > 0 && p.ends[0].at <= p.now {
-			p.end(heap.Pop(&p.ends).(ending))
+}
+
+// step plays the next moment at which anything happens, and returns the jobs that are still to come.
+func (p *player) step(jobs []Job) ([]Job, error) {
+	p.advance(jobs)
+	for len(p.ends) > 0 && p.ends[0].at <= p.now {
+		p.end(heap.Pop(&p.ends).(ending))
+	}
+	for ; len(jobs) > 0 && jobs[0].Submit <= p.now; jobs = jobs[1:] {
+		if result := p.state.Do(p.now, state.Command{Submit: &state.Submit{Spec: jobs[0].Spec}}); result.Job == 0 {
+			return nil, fmt.Errorf("job %s is refused: %s", jobs[0].Label, result.Refusal)
 		}
-		for ; len(jobs) > 0 && jobs[0].Submit <= p.now; jobs = jobs[1:] {
-			if result := p.state.Do(p.now, state.Command{Submit: &state.Submit{Spec: jobs[0].Spec}}); result.Job == 0 {
-				return nil, fmt.Errorf("job %s is refused: %s", jobs[0].Label, result.Refusal)
-			}
-			p.outcomes = append(p.outcomes, Outcome{Job: jobs[0]})
-		}
-		if tick := p.state.Due(p.now); tick != nil {
-			p.state.Do(p.now, state.Command{Tick: tick})
-		}
-		if err := p.schedule(); err != nil {
+		p.outcomes = append(p.outcomes, Outcome{Job: jobs[0]})
+	}
+	if tick := p.state.Due(p.now); tick != nil {
+		p.state.Do(p.now, state.Command{Tick: tick})
+	}
+	return jobs, p.schedule()
+}
+
+func (p *player) play(c Cluster, jobs []Job) (_ []Outcome, err error) {
+	for p.prepare(c); len(jobs) > 0 || len(p.ends) > 0 || p.scheduler.Outlook().Defers(); {
+		if jobs, err = p.step(jobs); err != nil {
 			return nil, err
 		}
 	}
@@ -147,7 +155,7 @@ var errStale = errors.New("the state machine refused a plan that nothing had mad
 
 func (p *player) carryOut(plan state.Dispatch) error {
 	for _, run := range plan.Resumes {
-		if p.state.Job(run.Key).DisplacedBy != nil && !displaces(plan, run) {
+		if p.state.Job(run.Key).DisplacedBy != nil {
 			return fmt.Errorf("resuming job %s: %w", p.outcomes[run.Key.ID-1].Label, errStale)
 		}
 		heap.Push(&p.ends, ending{p.now.Add(p.left[run]), run, ""})
@@ -173,10 +181,6 @@ func (p *player) carryOut(plan state.Dispatch) error {
 		heap.Push(&p.ends, end)
 	}
 	return nil
-}
-
-func displaces(plan state.Dispatch, run job.RunID) bool {
-	return slices.ContainsFunc(plan.Placements, func(p state.Placement) bool { return slices.Contains(p.Displaces, run) })
 }
 
 func (p *player) end(e ending) {

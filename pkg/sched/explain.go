@@ -102,7 +102,7 @@ func (e *Explainer) ownReason(j *job.Job) (reason string, settled bool) {
 	case status == job.UserSuspended:
 		return "The job was suspended by user", true
 	case status == job.SystemSuspended && j.DisplacedBy != nil:
-		return fmt.Sprintf("The job was preempted by job <%v>, and waits to have its slots back", *j.DisplacedBy), true
+		return fmt.Sprintf("The job was preempted by job <%v>", *j.DisplacedBy), true
 	case status == job.SystemSuspended:
 		return "The run windows of the queue are closed", true
 	case status != job.Pending:
@@ -153,6 +153,11 @@ func (e *Explainer) byHost(j *job.Job, own *Reservation) (reasons []string) {
 		reasons = append(reasons, "Not enough hosts to meet the job's spanning requirement")
 	}
 	counts := map[state.Obstacle]int{}
+	for _, name := range hosts {
+		if h := p.host(name); refusals[name] == "" && p.trial.overLimit == "" && h.UsedSlots > 0 && h.UsedSlots+j.Spec.Tasks > h.Slots() {
+			counts[state.NoSlots]++ // it could take some of the tasks
+		}
+	}
 	for _, obstacle := range refusals {
 		counts[obstacle]++
 	}

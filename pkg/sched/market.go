@@ -29,14 +29,18 @@ type market struct {
 // The figures of the price, found by search on replays.
 var (
 	// worth is the price of a place when there is sure to be too few of its size.
-	worth = [sizes]float64{1: 1, 2: 1, 3: 1, 4: 2, 5: 3, 6: 4, 7: 5}
+	worth = [sizes]float64{1: 2, 2: 0.7, 3: 1.5, 4: 1.3, 7: 3.2}
+	// spare is how many more places than the demand needs are wanted, since smaller jobs break into them.
+	spare = [sizes]float64{3: 3, 7: 1.5}
 )
 
 const (
 	// leastPrice packs well on an idle cluster too, and is too little to make a job wait.
 	leastPrice = 0.001
 	// growth leans towards more demand than there has lately been.
-	growth = 1.15
+	growth = 1.17
+	// A size's price goes with its part of the demand, to this power.
+	mixPower = 0.75
 	// The queue's demand is taken from so many records of each bucket, and of all.
 	maxQueuedEach, maxQueued = 64, 512
 )
@@ -125,13 +129,13 @@ func (m *market) bidOf(j *job.Job, own int) *bid {
 				continue
 			}
 			// A larger job uses up as many places of this size as it has room for.
-			shortfall, variance := -float64(m.supply.mean[size][k]), max(float64(m.supply.variance[size][k]), 0)+0.1
+			shortfall, variance := spare[size]-float64(m.supply.mean[size][k]), max(float64(m.supply.variance[size][k]), 0)+0.1
 			for larger := size; larger < sizes; larger++ {
 				places := float64(larger / size)
 				shortfall, variance = shortfall+places*demand[larger], variance+places*places*coming[larger]
 			}
 			short := 1 / (1 + math.Exp(-1.7*shortfall/math.Sqrt(variance))) // near the normal distribution
-			b[size][k] = float32(stay * worth[size] * (short*math.Sqrt(demand[size]*float64(size)/total) + leastPrice))
+			b[size][k] = float32(stay * worth[size] * (short*math.Pow(demand[size]*float64(size)/total, mixPower) + leastPrice))
 		}
 	}
 	return b
@@ -205,7 +209,7 @@ func (r *round) patientUntil(t *turn, j *job.Job) job.Time {
 const (
 	// A job waits if a second of that is expected to save so many seconds for each of its slices,
 	// and more for each other job of its size that would compete for the better place.
-	waitCost, rivalCost = 0.4, 0.15
+	waitCost, rivalCost = 0.4, 0.33
 	// maxCards bounds the search for better places.
 	maxCards = 256
 )

@@ -55,7 +55,7 @@ func (k picker) next(cards []state.Card, missing int) (best choice) {
 			if c.TakesWhole(k.Claim) && k.Want.Pack {
 				consider(nil, 1, -len(c.Holds))
 			} else if c.TakesWhole(k.Claim) {
-				consider(nil, 1, len(c.Holds))
+				consider(nil, 1, freshGPU*len(c.Holds)+idleBeside(c, cards))
 			}
 			continue
 		}
@@ -73,6 +73,17 @@ func (k picker) next(cards []state.Card, missing int) (best choice) {
 		}
 	}
 	return best
+}
+
+// idleBeside counts the idle GPUs of a card's socket. Taking from where there are
+// fewest leaves whole sockets, and their links, to the jobs that need several.
+func idleBeside(c *state.Card, cards []state.Card) (idle int) {
+	for i := range cards {
+		if len(cards[i].Holds) == 0 && cards[i].NUMANode == c.NUMANode {
+			idle++
+		}
+	}
+	return idle
 }
 
 // profileQuery is all that decides which of a GPU's profiles serve a request.

@@ -88,7 +88,7 @@ func (v *vacancy) inTheWay(b state.Booking, managed bool) (needed []leaver) {
 	for _, l := range leavers {
 		staying := h
 		if l.displaced {
-			staying = h.With(l.Booking, -1)
+			staying = h.With(l.Displaced(job.Key{}), -1)
 		}
 		if staying = staying.With(l.Booking, 1); hasRoom(staying, b) && (!sameGPU(l.Share, b.Share) || staying.AdmitsGrants(b, managed)) {
 			h = staying

@@ -32,9 +32,6 @@ type Placement struct {
 // dispatch books each placement that is still possible. A kill or a closed host
 // may have come between the plan and its commit.
 func (s *State) dispatch(c *Dispatch) {
-	for _, run := range c.Resumes {
-		s.resume(run)
-	}
 	for _, e := range c.Evictions {
 		s.evict(e)
 	}
@@ -42,6 +39,9 @@ func (s *State) dispatch(c *Dispatch) {
 		if !s.book(p) {
 			s.changes.Everywhere = true // the plan counted on room that is free after all
 		}
+	}
+	for _, run := range c.Resumes {
+		s.resume(run) // perhaps into slots that a placement has just taken from others
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"basalt/pkg/api"
 	"basalt/pkg/cli/option"
+	"basalt/pkg/conf"
 )
 
 type bapp struct {
@@ -42,12 +43,12 @@ func (b *bapp) run(c *console, names []string) error {
 		c.notef("No application profiles found.")
 		return nil
 	} else if !b.long {
-		return show(c, &b.listing, countedFields(), "name=APPLICATION_NAME:17| njobs:-8 pend:-8 run:-8 susp:-8", "", "APPLICATIONS", rows)
+		return show(c, &b.listing, countedFields(&conf.Config{}), "name=APPLICATION_NAME:17| njobs:-8 pend:-8 run:-8 susp:-8", "", "APPLICATIONS", rows)
 	}
 	for i, row := range rows {
 		app := d.Config.App(row.Name)
 		c.printf("%s\nAPPLICATION NAME: %s\n -- %s\n\nSTATISTICS:\n", either(i == 0, "", separator), app.Name, printable(cmp.Or(app.Profile.Description, "No description provided.")))
-		countedFields().Fixed("njobs:-8 pend:-8 run:-8 ssusp:-8 ususp:-8 rsv:-8").Write(c.out, rows[i:i+1], true)
+		countedFields(&conf.Config{}).Fixed("njobs:-8 pend:-8 run:-8 ssusp:-8 ususp:-8 rsv:-8").Write(c.out, rows[i:i+1], true)
 		describeLimits(c, &app.Profile)
 		c.printf("\nPARAMETERS:\n")
 		describeProfile(c, &app.Profile)

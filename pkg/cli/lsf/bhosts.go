@@ -105,7 +105,7 @@ func describeGPUs(c *console, h hostInfo) {
 		{"STATIC ATTRIBUTES", "gpu_model=MODEL:22 gpu_mtotal=MTOTAL:9 gpu_factor=FACTOR:8 numa_id=SOCKET:8 vendor:8 mig:5 nvlink=NVLINK/XGMI"},
 		{"DYNAMIC ATTRIBUTES", ".mode:18 gpu_mused=MUSED:9 mrsv:9 gpu_temp=TEMP:6 .ecc:6 gpu_ut=UT:6 gpu_mut=MUT:6 " +
 			"gpu_pstate=PSTATE:6 gpu_status=STATUS:8 gpu_error=ERROR"},
-		{"GPU JOB INFORMATION", "jexcl:6 runjobids:18 suspjobids:18 .none=RSVJOBIDS:18 .gi=GI_ID/SIZE:12 .ci=CI_ID/SIZE"},
+		{"GPU JOB INFORMATION", "jexcl:6 runjobids:18 suspjobids:18 rsvjobids:18 .gi=GI_ID/SIZE:12 .ci=CI_ID/SIZE"},
 	} {
 		c.printf("\n%s\n", part[0])
 		gpuFields(false).Fixed("gpu_id:8 "+part[1]).Write(c.out, rows, true)

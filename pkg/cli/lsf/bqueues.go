@@ -18,14 +18,14 @@ import (
 
 type bqueues struct {
 	listing
-	query api.QueueQuery
-	long  bool
+	query           api.QueueQuery
+	long, recursive bool
 }
 
 func (b *bqueues) options() []option.Option {
 	return append([]option.Option{
 		option.Flag("l", &b.long, "the long form"),
-		option.Flag("r", &b.long, "the same"),
+		option.Flag("r", &b.recursive, "the long form, with the shares within groups"),
 		option.Text("m", "host", &b.query.Host, "only queues that use this host or group"),
 		option.Text("u", "user", &b.query.User, "only queues that this user may submit to"),
 	}, b.listing.options()...)
@@ -45,13 +45,16 @@ func tallyFields[T any](width int, tally func(T) job.Tally) table.Registry[T] {
 		count("susp", func(t job.Tally) int { return t.SystemSuspended + t.UserSuspended }),
 		count("ssusp", func(t job.Tally) int { return t.SystemSuspended }),
 		count("ususp", func(t job.Tally) int { return t.UserSuspended }),
-		table.Of("rsv", width, always[T]("0")),
+		count("rsv", func(t job.Tally) int { return t.Reserved }),
 	}
 }
 
 func queueFields() table.Registry[api.QueueInfo] {
 	type queue = api.QueueInfo
 	nice := func(q queue) int { return *cmp.Or(q.Conf.Profile.Nice, new(0)) }
+	limit := func(key conf.LimitKey) func(queue) string {
+		return func(q queue) string { return capText(q.Limits[key]) }
+	}
 	fields := append(table.Registry[queue]{
 		table.Of("queue_name qname", 15, func(q queue) string { return q.Conf.Name }),
 		table.Of("description desc", 50, func(q queue) string { return q.Conf.Profile.Description }),
@@ -60,10 +63,10 @@ func queueFields() table.Registry[api.QueueInfo] {
 		table.Of("status stat", 12, func(q queue) string {
 			return either(q.Closed, "Closed:", "Open:") + either(q.Inactive || q.OutsideWindow, "Inact", "Active")
 		}),
-		table.Of("max", 10, always[queue]("")),
-		table.Of("jl_u jlu", 10, always[queue]("")),
-		table.Of("jl_p jlp", 10, always[queue]("")),
-		table.Of("jl_h jlh", 10, always[queue]("")),
+		table.Of("max", 10, limit(conf.QueueSlots)),
+		table.Of("jl_u jlu", 10, limit(conf.QueueUserSlots)),
+		table.Of("jl_p jlp", 10, limit(conf.QueueSlotsPerCPU)),
+		table.Of("jl_h jlh", 10, limit(conf.QueueHostSlots)),
 		table.Of("nice", 6, func(q queue) string { return strconv.Itoa(nice(q)) }),
 		table.Of(".nice", 0, func(q queue) string { return fmt.Sprintf("%3d ", nice(q)) }),
 		table.Of("pjobs", 10, func(q queue) string { return strconv.Itoa(q.PendingJobs) }),
@@ -85,10 +88,11 @@ func queueFields() table.Registry[api.QueueInfo] {
 }
 
 func (b *bqueues) run(c *console, names []string) error {
+	b.long = b.long || b.recursive
 	if err := conflict(map[string]bool{"l": b.long, "o": b.format != ""}, "l", "o"); err != nil {
 		return err
 	}
-	b.query.Names = names
+	b.query.Names, b.query.Shares = names, b.long
 	queues, err := call(c, api.Queues, b.query)
 	if err != nil {
 		return err
@@ -104,17 +108,20 @@ func (b *bqueues) run(c *console, names []string) error {
 		c.printf("%s\nQUEUE: %s\n  -- %s%s\n\nPARAMETERS/STATISTICS\n", either(i == 0, "", "-"+separator), q.Conf.Name,
 			printable(cmp.Or(q.Conf.Profile.Description, "No description provided.")), either(q.Default, "  This is the default queue.", ""))
 		layout.Write(c.out, []api.QueueInfo{q}, true)
-		describeQueue(c, &q.Conf)
+		describeQueue(c, q, b.recursive)
 	}
 	return nil
 }
 
-func describeQueue(c *console, q *conf.Queue) {
+func describeQueue(c *console, info api.QueueInfo, recursive bool) {
+	q := &info.Conf
 	describeLimits(c, &q.Profile)
 	c.printf("\nSCHEDULING PARAMETERS\n%s\n", indented(noThresholds))
-	if policies := strings.TrimSpace(either(q.Exclusive, "EXCLUSIVE  ", "") + string(q.Interactive)); policies != "" {
-		c.printf("SCHEDULING POLICIES:  %s\n\n", policies)
+	if policies := strings.TrimSpace(either(len(q.Shares) > 0, "FAIRSHARE  ", "") + either(len(info.Preempts) > 0, "PREEMPTIVE  ", "") +
+		either(q.Preemption.Preemptable, "PREEMPTABLE  ", "") + either(q.Exclusive, "EXCLUSIVE  ", "") + string(q.Interactive)); policies != "" {
+		c.printf("SCHEDULING POLICIES:  %s\n%s", policies, either(len(q.Shares) > 0, "", "\n"))
 	}
+	describeShares(c, info, recursive)
 	c.printf("USERS: %s  \nHOSTS:  %s \n", printable(cmp.Or(strings.Join(q.Users, " "), "all")), printable(cmp.Or(q.HostsText, "all")))
 	var reservable []string
 	for _, r := range q.Reservable {
@@ -122,7 +129,7 @@ func describeQueue(c *console, q *conf.Queue) {
 		reservable = append(reservable, fmt.Sprintf("[%s=%g,%g]", r.Resource, float64(r.Least)/scale, float64(r.Most)/scale))
 	}
 	writeSettings(c, "ADMINISTRATORS", strings.Join(q.Admins, " "), "DISPATCH_WINDOW", q.DispatchWindow.Text, "RUN_WINDOW", q.RunWindow.Text,
-		"RESRSV_LIMIT", strings.Join(reservable, " "))
+		"RESRSV_LIMIT", strings.Join(reservable, " "), "PREEMPTION", q.Preemption.Written)
 	describeProfile(c, &q.Profile)
 }
 

@@ -80,6 +80,16 @@ func (g gpuRow) jobs(state job.Status) (keys []job.Key) {
 	return slices.Compact(keys)
 }
 
+// keptFor returns the pending jobs that have reserved all or part of the GPU.
+func (g gpuRow) keptFor() (keys []job.Key) {
+	for _, r := range g.on.Kept {
+		if r.GPU == g.UUID {
+			keys = append(keys, r.Job)
+		}
+	}
+	return slices.Compact(keys)
+}
+
 func (g gpuRow) jobList(state job.Status) string { return joined(g.jobs(state), ",") }
 
 func (g gpuRow) problem() string {
@@ -160,14 +170,14 @@ func gpuFields(wide bool) table.Registry[gpuRow] {
 			return either(!g.on.Up, "unavail", either(g.Fault != "", "error", either(g.closed(), "closed", either(g.problem() != "", "warning", "ok"))))
 		}),
 		table.Of("gpu_error", 30, gpuRow.problem),
-		table.Of("njobs", 6, jobCount("")),
+		table.Of("njobs", 6, func(g gpuRow) string { return strconv.Itoa(len(g.jobs("")) + len(g.keptFor())) }),
 		table.Of("run", 6, jobCount(job.Running)),
 		table.Of("susp", 6, jobCount(job.UserSuspended)),
-		table.Of("rsv", 6, always[gpuRow]("0")),
+		table.Of("rsv", 6, func(g gpuRow) string { return strconv.Itoa(len(g.keptFor())) }),
 		table.Of("jexcl", 6, func(g gpuRow) string { return either(g.jobExclusive(), "Y", "N") }),
 		table.Of("runjobids", 18, func(g gpuRow) string { return g.jobList(job.Running) }),
 		table.Of("suspjobids", 18, func(g gpuRow) string { return g.jobList(job.UserSuspended) }),
-		table.Of(".none", 0, always[gpuRow]("")),
+		table.Of("rsvjobids", 18, func(g gpuRow) string { return joined(g.keptFor(), ",") }),
 		table.Of(".gi", 0, func(g gpuRow) string {
 			return g.each(func(h api.Hold, d job.Device) string { return fmt.Sprintf("%d/%d", d.Instance, h.Grant.Place.Slices) })
 		}),

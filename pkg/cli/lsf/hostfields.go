@@ -64,7 +64,7 @@ func batchFields(wide bool) table.Registry[hostInfo] {
 			return either(wide || !strings.HasPrefix(status, "closed"), status, "closed")
 		}),
 		table.Of("cpuf", 10, func(h hostInfo) string { return fmt.Sprintf("%.2f", h.Conf.CPUFactor) }),
-		table.Of("jl_u jlu", 8, always[hostInfo]("")),
+		table.Of("jl_u jlu", 8, func(h hostInfo) string { return capText(h.UserSlots) }),
 		table.Of("max", 8, func(h hostInfo) string { return strconv.Itoa(h.Slots) }),
 		table.Of("dispatch_window dispwin", 50, func(h hostInfo) string { return h.Conf.Window.Text }),
 		table.Of(".window", 0, func(h hostInfo) string { return cmp.Or(h.Conf.Window.Text, "     -") }),

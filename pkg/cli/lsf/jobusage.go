@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"basalt/pkg/api"
 	"basalt/pkg/cli/table"
 	"basalt/pkg/job"
 	"basalt/pkg/resreq"
@@ -51,7 +52,9 @@ func (s style) timeFields() jobFields {
 		ofEnd(".finish_time", 0, func(e *job.End) string { return s.wideTime(e.At) }),
 		ofSpec("specified_start_time sstart_time", 20, func(spec *job.Spec) string { return s.shortTime(spec.Begin) }),
 		ofSpec("specified_terminate_time sterminate_time", 24, func(spec *job.Spec) string { return s.shortTime(spec.Deadline) }),
-		table.Of("estimated_start_time estart_time", 20, always[jobInfo]("")),
+		table.Of("estimated_start_time estart_time", 20, func(j jobInfo) string {
+			return ifSet(j.Plan, func(p *api.Plan) string { return either(p.Start == 0, "", s.shortTime(p.Start)) })
+		}),
 		ofForecast("time_left", 11, func(_ *job.Job, total, ran time.Duration) string {
 			return s.duration(total-ran, fmt.Sprintf("%d:%02d", int((total-ran).Hours()), int((total-ran).Minutes())%60))
 		}),

@@ -109,6 +109,11 @@ func (f longForm) bjobs(withGPUs bool) {
 	f.title(true)
 	f.eventf(j.SubmittedAt, "Submitted from host <%s>%s;", j.Spec.FromHost, f.submission())
 	f.limits()
+	if p := f.Plan; p != nil {
+		f.eventf(now(), "%s %s%s, %s;", either(p.Reserved, "Reserved", "Expected to start on"), p.Where,
+			clause("After Jobs", joined(p.Blockers[:min(len(p.Blockers), 32)], " ")),
+			either(p.Start == 0, "Planned Start <unknown>", "Planned Start <"+f.style.longTime(p.Start)+">"))
+	}
 	f.reasons("PENDING", !dispatched(f.JobInfo))
 	if dispatched(f.JobInfo) {
 		f.eventf(j.Allocation.At, "Started %s%s;", f.allocation(), ifSet(j.Start, func(s *job.Start) string {

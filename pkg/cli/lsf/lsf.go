@@ -43,6 +43,7 @@ func commands() []command {
 		{"bjobs", "[job_ID ...]", "show jobs", bjobsAbsent, empty[bjobs]},
 		{"bkill", jobs, "kill or signal jobs", "sla", newBkill},
 		{"blaunch", "[host] command ...", "run tasks on a job's hosts, from inside the job", "use-login-shell", empty[blaunch]},
+		{"blimits", "", "show the limits on resources, and what is used of them", "fwd gl Lp", empty[blimits]},
 		{"bmgroup", "[group ...]", "show the host groups", "cu l", newBmgroup},
 		{"bmod", "job_ID ...", "change the options of jobs", bsubAbsent + " H I Ip Is K env exec pack", empty[bmod]},
 		{"bparams", "", "show the parameters of the batch system", "json", empty[bparams]},
