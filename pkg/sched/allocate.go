@@ -30,38 +30,49 @@ func maySpan(spec *job.Spec) bool {
 // allocate finds hosts for the first of a job's choices that fits. It drops from
 // the list hosts that are of no use to the job, nor then to the rest of its bucket.
 func (p *pass) allocate(j *job.Job, queue *conf.Queue, hosts *[]string) (state.Placement, bool) {
-	choices := j.Spec.Needs.Alternatives()
-	for i, choice := range choices {
-		fixed, _ := choice.FixedTasks()
-		var shares []job.Share
-		for k := range choice.Parts {
-			part := &choice.Parts[k]
-			n := need{j, queue, part, part.Tasks, part.Tasks, k == 0}
-			if part.Tasks == 0 {
-				n.least, n.most = max(j.Spec.Tasks-fixed, 1), max(j.Spec.Tasks-fixed, j.Spec.MaxTasks-fixed, 1)
-				n.most = max(n.least, p.slotHeadroom(n.most+fixed)-fixed)
+	for i, choice := range j.Spec.Needs.Alternatives() {
+		for most := p.slotHeadroom(max(j.Spec.Tasks, j.Spec.MaxTasks)); ; {
+			shares := p.allocateParts(j, queue, choice, most, hosts)
+			if shares != nil && p.poolsHold(shares) && (len(shares) == 1 || p.withinLimits(shares...) == "") {
+				return state.Placement{Job: j.Key(), Revision: j.Revision, Choice: i, Shares: shares}, true
 			}
-			offers := p.offers(n, *hosts, shares)
-			if len(choices) == 1 && len(choice.Parts) == 1 {
-				*hosts = make([]string, len(offers))
-				for k, o := range offers {
-					(*hosts)[k] = o.Host
-				}
-				if len(p.trial.withheld) > 0 {
-					*hosts = slices.Compact(slices.Sorted(slices.Values(append(*hosts, p.trial.withheld...))))
-				}
-			}
-			more := p.choose(n, offers)
-			if shares = append(shares, more...); more == nil {
-				shares = nil
+			// Each host would do, and all together are too much. A job with a range of tasks may do with fewer.
+			if most = min(most, (&job.Job{Allocation: &job.Allocation{Shares: shares}}).Tasks()); most <= j.Spec.Tasks {
 				break
 			}
-		}
-		if shares != nil && p.poolsHold(shares) && (len(shares) == 1 || p.withinLimits(shares...) == "") {
-			return state.Placement{Job: j.Key(), Revision: j.Revision, Choice: i, Shares: shares}, true
+			most = (j.Spec.Tasks + most) / 2
 		}
 	}
 	return state.Placement{}, false
+}
+
+// allocateParts returns shares for all of a choice's parts, with at most so many tasks, or nil.
+func (p *pass) allocateParts(j *job.Job, queue *conf.Queue, choice resreq.Choice, most int, hosts *[]string) (shares []job.Share) {
+	fixed, _ := choice.FixedTasks()
+	for k := range choice.Parts {
+		part := &choice.Parts[k]
+		n := need{j, queue, part, part.Tasks, part.Tasks, k == 0}
+		if part.Tasks == 0 {
+			n.least = max(j.Spec.Tasks-fixed, 1)
+			n.most = max(n.least, most-fixed)
+		}
+		offers := p.offers(n, *hosts, shares)
+		if len(j.Spec.Needs.Choices) <= 1 && len(choice.Parts) == 1 {
+			*hosts = make([]string, len(offers))
+			for k, o := range offers {
+				(*hosts)[k] = o.Host
+			}
+			if len(p.trial.withheld) > 0 {
+				*hosts = slices.Compact(slices.Sorted(slices.Values(append(*hosts, p.trial.withheld...))))
+			}
+		}
+		more := p.choose(n, offers)
+		if more == nil {
+			return nil
+		}
+		shares = append(shares, more...)
+	}
+	return shares
 }
 
 // offers returns the most that each host can do for a need.
