@@ -173,11 +173,10 @@ func (m *market) price(claim state.Claim, host string, c *state.Card, at mig.Pla
 	if m.trial.bid == nil {
 		m.trial.bid = m.bidOf(claim.Job, claim.Want.MIG.GI)
 	}
-	for i, known := m.index[host]; known; known = false {
-		for k := range m.all[i].cards {
-			if card := &m.all[i].cards[k]; card.GPU == c.GPU {
-				return 1 + int(float64(m.trial.bid.cost(card, at.Mask(), c.Used()&^card.used))/m.typical*costUnit), true
-			}
+	i, known := m.index[host]
+	for k := 0; known && k < len(m.all[i].cards); k++ {
+		if card := &m.all[i].cards[k]; card.GPU == c.GPU {
+			return 1 + int(float64(m.trial.bid.cost(card, at.Mask(), c.Used()&^card.used))/m.typical*costUnit), true
 		}
 	}
 	return 0, false
@@ -209,7 +208,7 @@ func (r *round) patientUntil(t *turn, j *job.Job) job.Time {
 const (
 	// A job waits if a second of that is expected to save so many seconds for each of its slices,
 	// and more for each other job of its size that would compete for the better place.
-	waitCost, rivalCost = 0.4, 0.33
+	waitCost, rivalCost = 0.55, 0.4
 	// maxCards bounds the search for better places.
 	maxCards = 256
 )

@@ -197,7 +197,7 @@ func (p *pass) stake(r *Reservation, queue *conf.Queue) bool {
 			return false
 		}
 		c := &claim{r, b, v.inTheWay(b, managed), &r.Held[i]}
-		claims[i], *c.held = c, c.earmark(p.withClaims(p.host(b.Host), p.claims[b.Host]))
+		claims[i], *c.held = c, c.earmark(withClaims(p.host(b.Host), p.claims[b.Host]))
 		for _, l := range c.blockers {
 			at, known := p.end(l.Job)
 			r.Blockers = append(r.Blockers, l.Job.Key())
@@ -233,7 +233,7 @@ func (c *claim) earmark(h *state.Host) job.Share {
 	return held
 }
 
-func (p *pass) withClaims(h *state.Host, claims []*claim) *state.Host {
+func withClaims(h *state.Host, claims []*claim) *state.Host {
 	for _, c := range claims {
 		h = h.With(state.Booking{Job: c.Booking.Job, Share: c.held}, 1)
 	}
@@ -254,7 +254,7 @@ func (p *pass) fitAround(h *state.Host, n need, tasks int, first bool) (offer, s
 	if len(delayed) == 0 {
 		return o, ""
 	}
-	around, obstacle := p.fit(p.withClaims(h, delayed), n, tasks, first)
+	around, obstacle := p.fit(withClaims(h, delayed), n, tasks, first)
 	if obstacle == "" && !slices.ContainsFunc(delayed, func(c *claim) bool { return c.Exclusive }) {
 		around.host = h
 		return around, ""

@@ -13,9 +13,10 @@ import (
 
 // The bounds of one pass.
 const (
-	maxPlan      = 1000 // shares, which keeps a plan well inside one raft entry
-	maxLookAhead = 128  // records behind the first of a bucket that has to wait
-	maxRetrials  = 128  // of those, in all buckets, that are tried on hosts
+	maxPlan       = 1000 // shares, which keeps a plan well inside one raft entry
+	maxLookAhead  = 128  // records behind the first of a bucket that has to wait
+	maxPassedOver = 512  // of those, in all buckets
+	maxRetrials   = 128  // of those, that are tried on hosts
 )
 
 // Scheduler remembers between passes which buckets did not fit, so that a pass
@@ -108,10 +109,10 @@ func (s *Scheduler) lineUp(r *round) (line turns) {
 		if len(b.withheld) > 0 {
 			t.woken = r.usable(slices.Concat(t.woken, b.withheld))
 		}
-		if !b.asleep || len(t.woken) > 0 && (maySpan(first.Spec) || b.onLoad && len(r.config.Pools) > 0) {
-			t.woken = r.allHosts()
+		if t.hosts = t.woken; !b.asleep || len(t.woken) > 0 && (maySpan(first.Spec) || b.onLoad && len(r.config.Pools) > 0) {
+			t.woken, t.hosts = r.allHosts(), r.hostsWithSlots()
 		}
-		t.hosts, buckets[key], line = t.woken, b, append(line, t)
+		buckets[key], line = b, append(line, t)
 	}
 	for j := range r.State.Displaced() {
 		if !j.Leaving() {
@@ -133,8 +134,23 @@ type round struct {
 	plan         Plan
 	before, next *Outlook
 	shares       int // in the plan
+	notFull      []string
+	passedOver   int
 	retrials     int
 	lowest       standing // of all that wait
+}
+
+// hostsWithSlots returns those that were not full when the pass began. On a busy cluster they are few.
+func (r *round) hostsWithSlots() []string {
+	if r.notFull == nil {
+		r.notFull = []string{}
+		for h := range r.State.Hosts() {
+			if h.UsedSlots < h.Slots() && r.Load(h.Name) != nil {
+				r.notFull = append(r.notFull, h.Name)
+			}
+		}
+	}
+	return r.notFull
 }
 
 // serve deals with the job whose turn it is, and reports whether the turn goes on.
@@ -189,8 +205,8 @@ func (r *round) worthTrying(t *turn, j *job.Job) bool {
 
 func (r *round) passOver(t *turn, j *job.Job) bool {
 	t.waiting = append(t.waiting, state.KindsOf(j.Spec).Named)
-	t.passed++
-	return t.advance(r.State, t.record.Count()-t.placed) && t.passed < maxLookAhead
+	t.passed, r.passedOver = t.passed+1, r.passedOver+1
+	return t.advance(r.State, t.record.Count()-t.placed) && t.passed < maxLookAhead && r.passedOver < maxPassedOver
 }
 
 func (r *round) start(t *turn, j *job.Job, placement state.Placement) {
