@@ -2,6 +2,7 @@ package sched
 
 import (
 	"math"
+	"time"
 
 	"basalt/pkg/job"
 	"basalt/pkg/mig"
@@ -17,6 +18,8 @@ const (
 	forecastLife = 0.05
 	// recentStarts is about how many starts the expected demand is taken from.
 	recentStarts = 300
+	// recentWaits is the same for the usual wait, which changes faster.
+	recentWaits = 50
 	// sizes is one more than the compute slices of the largest GPU instance.
 	sizes = 8
 )
@@ -42,6 +45,7 @@ type weather struct {
 	running   [sizes]curve
 	seconds   float64 // over which they came
 	lastStart job.Time
+	waited    float64 // the mean of their waits, in seconds
 }
 
 // rescale follows the typical run time once it has drifted, since that makes every forecast void.
@@ -64,12 +68,12 @@ func (w *weather) rescale(typical float64) {
 func (w *weather) soon() float64 { return firstStep * w.typical }
 
 // noteStart takes a job that starts as a sample of those to come.
-func (w *weather) noteStart(now job.Time, size int, e estimate) {
+func (w *weather) noteStart(now job.Time, size int, e estimate, waited time.Duration) {
 	const kept = 1 - 1.0/recentStarts
 	if w.lastStart != 0 {
 		w.seconds = w.seconds*kept + min(now.Sub(w.lastStart).Seconds(), w.typical)
 	}
-	w.lastStart = now
+	w.lastStart, w.waited = now, w.waited+(waited.Seconds()-w.waited)/recentWaits
 	for other := range w.running {
 		w.running[other].add(&w.running[other], kept-1)
 	}

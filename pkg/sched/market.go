@@ -26,7 +26,7 @@ type market struct {
 	gpus   int
 }
 
-// The figures of the price, found by search on replays.
+// The figures of the price, here and below, were found by search on replays.
 var (
 	// worth is the price of a place when there is sure to be too few of its size.
 	worth = [sizes]float64{1: 2, 2: 0.7, 3: 1.5, 4: 1.3, 7: 3.2}
@@ -94,7 +94,7 @@ func (m *market) started(j *job.Job, shares []job.Share) {
 	for _, share := range shares {
 		for _, grant := range share.Grants {
 			if grant.Place != nil && grant.Place.Slices < sizes {
-				m.noteStart(m.Now, grant.Place.Slices, m.estimate(j))
+				m.noteStart(m.Now, grant.Place.Slices, m.estimate(j), m.Now.Sub(j.SubmittedAt))
 			}
 		}
 		if i, known := m.index[share.Host]; known && len(share.Grants) > 0 {
@@ -185,12 +185,14 @@ func (m *market) price(claim state.Claim, host string, c *state.Card, at mig.Pla
 // patience returns for how long a MIG job's wait is left to prices. After that it takes
 // any place, or reserves one. With few GPUs or little known, there is little to wait for.
 func (m *market) patience() job.Time {
-	const fewRuns, manyGPUs = 16, 16
+	const fewRuns, manyGPUs, longestLine = 16, 16, 4
 	if !m.config.Policy.ManageMIG || m.State.RunTimes(state.Kinds{Broad: state.MIGJobs})[0].Count < fewRuns {
 		return 0
 	}
 	m.survey()
-	return job.Time(m.typical * 1000 * float64(m.config.Params.MIGPatience) / 100 * min(float64(m.gpus-1)/manyGPUs, 1))
+	own := m.typical * float64(m.config.Params.MIGPatience) / 100
+	// What all jobs wait is no sign that this one is being passed over.
+	return job.Time(1000 * (own + min(m.waited, longestLine*own)) * min(float64(m.gpus-1)/manyGPUs, 1))
 }
 
 // patientUntil returns when a job's patience ends. Only a plain request for one
