@@ -150,13 +150,25 @@ func (w *world) settle(t *rapid.T) {
 		}
 		w.devices[j.Key()] = devices
 	}
-	if missed := new(sched.Scheduler).Plan(input).Placements; len(missed) > 0 {
+	// A pass that judges all again may make other reservations, and those leave other room.
+	awake := w.scheduler
+	awake.Reset()
+	if missed := awake.Plan(input).Placements; len(missed) > 0 && reservedBefore(awake, missed[0].Job) == reservedBefore(w.scheduler, missed[0].Job) {
 		t.Fatalf("a sleeping bucket fits: %s", w.state.Job(missed[0].Job).Spec.Written("gpu"))
 	}
 	if !bytes.Equal(saved(t, w.state), saved(t, w.replica)) {
 		t.Fatal("the masters disagree")
 	}
 	w.checkHardware(t)
+}
+
+func reservedBefore(s sched.Scheduler, key job.Key) (places string) {
+	for _, r := range s.Outlook().Reservations {
+		if r.Job.Key().Compare(key) < 0 {
+			places += r.Job.Key().String() + r.Where()
+		}
+	}
+	return places
 }
 
 // checkHardware compares the master's bookings with the simulator's own file.

@@ -199,19 +199,21 @@ func (l *loader) loadResources(file string) {
 func (l *loader) addLimit(s section, at place, settings []setting) {
 	limit, before := Limit{}, len(l.problems)
 	s.apply(settings, func(key, value string) error { return l.setResourceLimit(&limit, key, value) })
-	unnamed := 0
-	for _, other := range l.Limits {
-		if other.Key == "" && strings.HasPrefix(other.Name, "NONAME") {
-			unnamed++
+	taken := func(name string) bool {
+		return slices.ContainsFunc(l.Limits, func(other Limit) bool { return other.Key == "" && other.Name == name })
+	}
+	for n := 0; limit.Name == ""; n++ {
+		if name := fmt.Sprintf("NONAME%03d", n); !taken(name) {
+			limit.Name = name
 		}
 	}
-	switch limit.Name = cmp.Or(limit.Name, fmt.Sprintf("NONAME%03d", unnamed)); {
+	switch {
 	case len(l.problems) > before:
 	case len(limit.Caps) == 0:
 		s.errorf(at, "the limit %s bounds nothing; give it SLOTS, JOBS, MEM, SWP, TMP or RESOURCE", limit.Name)
 	case !limit.Hosts.Each && slices.ContainsFunc(limit.Caps, func(c Cap) bool { return c.Relative }):
 		s.errorf(at, "the limit %s has a percentage or SLOTS_PER_PROCESSOR, which are of one host; add PER_HOST", limit.Name)
-	case slices.ContainsFunc(l.Limits, func(other Limit) bool { return other.Key == "" && other.Name == limit.Name }):
+	case taken(limit.Name):
 		s.errorf(at, "the limit %q is defined twice; rename or remove one", limit.Name)
 	default:
 		l.Limits = append(l.Limits, limit)
@@ -280,10 +282,8 @@ func bracketed(value string) (pairs [][2]string, ok bool) {
 }
 
 func (l *loader) setConsumers(limit *Limit, key, value string) error {
-	kind, each := strings.CutPrefix(key, "PER_")
-	if each {
-		kind += "S"
-	}
+	kind, each := map[string]string{"PER_USER": "USERS", "PER_QUEUE": "QUEUES", "PER_HOST": "HOSTS", "PER_PROJECT": "PROJECTS", "PER_APP": "APPS"}[key]
+	kind = cmp.Or(kind, key)
 	to := map[string]*Consumers{"USERS": &limit.Users, "QUEUES": &limit.Queues, "HOSTS": &limit.Hosts, "PROJECTS": &limit.Projects, "APPS": &limit.Apps}[kind]
 	if to == nil {
 		return errGuard

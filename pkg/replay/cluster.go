@@ -63,14 +63,14 @@ const maxThreads = 256
 
 // Files is how a replay's configuration is read: Basalt's defaults, for the hardware's hosts, in the directory "/".
 func (hw Hardware) Files(file string) ([]byte, error) {
-	switch name := path.Base(file); {
-	case name == "lsf.conf":
+	switch name := path.Base(file); name {
+	case "lsf.conf":
 		return []byte("LSF_MASTER_LIST=host1\nLSF_MANAGE_MIG=Y\n"), nil
-	case name == "lsf.shared":
+	case "lsf.shared":
 		return []byte("Begin Cluster\nClusterName\nreplay\nEnd Cluster\n"), nil
-	case name == "lsf.cluster.replay":
+	case "lsf.cluster.replay":
 		return []byte("Begin Host\nHOSTNAME\n" + strings.Join(hw.names(), "\n") + "\nEnd Host\n"), nil
-	case name == "lsb.queues" || name == "lsb.params":
+	case "lsb.queues", "lsb.params":
 		return lsfconf.Files.ReadFile(name)
 	}
 	return nil, fs.ErrNotExist

@@ -9,7 +9,7 @@ import (
 
 // FromHistory turns the records of finished jobs into submissions to a cluster, and returns how they really fared.
 // A job that had a dependency is submitted at the time when it started, since that is all that is known of when it could.
-func FromHistory(c Cluster, records []*job.Job) (jobs []Job, real []Outcome) {
+func FromHistory(c Cluster, records []*job.Job) (jobs []Job, actual []Outcome) {
 	records = slices.DeleteFunc(slices.Clone(records), func(j *job.Job) bool { return j.End == nil || j.Allocation == nil || j.End.Requeued })
 	slices.SortFunc(records, func(a, b *job.Job) int {
 		return cmp.Or(cmp.Compare(eligible(a), eligible(b)), a.Key().Compare(b.Key()))
@@ -23,9 +23,9 @@ func FromHistory(c Cluster, records []*job.Job) (jobs []Job, real []Outcome) {
 		}
 		suspended := j.Spent.UserSuspended + j.Spent.SystemSuspended
 		submitted := Job{Label: j.Key().String(), Submit: eligible(j), Run: max(j.RunTime(j.End.At)-suspended, 0), Spec: &spec}
-		jobs, real = append(jobs, submitted), append(real, Outcome{Job: submitted, Start: j.Allocation.At, End: j.End.At, Shares: j.Allocation.Shares})
+		jobs, actual = append(jobs, submitted), append(actual, Outcome{Job: submitted, Start: j.Allocation.At, End: j.End.At, Shares: j.Allocation.Shares})
 	}
-	return jobs, real
+	return jobs, actual
 }
 
 func eligible(j *job.Job) job.Time {

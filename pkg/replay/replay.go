@@ -116,7 +116,7 @@ func (p *player) advance(jobs []Job) {
 	if len(p.ends) > 0 {
 		times = append(times, p.ends[0].at)
 	}
-	if at, any := p.state.NextTimer(); any {
+	if at, set := p.state.NextTimer(); set {
 		times = append(times, wholeSecond(at))
 	}
 	p.now = slices.Min(times)

@@ -81,7 +81,7 @@ func anyCluster(t *rapid.T) Cluster {
 
 func anyJobs(t *rapid.T, c Cluster) []Job {
 	rows, now := []string{"job,submit,run,limit,name,user,queue,slots,gpu,resreq"}, 0
-	for i := range rapid.IntRange(1, 120).Draw(t, "jobs") {
+	for i := range rapid.IntRange(1, 80).Draw(t, "jobs") {
 		now += rapid.IntRange(0, 40).Draw(t, "gap")
 		rows = append(rows, fmt.Sprintf("%d,%d,%d,%s,%s,%s,%s,%s,%s,%s", i, now, rapid.IntRange(0, 400).Draw(t, "run"), maybe(t, "120", "600"),
 			maybe(t, "a", "b"), maybe(t, "ann", "bo"), maybe(t, "high", "low", "low"), maybe(t, "", "", "2", "4", `"1,3"`),

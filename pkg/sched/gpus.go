@@ -63,12 +63,12 @@ func (p *pass) grantGPUs(h *state.Host, claim state.Claim, tasks int) ([]job.Gra
 	if len(cards) == 0 {
 		return nil, 0, noSuchGPU
 	}
-	anyhow, enough := k.take(cards, count)
-	if !enough && p.refused == nil {
+	switch anyhow, enough := k.take(cards, count); {
+	case !enough && p.refused == nil:
 		return nil, 0, noGPUs // nobody asks why
-	} else if !enough {
+	case !enough:
 		return nil, 0, k.shortage(cards)
-	} else if count == 1 {
+	case count == 1:
 		return anyhow.grants, anyhow.cost, ""
 	}
 	sockets := len(groupBy(cards, socketOf))

@@ -171,7 +171,7 @@ func replayHistory(c *cli.Context, hardware replay.Hardware) error {
 	for _, info := range list.Jobs {
 		records = append(records, info.Job)
 	}
-	jobs, real := replay.FromHistory(cluster, records)
+	jobs, actual := replay.FromHistory(cluster, records)
 	if len(jobs) == 0 {
 		return fmt.Errorf("no job has run and ended in the last %d days; give --history more days", c.Int("history"))
 	}
@@ -180,7 +180,7 @@ func replayHistory(c *cli.Context, hardware replay.Hardware) error {
 		return err
 	}
 	fmt.Println("As it ran, in seconds:")
-	if err := replay.WriteSummary(os.Stdout, own, real); err != nil {
+	if err := replay.WriteSummary(os.Stdout, own, actual); err != nil {
 		return err
 	}
 	fmt.Println("\nReplayed:")
