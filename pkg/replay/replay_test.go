@@ -209,6 +209,22 @@ func TestWaitingForABetterPlaceShortensWaitsAndKeepsEqualJobsInOrder(t *testing.
 	}
 }
 
+func TestAJobThatWaitsForABetterPlaceSaysSo(t *testing.T) {
+	c, p, said := cluster(t, hardware(1, 64, 8, 0), nil), &player{}, false
+	p.audit = func(s *state.State, outlook *sched.Outlook) {
+		explainer := sched.NewExplainer(p.input(), outlook)
+		for _, j := range s.Buckets() {
+			reason := explainer.Reasons(j)[0]
+			if said = said || strings.Contains(reason, "about to be free"); strings.HasPrefix(reason, "New job") && len(outlook.Reservations) == 0 {
+				t.Fatalf("job %d fits, and has no reason to wait", j.ID)
+			}
+		}
+	}
+	if _, err := p.play(c, recurring(t, c, 8, 600)); err != nil || !said {
+		t.Error("no job waited for a better place", err)
+	}
+}
+
 func TestARunTimeIsNotSeenBeforeTheJobEnds(t *testing.T) {
 	c := cluster(t, hardware(1, 64, 8, 0), nil)
 	jobs := recurring(t, c, 8, 600)

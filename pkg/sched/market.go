@@ -196,12 +196,12 @@ func (m *market) patience() job.Time {
 }
 
 // patientUntil returns when a job's patience ends. Only a plain request for one
-// MIG device has any, and only while no job of a lower priority could take its place.
+// MIG device has any, and only while no MIG job of a lower priority could take its place.
 func (r *round) patientUntil(t *turn, j *job.Job) job.Time {
 	choices := j.Spec.Needs.Alternatives()
 	want := choices[0].FirstGPU()
 	if want == nil || want.MIG.Whole() || want.Shares() || want.Pack || want.Devices(max(j.Spec.Tasks, j.Spec.MaxTasks)) > 1 || len(choices) > 1 ||
-		maySpan(j.Spec) || j.Spec.Exclusive || j.Spec.Extras().Terminal != "" || r.lowest.below(t.standing()) {
+		maySpan(j.Spec) || j.Spec.Exclusive || j.Spec.Extras().Terminal != "" || r.lowest != nil && r.lowest.below(t.standing()) {
 		return 0
 	}
 	return j.SubmittedAt + r.market.patience()

@@ -6,6 +6,7 @@ import (
 	"container/heap"
 	"slices"
 
+	"basalt/pkg/conf"
 	"basalt/pkg/host"
 	"basalt/pkg/job"
 	"basalt/pkg/state"
@@ -22,6 +23,7 @@ const (
 // Scheduler remembers between passes which buckets did not fit, so that a pass
 // costs what changed, and what it has reserved. The zero Scheduler is ready for use.
 type Scheduler struct {
+	config  *conf.Config // that the buckets were made under
 	buckets map[state.Bucket]*bucket
 	outlook *Outlook
 	weather weather
@@ -44,7 +46,7 @@ type Plan struct {
 	Again job.Time // when a pass is due even if nothing happens, or 0
 }
 
-// Reset makes the next pass judge every bucket on every host. It must follow a new configuration.
+// Reset makes the next pass judge every bucket on every host.
 func (s *Scheduler) Reset() { s.buckets, s.cards = nil, nil }
 
 // Outlook returns what the latest pass had in mind for the jobs that it did not start. It may be nil.
@@ -63,6 +65,10 @@ func (s *Scheduler) WatchesLoad() bool {
 // Plan considers the waiting jobs by queue priority, fair share, job priority and then age.
 func (s *Scheduler) Plan(in Input) Plan {
 	r := &round{pass: newPass(in), before: s.outlook, next: &Outlook{}}
+	if s.config != r.config {
+		s.config = r.config
+		s.Reset()
+	}
 	if s.cards == nil {
 		s.cards = map[string]cardsOf{}
 	}
@@ -119,9 +125,9 @@ func (s *Scheduler) lineUp(r *round) (line turns) {
 			line = append(line, r.newTurn(newBucket(r.config, "", j.Spec), j))
 		}
 	}
-	for i, t := range line {
-		if i == 0 || t.standing().below(r.lowest) {
-			r.lowest = t.standing()
+	for _, t := range line {
+		if migSize(t.record.Spec) > 0 && (r.lowest == nil || t.standing().below(*r.lowest)) {
+			r.lowest = new(t.standing())
 		}
 	}
 	s.buckets = buckets
@@ -137,7 +143,7 @@ type round struct {
 	notFull      []string
 	passedOver   int
 	retrials     int
-	lowest       standing // of all that wait
+	lowest       *standing // of the MIG jobs that wait
 }
 
 // hostsWithSlots returns those that were not full when the pass began. On a busy cluster they are few.

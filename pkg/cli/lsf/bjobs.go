@@ -72,7 +72,7 @@ func (b *bjobs) query() api.JobQuery {
 		format := strings.ToLower(b.format)
 		return b.long || strings.Contains(format, word) || strings.Contains(" "+format, " all")
 	}
-	q := api.JobQuery{Filter: b.filter, Arrays: b.arrays, Explain: b.pending || b.suspended || b.reasonSum || asks("pend_reason") || asks("start_time")}
+	q := api.JobQuery{Filter: b.filter, Arrays: b.arrays, Explain: b.pending || b.suspended || b.reasonSum || asks("pend_reason") || asks("estimated_start") || asks("estart_time")}
 	q.Statuses, _ = b.statuses()
 	// Some tools learn that a job is over from the plain form forgetting it. The others want its result.
 	q.History = len(b.filter.Targets) > 0 && (b.long || b.format != "") || b.filter.Name != "" && (b.all || b.ended)
