@@ -1,10 +1,12 @@
 package sched
 
 import (
+	"math/bits"
 	"slices"
 
 	"basalt/pkg/job"
 	"basalt/pkg/mig"
+	"basalt/pkg/resreq"
 	"basalt/pkg/state"
 )
 
@@ -14,14 +16,17 @@ const freshGPU = 1000
 
 // take chooses so many devices from the cards, one grant after another.
 func (k picker) take(cards []state.Card, count int) (all selection, ok bool) {
-	cards = slices.Clone(cards)
+	if count > 1 {
+		cards = slices.Clone(cards)
+	}
 	for count > 0 {
 		best := k.next(cards, count)
 		if best.card == nil {
 			return all, false
 		}
-		best.card.Holds = append(slices.Clip(best.card.Holds), state.Hold{Grant: best.grant, Claim: k.Claim})
-		all, count = selection{append(all.grants, best.grant), all.cost + best.cost}, count-best.grant.Count
+		if all, count = (selection{append(all.grants, best.grant), all.cost + best.cost}), count-best.grant.Count; count > 0 {
+			best.card.Holds = append(slices.Clip(best.card.Holds), state.Hold{Grant: best.grant, Claim: k.Claim})
+		}
 	}
 	return all, true
 }
@@ -38,6 +43,9 @@ func (k picker) next(cards []state.Card, missing int) (best choice) {
 	for i := range cards {
 		c := &cards[i]
 		consider := func(at *mig.Place, count, cost int) {
+			if k.vacancy != nil {
+				cost += k.vacancy.toll(c.UUID, at)
+			}
 			if count > best.grant.Count || count == best.grant.Count && cost < best.cost {
 				grant := job.Grant{GPU: c.UUID, Index: c.Index, Place: at, CI: k.Want.MIG.CI, Count: count, Model: c.Model, MemoryMiB: c.MemoryMiB}
 				best = choice{c, grant, cost}
@@ -47,13 +55,17 @@ func (k picker) next(cards []state.Card, missing int) (best choice) {
 			if c.TakesWhole(k.Claim) && k.Want.Pack {
 				consider(nil, 1, -len(c.Holds))
 			} else if c.TakesWhole(k.Claim) {
-				consider(nil, 1, len(c.Holds))
+				consider(nil, 1, freshGPU*len(c.Holds)+idleBeside(c, cards))
 			}
 			continue
 		}
+		used := c.Used()
 		for rank, profile := range k.profiles(c) {
 			for _, start := range profile.Starts {
 				at := profile.At(start)
+				if used&at.Mask() != 0 && !k.Want.Shares() {
+					continue
+				}
 				if count := min(c.Room(k.Claim, at), missing); count > 0 {
 					consider(new(at), count, k.placeCost(c, at, rank))
 				}
@@ -63,10 +75,31 @@ func (k picker) next(cards []state.Card, missing int) (best choice) {
 	return best
 }
 
+// idleBeside counts the idle GPUs of a card's socket. Taking from where there are
+// fewest leaves whole sockets, and their links, to the jobs that need several.
+func idleBeside(c *state.Card, cards []state.Card) (idle int) {
+	for i := range cards {
+		if len(cards[i].Holds) == 0 && cards[i].NUMANode == c.NUMANode {
+			idle++
+		}
+	}
+	return idle
+}
+
+// profileQuery is all that decides which of a GPU's profiles serve a request.
+type profileQuery struct {
+	want          *resreq.GPU
+	model, driver string
+	offered       int
+}
+
 // profiles returns the profiles worth trying. Where the most frugal has no room
 // to be created, no larger one has.
 func (k picker) profiles(c *state.Card) []mig.Profile {
-	fit := k.Want.MIG.Profiles(c.Profiles, k.Want.MemoryMiB)
+	if query := (profileQuery{k.Want, c.Model, c.Driver, len(c.Profiles)}); k.trial.profilesOf != query {
+		k.trial.profilesOf, k.trial.profiles = query, k.Want.MIG.Profiles(c.Profiles, k.Want.MemoryMiB)
+	}
+	fit := k.trial.profiles
 	if k.managed {
 		return fit[:min(len(fit), 1)]
 	}
@@ -76,11 +109,21 @@ func (k picker) profiles(c *state.Card) []mig.Profile {
 func (k picker) placeCost(c *state.Card, at mig.Place, rank int) int {
 	used := c.Used()
 	switch {
+	case used&at.Mask() != 0 && k.Want.Pack:
+		return -freshGPU - len(c.Holds)
 	case used&at.Mask() != 0:
 		return 0 // it joins an instance that is shared
+	case k.Want.Pack:
+		return freshGPU*(mig.MaxSlices-bits.OnesCount16(uint16(used))) + rank + mig.Loss(c.Profiles, used, at)
 	case !k.managed:
 		return 1 + rank
-	case used == 0:
+	}
+	if k.market != nil {
+		if price, known := k.market.price(k.Claim, k.host, c, at); known {
+			return price
+		}
+	}
+	if used == 0 {
 		return freshGPU + mig.Loss(c.Profiles, used, at)
 	}
 	return mig.Loss(c.Profiles, used, at)

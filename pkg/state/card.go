@@ -42,12 +42,20 @@ func (h *Host) Cards(managed bool) []Card {
 		mode := host.FindMode(h.Modes, g.UUID)
 		cards[i] = Card{GPU: g, managed: managed, switching: mode.Pending || mode.Closed}
 	}
-	for _, b := range h.Bookings {
-		for _, grant := range b.Grants {
-			if c := findCard(cards, grant.GPU); c != nil {
-				c.Holds = append(c.Holds, Hold{grant, Claim{b.Job, b.GPU}})
+	if len(cards) == 0 {
+		return nil
+	}
+	holds := make([]Hold, 0, len(h.Bookings))
+	for i := range cards {
+		from := len(holds)
+		for _, b := range h.Bookings {
+			for k := range b.Grants {
+				if b.Grants[k].GPU == cards[i].UUID {
+					holds = append(holds, Hold{b.Grants[k], Claim{b.Job, b.GPU}})
+				}
 			}
 		}
+		cards[i].Holds = slices.Clip(holds[from:])
 	}
 	return cards
 }
@@ -138,8 +146,8 @@ func (c *Card) capacity(at mig.Place, ci int) (n int) {
 	return n
 }
 
-// admitsGrants reports whether a booking's grants are what it asked for, and are all free.
-func (h *Host) admitsGrants(b Booking, managed bool) bool {
+// AdmitsGrants reports whether a booking's grants are what it asked for, and are all free.
+func (h *Host) AdmitsGrants(b Booking, managed bool) bool {
 	want := b.GPU
 	if want == nil {
 		return len(b.Grants) == 0

@@ -102,7 +102,7 @@ func (r *recipe) set(line string) error {
 	}
 	value = text.Unquote(value)
 	r.settings = append(r.settings, [2]string{key, value})
-	if err := new(conf.Settings).Set(key, value); !errors.Is(err, conf.ErrUnimplemented) {
+	if err := new(conf.Settings).Set(key, value); !errors.Is(err, conf.ErrUnimplemented) && !conf.IsWarning(err) {
 		return err
 	}
 	return nil // the check of the whole configuration names it
