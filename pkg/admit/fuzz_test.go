@@ -67,10 +67,11 @@ func FuzzAJobFromItsOptionsToItsPlace(f *testing.F) {
 			}
 		}
 		in := sched.Input{State: s, Load: func(string) *host.Load { return &host.Load{MemoryMiB: 8192} }}
-		plan, _ := new(sched.Scheduler).Plan(in)
-		s.Do(3, state.Command{Dispatch: &state.Dispatch{Placements: plan}})
+		scheduler := &sched.Scheduler{}
+		plan := scheduler.Plan(in)
+		s.Do(3, state.Command{Dispatch: &plan.Dispatch})
 		for j := range s.Unfinished() {
-			sched.NewExplainer(in).Reasons(j)
+			sched.NewExplainer(in, scheduler.Outlook()).Reasons(j)
 		}
 		var saved, again bytes.Buffer
 		_ = s.Save(&saved) // a buffer takes everything

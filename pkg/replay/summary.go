@@ -24,10 +24,11 @@ func WriteSummary(to io.Writer, c Cluster, outcomes []Outcome) error {
 		}
 		wait, held := o.Start.Sub(o.Submit), float64(state.SlicesOf(o.Shares))
 		waits[sizeOf(o.Shares)], waits[everyJob] = append(waits[sizeOf(o.Shares)], wait), append(waits[everyJob], wait)
+		ran := min(o.Run, o.End.Sub(o.Start)).Seconds() // its run limit may have ended it
 		for _, share := range o.Shares {
-			slotTime += float64(share.Tasks) * o.Run.Seconds()
+			slotTime += float64(share.Tasks) * ran
 		}
-		sliceTime, sliceWait, slicesStarted = sliceTime+held*o.Run.Seconds(), sliceWait+held*wait.Seconds(), slicesStarted+held
+		sliceTime, sliceWait, slicesStarted = sliceTime+held*ran, sliceWait+held*wait.Seconds(), slicesStarted+held
 		if last = max(last, o.End); first == 0 || o.Submit < first {
 			first = o.Submit
 		}

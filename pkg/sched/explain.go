@@ -83,12 +83,20 @@ func (e *Explainer) passFor(j *job.Job, own *Reservation) *pass {
 	p := newPass(e.in)
 	p.trial.meters = p.config.Meters(j.Spec)
 	queue := p.config.Queue(j.Spec.Queue)
+	ahead := func(k *job.Job) bool {
+		other := p.config.Queue(k.Spec.Queue)
+		return other.Priority > queue.Priority ||
+			other.Priority == queue.Priority && k.Key() != firstOf(j).Key() && (len(other.Shares)+len(queue.Shares) > 0 || k.Rank().Compare(j.Rank()) < 0)
+	}
+	reached := false
 	for _, r := range e.outlook.Reservations {
-		other := p.config.Queue(r.Job.Spec.Queue)
-		if r == own || other.Priority < queue.Priority {
-			break
-		} else if other.Priority > queue.Priority || len(other.Shares)+len(queue.Shares) > 0 || r.Job.Rank().Compare(j.Rank()) < 0 {
-			p.stake(new(*r), other)
+		if reached = reached || r == own; r != own && (r.preempts || !reached && ahead(r.Job)) {
+			p.stake(new(*r), p.config.Queue(r.Job.Spec.Queue))
+		}
+	}
+	for _, kept := range e.outlook.keptLimits {
+		if p.config.Queue(kept.job.Spec.Queue) != nil && ahead(kept.job) {
+			p.kept[kept.Gauge] = kept.job.Key()
 		}
 	}
 	return p
@@ -130,6 +138,9 @@ func (e *Explainer) ownReason(j *job.Job) (reason string, settled bool) {
 func (e *Explainer) byHost(j *job.Job, own *Reservation) (reasons []string) {
 	p, refusals := e.passFor(j, own), map[string]state.Obstacle{}
 	if limit := p.limitOn(j.Spec, p.trial.meters); limit != "" {
+		if why := Impossible(e.in.State, j.Spec); why != "" {
+			return []string{why}
+		}
 		return []string{string(limit)}
 	}
 	p.refused = func(h *state.Host, obstacle state.Obstacle) {
@@ -164,7 +175,7 @@ func (e *Explainer) byHost(j *job.Job, own *Reservation) (reasons []string) {
 	for _, obstacle := range slices.Sorted(maps.Keys(counts)) {
 		reasons = append(reasons, fmt.Sprintf("%s: %s", obstacle, countOf(counts[obstacle], "host")))
 	}
-	if counts[fragmented] > 0 {
+	if counts[fragmented] > 0 || own != nil && !own.preempts && wantsGPUs(j.Spec) {
 		if own == nil {
 			own = e.Plan(e.in.State.FirstInBucket(state.BucketOf(j)))
 		}

@@ -31,13 +31,18 @@ func idle(h *state.Host) *state.Host {
 // ideally places a job on an idle cluster.
 func ideally(s *state.State, spec *job.Spec, refused func(*state.Host, state.Obstacle)) (state.Placement, bool) {
 	p := newPass(Input{State: s})
-	p.ideal, p.refused = true, refused
+	p.ideal, p.refused, p.trial.meters = true, refused, s.Config.Meters(spec)
 	return p.allocate(&job.Job{Spec: spec}, s.Config.Queue(spec.Queue), new(p.allHosts()))
 }
 
 // Impossible says why the present hosts could not run a job even if they were
 // idle, or returns "". It names the host that comes nearest.
 func Impossible(s *state.State, spec *job.Spec) string {
+	alone := newPass(Input{State: s})
+	alone.ideal = true
+	if limit := alone.limitOn(spec, s.Config.Meters(spec)); limit != "" {
+		return fmt.Sprintf("The job by itself needs more than a limit allows, which blimits -c or bqueues -l shows (%s)", limit)
+	}
 	var nearest *state.Host
 	var lack state.Obstacle
 	refusing, unheardOf := map[string]bool{}, false

@@ -1,7 +1,9 @@
 package sched
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"basalt/pkg/conf"
 	"basalt/pkg/job"
@@ -17,13 +19,65 @@ func (p *pass) overLimit(meters []conf.Meter, shares []job.Share) (over state.Ga
 	wanted := map[state.Gauge]int64{}
 	for g, amount := range state.Charges(p.config, meters, shares) {
 		if wanted[g] += amount; wanted[g] > p.headroom(g) {
+			if p.headroom(g) > 0 {
+				p.trial.short = append(p.trial.short, shortfall{g, wanted[g]})
+			}
 			return g, true
 		}
 	}
 	return over, false
 }
 
-func (p *pass) headroom(g state.Gauge) int64 { return p.State.Most(g) - p.State.Used(g) - p.charged[g] }
+func (p *pass) headroom(g state.Gauge) int64 {
+	if _, kept := p.kept[g]; kept {
+		return 0
+	} else if p.ideal {
+		return p.State.Most(g)
+	}
+	return p.State.Most(g) - p.State.Used(g) - p.charged[g]
+}
+
+// charge counts shares that a job has been given or promised against its limits and the shared resources.
+func (p *pass) charge(meters []conf.Meter, shares []job.Share) {
+	for g, amount := range state.Charges(p.config, meters, shares) {
+		p.charged[g] += amount
+	}
+	for _, share := range shares {
+		for _, r := range share.Reserved {
+			p.pools[r.Pool] += r.Amount
+		}
+	}
+}
+
+// shortfall is a limit of which something is left, and too little for a job.
+type shortfall struct {
+	state.Gauge
+	wanted int64
+}
+
+type keptLimit struct {
+	state.Gauge
+	job *job.Job
+}
+
+// keepLimits stops smaller jobs from taking what is left of a limit, again and again, while a job waits for more of it.
+func (r *round) keepLimits(t *turn, j *job.Job) {
+	short, spans := r.trial.short, maySpan(j.Spec)
+	short = slices.DeleteFunc(short, func(s shortfall) bool { return s.wanted > r.State.Most(s.Gauge) && (s.Host == "" || !spans) })
+	if len(short) > 0 && t.possible == nil {
+		t.possible = new(Impossible(r.State, j.Spec) == "")
+	}
+	if len(short) == 0 || !*t.possible {
+		return
+	}
+	if !spans { // one host is enough
+		short = []shortfall{slices.MaxFunc(short, func(a, b shortfall) int { return cmp.Compare(r.headroom(a.Gauge), r.headroom(b.Gauge)) })}
+	}
+	for _, s := range short {
+		r.kept[s.Gauge], r.next.keptLimits = j.Key(), append(r.next.keptLimits, keptLimit{s.Gauge, j})
+	}
+	t.restless = true
+}
 
 // limitOn returns the limit that keeps a job off every host, or "". It judges by the least that the job could take.
 func (p *pass) limitOn(spec *job.Spec, meters []conf.Meter) state.Obstacle {
@@ -66,12 +120,16 @@ func (p *pass) withinLimits(shares ...job.Share) state.Obstacle {
 	if len(shares) > 1 {
 		p.trial.overLimit = p.reached(g)
 	}
-	p.trial.limited = p.trial.limited || g.Host == ""
+	_, kept := p.kept[g]
+	p.trial.limited = p.trial.limited || g.Host == "" || kept
 	return p.reached(g)
 }
 
 // reached is the pending reason for a limit.
 func (p *pass) reached(g state.Gauge) state.Obstacle {
+	if key, kept := p.kept[g]; kept {
+		return state.Obstacle(fmt.Sprintf("What is left of a limit is reserved for job <%v>", key))
+	}
 	switch l := &p.config.Limits[g.Limit]; l.Key {
 	case conf.QueueSlots:
 		return "The queue has reached its job slot limit"

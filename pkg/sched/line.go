@@ -17,6 +17,7 @@ type bucket struct {
 	path       []conf.Share
 	tier       int // among queues of one priority, each with fair share is served by itself
 	preemptive bool
+	possible   *bool // on an idle cluster; nil until that matters
 
 	asleep   bool     // it fits on no host, until that is freed
 	onLoad   bool     // a new reading of the load could wake it
@@ -109,19 +110,27 @@ func (ts *turns) Pop() any {
 }
 
 func (t *turn) compare(other *turn) int {
-	// Fair share changes the order all the time, so a reservation would be worth nothing if it did not come first.
-	if order := cmp.Or(other.queue.Priority-t.queue.Priority, trueFirst(t.record.Booked(), other.record.Booked()),
-		t.tier-other.tier, trueFirst(t.reserves, other.reserves)); order != 0 {
+	if order := cmp.Or(other.queue.Priority-t.queue.Priority, trueFirst(t.record.Booked(), other.record.Booked()), t.tier-other.tier); order != 0 {
 		return order
 	}
 	for i := range min(len(t.accounts), len(other.accounts)) {
-		if a, b := t.accounts[i], other.accounts[i]; a.priority != b.priority {
-			return cmp.Compare(b.priority, a.priority)
+		if a, b := t.accounts[i], other.accounts[i]; t.favoured(a) != other.favoured(b) {
+			return cmp.Compare(other.favoured(b), t.favoured(a))
 		} else if a != b {
 			break
 		}
 	}
 	return t.record.Rank().Compare(other.record.Rank())
+}
+
+// favoured is an account's priority for this turn. Fair share changes the order all the time, so a reservation
+// would be worth nothing without a lead. One that always came first would let its owner pass every share.
+func (t *turn) favoured(a *account) float64 {
+	const lead = 1.1
+	if t.reserves {
+		return lead * a.priority
+	}
+	return a.priority
 }
 
 func trueFirst(a, b bool) int {

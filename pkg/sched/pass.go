@@ -17,6 +17,7 @@ type pass struct {
 	pools      map[string]int64
 	planned    map[job.ID]int
 	charged    map[state.Gauge]int64
+	kept       map[state.Gauge]job.Key // limits whose rest is for a job that needs more of them
 	accounts   map[[2]string]*account
 	claims     map[string][]*claim
 	evicted    map[job.Key]bool
@@ -44,14 +45,15 @@ type trial struct {
 	withheld   []string       // hosts that would fit but for a reservation
 	sawRoom    bool           // a host that it may use has a free slot
 	overLimit  state.Obstacle // a limit that its hosts pass only together
-	limited    bool           // by a limit that counts on several hosts
+	short      []shortfall
+	limited    bool // by a limit that counts on several hosts
 }
 
 func newPass(in Input) *pass {
 	in.Now = max(in.Now, in.State.Now)
 	return &pass{
 		Input: in, config: in.State.Config, booked: map[string]*state.Host{}, pools: map[string]int64{}, planned: map[job.ID]int{},
-		charged: map[state.Gauge]int64{}, accounts: map[[2]string]*account{}, claims: map[string][]*claim{}, evicted: map[job.Key]bool{},
+		charged: map[state.Gauge]int64{}, kept: map[state.Gauge]job.Key{}, accounts: map[[2]string]*account{}, claims: map[string][]*claim{}, evicted: map[job.Key]bool{},
 	}
 }
 
@@ -88,8 +90,5 @@ func (p *pass) book(j *job.Job, placement state.Placement) {
 	for i := range placement.Shares {
 		share := &placement.Shares[i]
 		p.booked[share.Host] = p.host(share.Host).With(state.Booking{Job: j, Share: share}, 1)
-		for _, r := range share.Reserved {
-			p.pools[r.Pool] += r.Amount
-		}
 	}
 }

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"slices"
+	"time"
 
 	"basalt/pkg/conf"
 	"basalt/pkg/job"
@@ -59,6 +60,7 @@ func (r *round) preempt(t *turn, j *job.Job, own *Reservation) bool {
 		return false
 	}
 	cleared := r.suppose(true, func(h *state.Host) []leaver { return r.victims(h, j, t.queue) })
+	cleared.whatIf.before = r.present
 	var placement state.Placement
 	var fits bool
 	if own != nil {
@@ -74,7 +76,7 @@ func (r *round) preempt(t *turn, j *job.Job, own *Reservation) bool {
 		}
 	}
 	var suspended []*job.Job
-	mustWait := false
+	mustWait, earlier := false, len(r.plan.Evictions)
 	for i := range placement.Shares {
 		b := state.Booking{Job: j, Share: &placement.Shares[i]}
 		mustWait = mustWait || slices.ContainsFunc(r.claims[b.Host], func(c *claim) bool { return c.preempts })
@@ -89,7 +91,17 @@ func (r *round) preempt(t *turn, j *job.Job, own *Reservation) bool {
 	}
 	if mustWait || !r.fitsOnceSuspended(j, placement, suspended) {
 		t.restless = true // the slots are taken only once the GPUs are free
-		return r.keep(Reservation{Placement: placement, Job: j, made: r.Now, preempts: true}, t.queue)
+		if !r.keep(Reservation{Placement: placement, Job: j, made: r.Now, preempts: true}, t.queue) {
+			for _, e := range r.plan.Evictions[earlier:] {
+				delete(r.evicted, e.Run.Key)
+			}
+			r.plan.Evictions = r.plan.Evictions[:earlier]
+			return false
+		}
+		// Those behind it must not kill for a start that a limit would then forbid.
+		r.planned[j.ID]++
+		r.charge(t.meters, placement.Shares)
+		return true
 	}
 	for _, victim := range suspended {
 		placement.Displaces = append(placement.Displaces, victim.RunID())
@@ -97,6 +109,23 @@ func (r *round) preempt(t *turn, j *job.Job, own *Reservation) bool {
 	}
 	r.start(t, j, placement)
 	return true
+}
+
+// protectPreemptors keeps the room that victims are leaving from every other job, even one that is ahead.
+func (r *round) protectPreemptors() {
+	for _, res := range r.before.Current(r.State).Reservations {
+		if queue := r.config.Queue(res.Job.Spec.Queue); res.preempts && r.State.Queue(queue.Name).Starts() && r.stake(new(*res), queue) {
+			r.wakeAt(r.Now.Add(time.Second)) // it may turn out to have no use for the room
+		}
+	}
+}
+
+// unstake undoes that for a job whose turn has come. own may be nil.
+func (r *round) unstake(own *Reservation) {
+	for i := 0; own != nil && own.preempts && i < len(own.Shares); i++ {
+		name := own.Shares[i].Host
+		r.claims[name] = slices.DeleteFunc(r.claims[name], func(c *claim) bool { return c.Booking.Job.Key() == own.Job.Key() })
+	}
 }
 
 // fitsOnceSuspended reports whether a place that was found among the future's hosts is there at present.

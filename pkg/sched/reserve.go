@@ -72,6 +72,19 @@ func (p *pass) future(name string) *state.Host {
 	return h
 }
 
+// present returns a host with its reservations in force. Only the blockers that have been preempted are gone.
+func (p *pass) present(name string) *state.Host {
+	h := p.host(name)
+	for _, c := range p.claims[name] {
+		if c.preempts {
+			h = vacate(h, c.blockers).host.With(c.Booking, 1)
+		} else {
+			h = withClaims(h, []*claim{c})
+		}
+	}
+	return h
+}
+
 // ending returns the jobs that will leave a host by themselves. Each toll is the milliseconds until then.
 func (p *pass) ending(h *state.Host) (leavers []leaver) {
 	for _, b := range h.Bookings {
@@ -145,9 +158,23 @@ func needsReservation(spec *job.Spec) bool {
 	})
 }
 
+// mayReserve counts GPU jobs and others apart, so that neither kind uses up the other's reservations.
+// A fair-share account has one, since jobs that have reserved have a lead.
+func (r *round) mayReserve(t *turn, j *job.Job) bool {
+	alike := 0
+	for _, other := range r.next.Reservations {
+		if spec := other.Job.Spec; wantsGPUs(spec) != wantsGPUs(j.Spec) {
+			continue
+		} else if alike++; len(t.path) > 0 && spec.Queue == j.Spec.Queue && slices.Equal(r.config.SharePath(spec), t.path) {
+			return false
+		}
+	}
+	return alike < maxReservations
+}
+
 // reserve keeps or finds a place for the first job of a bucket that does not fit.
 func (r *round) reserve(t *turn, j *job.Job, own *Reservation) {
-	if len(r.next.Reservations) >= maxReservations || !needsReservation(j.Spec) {
+	if !needsReservation(j.Spec) || !r.mayReserve(t, j) {
 		return
 	}
 	if own != nil && !own.preempts && r.Now < own.review && r.keep(*own, t.queue) {

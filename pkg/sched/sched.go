@@ -75,6 +75,7 @@ func (s *Scheduler) Plan(in Input) Plan {
 	r.knownCards = s.cards
 	line := s.lineUp(r)
 	r.market = newMarket(r.pass, &s.weather, line)
+	r.protectPreemptors()
 	for heap.Init(&line); len(line) > 0 && r.shares < maxPlan; {
 		t, booked := line[0], r.shares
 		if r.serve(t) {
@@ -166,15 +167,17 @@ func (r *round) serve(t *turn) bool {
 		r.resume(j)
 		return false
 	}
+	r.trial = trial{meters: t.meters}
+	own := r.before.reservation(j)
+	r.unstake(own)
 	if r.State.Throttled(j, r.planned[j.ID]) || r.limitOn(j.Spec, t.meters) != "" {
+		r.keepLimits(t, j)
 		t.asleep = false // an end on one host lets it start on any
 		return false
 	}
 	if t.passed > 0 && !r.worthTrying(t, j) {
 		return r.passOver(t, j)
 	}
-	r.trial = trial{meters: t.meters}
-	own := r.before.reservation(j)
 	placement, fits := r.allocate(j, t.queue, &t.hosts)
 	switch {
 	case fits && own == nil && r.defers(t, j, placement):
@@ -191,6 +194,7 @@ func (r *round) serve(t *turn) bool {
 	}
 	if !t.blocked {
 		t.blocked, t.onLoad = true, r.dependsOnLoad(j.Spec)
+		r.keepLimits(t, j)
 		r.reserve(t, j, own)
 	}
 	if t.settle(); len(r.trial.withheld) == 0 {
@@ -217,9 +221,7 @@ func (r *round) passOver(t *turn, j *job.Job) bool {
 
 func (r *round) start(t *turn, j *job.Job, placement state.Placement) {
 	r.book(j, placement)
-	for g, amount := range state.Charges(r.config, t.meters, placement.Shares) {
-		r.charged[g] += amount
-	}
+	r.charge(t.meters, placement.Shares)
 	for _, a := range t.accounts {
 		a.charge(placement.Shares)
 	}
@@ -239,6 +241,7 @@ func (r *round) wakeAt(at job.Time) {
 // leader alone, and is never changed once a pass has returned. A nil Outlook is empty.
 type Outlook struct {
 	Reservations []*Reservation // in the order of their jobs
+	keptLimits   []keptLimit
 	deferred     map[state.Kind]job.Time
 }
 
@@ -250,11 +253,11 @@ func (o *Outlook) Current(s *state.State) *Outlook {
 	return &Outlook{slices.DeleteFunc(slices.Clone(o.Reservations), func(r *Reservation) bool {
 		j := s.Job(r.Job.Key())
 		return j == nil || !j.Waiting() || j.Revision != r.Revision
-	}), o.deferred}
+	}), o.keptLimits, o.deferred}
 }
 
-// Defers reports whether a job that fits is waiting for a better place.
-func (o *Outlook) Defers() bool { return o != nil && len(o.deferred) > 0 }
+// Defers reports whether a job that fits may be waiting, for a better place or behind one that waits for a limit.
+func (o *Outlook) Defers() bool { return o != nil && len(o.deferred)+len(o.keptLimits) > 0 }
 
 func (o *Outlook) reservation(j *job.Job) *Reservation {
 	for i := 0; o != nil && i < len(o.Reservations); i++ {

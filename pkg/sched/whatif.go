@@ -19,7 +19,7 @@ type leaver struct {
 
 // whatIf is the hosts once the reservations made so far have started and some more jobs have left.
 type whatIf struct {
-	real    *pass
+	before  func(name string) *state.Host
 	leavers func(h *state.Host) []leaver
 	priced  bool // places are chosen by the tolls of those in their way
 	hosts   map[string]*vacancy
@@ -49,7 +49,7 @@ func vacate(h *state.Host, leavers []leaver) *vacancy {
 
 func (w *whatIf) host(name string) *state.Host {
 	if w.hosts[name] == nil {
-		h := w.real.future(name)
+		h := w.before(name)
 		w.hosts[name] = vacate(h, w.leavers(h))
 	}
 	return w.hosts[name].host
@@ -58,7 +58,7 @@ func (w *whatIf) host(name string) *state.Host {
 // suppose returns a pass that sees the hosts without those jobs. It shares the bookings of p, and must make none.
 func (p *pass) suppose(priced bool, leavers func(h *state.Host) []leaver) *pass {
 	other := *p
-	other.whatIf = &whatIf{p, leavers, priced, map[string]*vacancy{}}
+	other.whatIf = &whatIf{p.future, leavers, priced, map[string]*vacancy{}}
 	other.market, other.claims, other.refused, other.trial = nil, nil, nil, trial{meters: p.trial.meters}
 	return &other
 }

@@ -69,11 +69,14 @@ func (a Account) until(at job.Time, history time.Duration) Account {
 		a.SlotTime += int64(a.Slots) * int64(next-a.At)
 		a.SliceTime += int64(a.Slices) * int64(next-a.At)
 		if a.At = next; next%step == 0 {
-			a.CPUTime, a.SlotTime, a.SliceTime = a.CPUTime*decayFactor>>16, a.SlotTime*decayFactor>>16, a.SliceTime*decayFactor>>16
+			a.CPUTime, a.SlotTime, a.SliceTime = decayed(a.CPUTime), decayed(a.SlotTime), decayed(a.SliceTime)
 		}
 	}
 	return a
 }
+
+// decayed multiplies in two halves, since the whole could overflow.
+func decayed(n int64) int64 { return (n>>16)*decayFactor + (n&0xffff)*decayFactor>>16 }
 
 // settleAccounts brings a job's accounts up to now, as they must be before what it holds changes.
 func (s *State) settleAccounts(j *job.Job, cpuMillis int64) {

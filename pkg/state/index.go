@@ -56,6 +56,11 @@ func (s *State) put(old, next *job.Job) {
 	}
 	if old != nil && old.Booked() {
 		s.noteFreed(old, next)
+		// In another queue it may free a limit, or be a victim.
+		s.changes.Everywhere = s.changes.Everywhere || next != nil && next.Booked() && next.Spec != old.Spec
+	}
+	if old != nil && old.Waiting() && (next == nil || !next.Booked()) {
+		s.changes.Waiting = true // what it had reserved is free
 	}
 }
 

@@ -180,7 +180,7 @@ func (s *State) conclude(j *job.Job) {
 	case kill != nil && kill.Reason == job.TermPreempt && end.Reason == "":
 		j.Kill = nil // it had ended by itself
 	case kill != nil && kill.Requeue:
-		if s.requeue(j, kill.Hold); kill.Reason != job.TermPreempt {
+		if s.requeue(j, kill.Hold || j.Stopped && kill.Reason == job.TermPreempt); kill.Reason != job.TermPreempt {
 			j.Order = s.orderLast()
 		}
 	case kill != nil, spec.Extras().Terminal != "":
