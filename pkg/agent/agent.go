@@ -53,7 +53,7 @@ type agent struct {
 	forgotten               []*launch.Run // by the leader, and still in the spool
 	load                    *host.Load
 	indices                 map[string]map[string]string // by elim
-	modeOrders, modeResults []host.MIGMode
+	modeOrders, modeResults []host.GPUIntent
 	fault                   string // why no job can start at present
 }
 

@@ -8,14 +8,14 @@ import (
 
 // The calls about the cluster.
 const (
-	Identify    Method[None, Identity]            = "identify"
-	Hosts       Method[HostQuery, HostList]       = "hosts"
-	Queues      Method[QueueQuery, []QueueInfo]   = "queues"
-	Describe    Method[None, Description]         = "describe"
-	Count       Method[Grouping, []Counted]       = "count"
-	Flip        Method[Switch, []string]          = "switch"
-	SetMIG      Method[MIGChange, []host.MIGMode] = "mig"
-	Reconfigure Method[None, conf.Problems]       = "reconfigure"
+	Identify    Method[None, Identity]              = "identify"
+	Hosts       Method[HostQuery, HostList]         = "hosts"
+	Queues      Method[QueueQuery, []QueueInfo]     = "queues"
+	Describe    Method[None, Description]           = "describe"
+	Count       Method[Grouping, []Counted]         = "count"
+	Flip        Method[Switch, []string]            = "switch"
+	ChangeGPUs  Method[GPUChange, []host.GPUIntent] = "mig"
+	Reconfigure Method[None, conf.Problems]         = "reconfigure"
 )
 
 // Identity names the cluster and its leader.
@@ -49,7 +49,7 @@ type HostInfo struct {
 	Inventory     *host.Inventory  `cbor:"8,keyasint,omitempty"` // nil if the host has never reported
 	Load          *host.Load       `cbor:"9,keyasint,omitempty"` // nil unless it is up
 	Holds         []Hold           `cbor:"10,keyasint,omitempty"`
-	Modes         []host.MIGMode   `cbor:"11,keyasint,omitempty"`
+	Modes         []host.GPUIntent `cbor:"11,keyasint,omitempty"`
 	Exclusive     bool             `cbor:"12,keyasint,omitempty"`
 	OutsideWindow bool             `cbor:"13,keyasint,omitempty"`
 	Kept          []GPUReservation `cbor:"14,keyasint,omitempty"`
@@ -139,8 +139,8 @@ type Switch struct {
 	Comment string      `cbor:"4,keyasint,omitempty"`
 }
 
-// MIGChange asks for MIG mode. The result is what is now pending.
-type MIGChange struct {
+// GPUChange asks for MIG mode. The result is what is now pending.
+type GPUChange struct {
 	Host    string       `cbor:"1,keyasint,omitempty"`
 	GPUs    []int        `cbor:"2,keyasint,omitempty"` // empty means all
 	On      bool         `cbor:"3,keyasint,omitempty"`

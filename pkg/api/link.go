@@ -37,11 +37,11 @@ func (r Reign) Before(other Reign) bool {
 
 // Report is what has changed on a host. The first on a link lists every run.
 type Report struct {
-	Inventory *host.Inventory `cbor:"1,keyasint,omitempty"`
-	Load      *host.Load      `cbor:"2,keyasint,omitempty"`
-	Runs      []job.Progress  `cbor:"3,keyasint,omitempty"`
-	Usage     []RunUsage      `cbor:"4,keyasint,omitempty"` // with Load
-	Modes     []host.MIGMode  `cbor:"5,keyasint,omitempty"` // how changes of MIG mode went
+	Inventory *host.Inventory  `cbor:"1,keyasint,omitempty"`
+	Load      *host.Load       `cbor:"2,keyasint,omitempty"`
+	Runs      []job.Progress   `cbor:"3,keyasint,omitempty"`
+	Usage     []RunUsage       `cbor:"4,keyasint,omitempty"` // with Load
+	Modes     []host.GPUIntent `cbor:"5,keyasint,omitempty"` // how changes of MIG mode went
 }
 
 // RunUsage is what a run has used so far on one host.
@@ -53,12 +53,12 @@ type RunUsage struct {
 // Orders is what a host must do, in the order of the fields. The first on a
 // link also says that the leader has committed the first Report.
 type Orders struct {
-	Reign  Reign          `cbor:"1,keyasint,omitempty"`
-	Policy HostPolicy     `cbor:"2,keyasint,omitempty"`
-	Forget []job.RunID    `cbor:"3,keyasint,omitempty"` // the masters are done with these
-	Start  []Start        `cbor:"4,keyasint,omitempty"`
-	Steer  []Steer        `cbor:"5,keyasint,omitempty"`
-	Modes  []host.MIGMode `cbor:"6,keyasint,omitempty"`
+	Reign  Reign            `cbor:"1,keyasint,omitempty"`
+	Policy HostPolicy       `cbor:"2,keyasint,omitempty"`
+	Forget []job.RunID      `cbor:"3,keyasint,omitempty"` // the masters are done with these
+	Start  []Start          `cbor:"4,keyasint,omitempty"`
+	Steer  []Steer          `cbor:"5,keyasint,omitempty"`
+	Modes  []host.GPUIntent `cbor:"6,keyasint,omitempty"`
 }
 
 // HostPolicy is the part of the configuration that hosts follow.

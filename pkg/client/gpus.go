@@ -21,8 +21,8 @@ type GPUProgress struct {
 
 // ChangeGPUs has a task done on some of a host's GPUs, and tells how it goes on
 // each until it is done on all. The task goes ahead even if the caller does not wait.
-func (c *Client) ChangeGPUs(ctx context.Context, change api.MIGChange, tell func(GPUProgress)) error {
-	pending, err := Call(ctx, c, api.SetMIG, change)
+func (c *Client) ChangeGPUs(ctx context.Context, change api.GPUChange, tell func(GPUProgress)) error {
+	pending, err := Call(ctx, c, api.ChangeGPUs, change)
 	told := map[string]GPUProgress{}
 	for pause := time.Millisecond; err == nil && len(pending) > 0; pause = min(2*pause, time.Second) {
 		time.Sleep(pause)
@@ -30,7 +30,7 @@ func (c *Client) ChangeGPUs(ctx context.Context, change api.MIGChange, tell func
 		if list, err = Call(ctx, c, api.Hosts, api.HostQuery{Names: []string{change.Host}}); err != nil {
 			break
 		}
-		pending = slices.DeleteFunc(pending, func(wanted host.MIGMode) bool {
+		pending = slices.DeleteFunc(pending, func(wanted host.GPUIntent) bool {
 			p := progressOf(&list.Hosts[0], wanted)
 			if p.Done || p.Obstacle != "" && p != told[wanted.GPU] {
 				tell(p)
@@ -42,7 +42,7 @@ func (c *Client) ChangeGPUs(ctx context.Context, change api.MIGChange, tell func
 	return err
 }
 
-func progressOf(h *api.HostInfo, wanted host.MIGMode) (p GPUProgress) {
+func progressOf(h *api.HostInfo, wanted host.GPUIntent) (p GPUProgress) {
 	g, now := cmp.Or(h.Inventory, &host.Inventory{}).GPU(wanted.GPU), host.FindMode(h.Modes, wanted.GPU)
 	switch {
 	case g == nil:

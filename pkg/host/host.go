@@ -82,8 +82,8 @@ func (inv *Inventory) GPU(uuid string) *GPU {
 	return nil
 }
 
-// MIGMode is the mode that a GPU should be in.
-type MIGMode struct {
+// GPUIntent is what administrators want of a GPU: its MIG mode, and their latest task.
+type GPUIntent struct {
 	GPU     string  `cbor:"1,keyasint,omitempty"` // UUID
 	On      bool    `cbor:"2,keyasint,omitempty"`
 	Pending bool    `cbor:"3,keyasint,omitempty"` // the host has yet to try
@@ -108,11 +108,11 @@ const (
 )
 
 // FindMode returns a GPU's mode, which is off if nothing is known.
-func FindMode(modes []MIGMode, uuid string) MIGMode {
-	if i := slices.IndexFunc(modes, func(m MIGMode) bool { return m.GPU == uuid }); i >= 0 {
+func FindMode(modes []GPUIntent, uuid string) GPUIntent {
+	if i := slices.IndexFunc(modes, func(m GPUIntent) bool { return m.GPU == uuid }); i >= 0 {
 		return modes[i]
 	}
-	return MIGMode{GPU: uuid}
+	return GPUIntent{GPU: uuid}
 }
 
 // Load is a host's load indices at one moment.

@@ -66,12 +66,12 @@ func flip(c *call, s api.Switch) (names []string, err error) {
 	return names, nil
 }
 
-func setMIG(c *call, change api.MIGChange) (pending []host.MIGMode, err error) {
+func changeGPUs(c *call, change api.GPUChange) (pending []host.GPUIntent, err error) {
 	h := c.view.Host(change.Host)
 	if h == nil {
 		return nil, errNoHost(change.Host)
 	}
-	command := &state.SetMIG{Host: h.Name, On: change.On, Task: change.Task, Comment: change.Comment}
+	command := &state.ChangeGPUs{Host: h.Name, On: change.On, Task: change.Task, Comment: change.Comment}
 	if err := checkSize("comment or task", "", len(change.Comment)+len(change.Task), admit.MaxText); err != nil {
 		return nil, err
 	}
@@ -83,9 +83,9 @@ func setMIG(c *call, change api.MIGChange) (pending []host.MIGMode, err error) {
 	if len(command.GPUs) < max(len(change.GPUs), 1) {
 		return nil, api.Errorf("%s has no such GPU; lshosts -gpu %[1]s lists those that it has", h.Name)
 	}
-	_, err = c.change(func() (state.Command, error) { return state.Command{SetMIG: command}, nil })
+	_, err = c.change(func() (state.Command, error) { return state.Command{ChangeGPUs: command}, nil })
 	for _, uuid := range command.GPUs {
-		pending = append(pending, host.MIGMode{GPU: uuid, On: change.On, Task: change.Task})
+		pending = append(pending, host.GPUIntent{GPU: uuid, On: change.On, Task: change.Task})
 	}
 	return pending, err
 }

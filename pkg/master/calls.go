@@ -51,7 +51,7 @@ var methods = map[string]method{
 	string(api.Await):       {anyUser, reads, single(api.Await, await)},
 	string(api.Attach):      {anyUser, reads, single(api.Attach, issuePass)},
 	string(api.Modify):      {anyUser, changes, single(api.Modify, modify)},
-	string(api.SetMIG):      {admins, changes, single(api.SetMIG, setMIG)},
+	string(api.ChangeGPUs):  {admins, changes, single(api.ChangeGPUs, changeGPUs)},
 	string(api.Submit):      {anyUser, changes, single(api.Submit, submit)},
 	string(api.Control):     {anyUser, changes, single(api.Control, control)},
 	string(api.SetDebug):    {admins, reads, single(api.SetDebug, setDebug)},

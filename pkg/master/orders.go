@@ -149,7 +149,7 @@ func absentRun(b state.Booking) job.Progress {
 }
 
 // dueModes returns the tasks for GPUs that have not been sent, and whose GPUs' jobs have all ended.
-func (l *link) dueModes(h *state.Host) (due []host.MIGMode) {
+func (l *link) dueModes(h *state.Host) (due []host.GPUIntent) {
 	for _, mode := range h.Modes {
 		if !mode.Pending || l.modesSent[mode.GPU] == mode.Attempt {
 			continue

@@ -45,6 +45,21 @@ func (a *account) charge(shares []job.Share) {
 	a.priority = 1000 * float64(a.Shares) / max(a.past+float64(1+max(a.Slots, a.Slices))*float64(a.factors.RunJob), leastUse)
 }
 
+// owed reports whether a turn's account is among the furthest behind its share. Its patience would give the room to one that is ahead.
+func (r *round) owed(t *turn) bool {
+	if len(t.accounts) == 0 {
+		return false
+	}
+	own := t.accounts[0]
+	least, most := own.priority, own.priority
+	for a := range r.rivals {
+		if a.Queue == own.Queue {
+			least, most = min(least, a.priority), max(most, a.priority)
+		}
+	}
+	return own.priority > 1.2*least && 1.2*own.priority > most
+}
+
 // SharePriority returns an account of a fair-share queue as it stands now, and its priority.
 func SharePriority(in Input, queue string, share conf.Share) (state.Account, float64) {
 	a := newPass(in).account(queue, share)

@@ -201,7 +201,7 @@ func (r *round) patientUntil(t *turn, j *job.Job) job.Time {
 	choices := j.Spec.Needs.Alternatives()
 	want := choices[0].FirstGPU()
 	if want == nil || want.MIG.Whole() || want.Shares() || want.Pack || want.Devices(max(j.Spec.Tasks, j.Spec.MaxTasks)) > 1 || len(choices) > 1 ||
-		maySpan(j.Spec) || j.Spec.Exclusive || j.Spec.Extras().Terminal != "" || r.lowest != nil && r.lowest.below(t.standing()) {
+		maySpan(j.Spec) || j.Spec.Exclusive || j.Spec.Extras().Terminal != "" || r.lowest != nil && r.lowest.below(t.standing()) || r.owed(t) {
 		return 0
 	}
 	return j.SubmittedAt + r.market.patience()

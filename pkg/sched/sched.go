@@ -64,7 +64,7 @@ func (s *Scheduler) WatchesLoad() bool {
 
 // Plan considers the waiting jobs by queue priority, fair share, job priority and then age.
 func (s *Scheduler) Plan(in Input) Plan {
-	r := &round{pass: newPass(in), before: s.outlook, next: &Outlook{}}
+	r := &round{pass: newPass(in), before: s.outlook, next: &Outlook{}, rivals: map[*account]bool{}}
 	if s.config != r.config {
 		s.config = r.config
 		s.Reset()
@@ -130,6 +130,9 @@ func (s *Scheduler) lineUp(r *round) (line turns) {
 		if migSize(t.record.Spec) > 0 && (r.lowest == nil || t.standing().below(*r.lowest)) {
 			r.lowest = new(t.standing())
 		}
+		if migSize(t.record.Spec) > 0 && len(t.accounts) > 0 {
+			r.rivals[t.accounts[0]] = true
+		}
 	}
 	s.buckets = buckets
 	return line
@@ -144,7 +147,8 @@ type round struct {
 	notFull      []string
 	passedOver   int
 	retrials     int
-	lowest       *standing // of the MIG jobs that wait
+	lowest       *standing         // of the MIG jobs that wait
+	rivals       map[*account]bool // their accounts at the top of the tree
 }
 
 // hostsWithSlots returns those that were not full when the pass began. On a busy cluster they are few.

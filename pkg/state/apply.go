@@ -18,17 +18,17 @@ type Entry struct {
 
 // Command is one change. Exactly one of its pointers is set.
 type Command struct {
-	Request   RequestKey   `cbor:"1,keyasint,omitempty"` // empty if repeating the command is harmless
-	Configure *conf.Config `cbor:"2,keyasint,omitempty"`
-	Submit    *Submit      `cbor:"3,keyasint,omitempty"`
-	Control   *Control     `cbor:"4,keyasint,omitempty"`
-	Switch    *Switch      `cbor:"5,keyasint,omitempty"`
-	Dispatch  *Dispatch    `cbor:"6,keyasint,omitempty"`
-	Report    *Report      `cbor:"7,keyasint,omitempty"`
-	Tick      *Tick        `cbor:"8,keyasint,omitempty"`
-	Modify    *Modify      `cbor:"9,keyasint,omitempty"`
-	SetMIG    *SetMIG      `cbor:"10,keyasint,omitempty"`
-	GiveUp    *GiveUp      `cbor:"11,keyasint,omitempty"`
+	Request    RequestKey   `cbor:"1,keyasint,omitempty"` // empty if repeating the command is harmless
+	Configure  *conf.Config `cbor:"2,keyasint,omitempty"`
+	Submit     *Submit      `cbor:"3,keyasint,omitempty"`
+	Control    *Control     `cbor:"4,keyasint,omitempty"`
+	Switch     *Switch      `cbor:"5,keyasint,omitempty"`
+	Dispatch   *Dispatch    `cbor:"6,keyasint,omitempty"`
+	Report     *Report      `cbor:"7,keyasint,omitempty"`
+	Tick       *Tick        `cbor:"8,keyasint,omitempty"`
+	Modify     *Modify      `cbor:"9,keyasint,omitempty"`
+	ChangeGPUs *ChangeGPUs  `cbor:"10,keyasint,omitempty"`
+	GiveUp     *GiveUp      `cbor:"11,keyasint,omitempty"`
 }
 
 // Result is what a command did.
@@ -117,8 +117,8 @@ func (s *State) do(c Command) Result {
 		s.tick(c.Tick)
 	case c.Modify != nil:
 		return s.modify(c.Modify)
-	case c.SetMIG != nil:
-		s.setMIG(c.SetMIG)
+	case c.ChangeGPUs != nil:
+		s.changeGPUs(c.ChangeGPUs)
 	case c.GiveUp != nil:
 		s.giveUp(c.GiveUp)
 	}

@@ -10,12 +10,12 @@ import (
 
 // Host is a host with all that is booked on it.
 type Host struct {
-	Name          string          `cbor:"1,keyasint,omitempty"`
-	Closed        bool            `cbor:"2,keyasint,omitempty"` // by an administrator
-	Comment       string          `cbor:"3,keyasint,omitempty"`
-	Inventory     *host.Inventory `cbor:"4,keyasint,omitempty"` // nil until the host first reports
-	OutsideWindow bool            `cbor:"5,keyasint,omitempty"`
-	Modes         []host.MIGMode  `cbor:"6,keyasint,omitempty"`
+	Name          string           `cbor:"1,keyasint,omitempty"`
+	Closed        bool             `cbor:"2,keyasint,omitempty"` // by an administrator
+	Comment       string           `cbor:"3,keyasint,omitempty"`
+	Inventory     *host.Inventory  `cbor:"4,keyasint,omitempty"` // nil until the host first reports
+	OutsideWindow bool             `cbor:"5,keyasint,omitempty"`
+	Modes         []host.GPUIntent `cbor:"6,keyasint,omitempty"`
 
 	Conf      conf.Host `cbor:"-"`
 	Bookings  []Booking `cbor:"-"` // by key

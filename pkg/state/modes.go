@@ -7,8 +7,8 @@ import (
 	"basalt/pkg/host"
 )
 
-// SetMIG asks for the MIG mode of some of a host's GPUs. They take no job until it has been tried.
-type SetMIG struct {
+// ChangeGPUs gives some of a host's GPUs a task. They take no job until it has been tried.
+type ChangeGPUs struct {
 	Host    string       `cbor:"1,keyasint,omitempty"`
 	GPUs    []string     `cbor:"2,keyasint,omitempty"` // by UUID
 	On      bool         `cbor:"3,keyasint,omitempty"`
@@ -16,7 +16,7 @@ type SetMIG struct {
 	Comment string       `cbor:"5,keyasint,omitempty"`
 }
 
-func (s *State) setMIG(c *SetMIG) {
+func (s *State) changeGPUs(c *ChangeGPUs) {
 	s.updateHost(c.Host, func(h *Host) {
 		for _, uuid := range c.GPUs {
 			mode := host.FindMode(h.Modes, uuid)
@@ -41,12 +41,12 @@ func (s *State) setMIG(c *SetMIG) {
 	})
 }
 
-func (h *Host) setMode(mode host.MIGMode) {
-	h.Modes = append(slices.DeleteFunc(slices.Clone(h.Modes), func(m host.MIGMode) bool { return m.GPU == mode.GPU }), mode)
+func (h *Host) setMode(mode host.GPUIntent) {
+	h.Modes = append(slices.DeleteFunc(slices.Clone(h.Modes), func(m host.GPUIntent) bool { return m.GPU == mode.GPU }), mode)
 }
 
 // noteAttempt records how a change of mode went, unless another has been asked for since.
-func (h *Host) noteAttempt(result host.MIGMode) {
+func (h *Host) noteAttempt(result host.GPUIntent) {
 	if mode := host.FindMode(h.Modes, result.GPU); mode.Pending && mode.Attempt == result.Attempt {
 		if mode.Pending = false; mode.Task == host.SwitchMIG {
 			mode.Failure = result.Failure

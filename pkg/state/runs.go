@@ -85,10 +85,10 @@ func (s *State) book(p Placement) bool {
 
 // Report is news from a host. Whatever is stale, repeated or about another host's job is ignored.
 type Report struct {
-	Host      string          `cbor:"1,keyasint,omitempty"`
-	Inventory *host.Inventory `cbor:"2,keyasint,omitempty"` // nil if unchanged
-	Runs      []job.Progress  `cbor:"3,keyasint,omitempty"`
-	Modes     []host.MIGMode  `cbor:"4,keyasint,omitempty"` // how changes of MIG mode went
+	Host      string           `cbor:"1,keyasint,omitempty"`
+	Inventory *host.Inventory  `cbor:"2,keyasint,omitempty"` // nil if unchanged
+	Runs      []job.Progress   `cbor:"3,keyasint,omitempty"`
+	Modes     []host.GPUIntent `cbor:"4,keyasint,omitempty"` // how changes of MIG mode went
 }
 
 func (s *State) report(c *Report) {

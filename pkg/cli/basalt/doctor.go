@@ -84,7 +84,7 @@ func examine(c *cli.Context, cluster *client.Client, cause error) ([]host.Check,
 
 func selfTest(c *cli.Context, cluster *client.Client, name string) error {
 	var failure error
-	change := api.MIGChange{Host: name, GPUs: []int{c.Int("self-test")}, Task: host.SelfTest}
+	change := api.GPUChange{Host: name, GPUs: []int{c.Int("self-test")}, Task: host.SelfTest}
 	err := cluster.ChangeGPUs(c.Context, change, func(p client.GPUProgress) {
 		if !p.Done {
 			fmt.Fprintln(os.Stderr, "The GPU takes no new job, and waits for", p.Obstacle)

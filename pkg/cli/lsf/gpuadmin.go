@@ -17,14 +17,14 @@ const gpuOperands = "mig on|mig off|close|open|reset host[:gpu,...]"
 func (b *badmin) changeGPUs(c *console, words []string) error {
 	last := max(len(words)-1, 0)
 	what, known := map[string]struct {
-		api.MIGChange
+		api.GPUChange
 		subject, state string
 	}{
-		"mig on":  {api.MIGChange{On: true}, "MIG mode of", "on"},
-		"mig off": {api.MIGChange{}, "MIG mode of", "off"},
-		"close":   {api.MIGChange{Task: host.Close, Comment: b.comment}, "GPU", "closed"},
-		"open":    {api.MIGChange{Task: host.Open}, "GPU", "open"},
-		"reset":   {api.MIGChange{Task: host.Reset}, "GPU", "reset"},
+		"mig on":  {api.GPUChange{On: true}, "MIG mode of", "on"},
+		"mig off": {api.GPUChange{}, "MIG mode of", "off"},
+		"close":   {api.GPUChange{Task: host.Close, Comment: b.comment}, "GPU", "closed"},
+		"open":    {api.GPUChange{Task: host.Open}, "GPU", "open"},
+		"reset":   {api.GPUChange{Task: host.Reset}, "GPU", "reset"},
 	}[strings.Join(words[:last], " ")]
 	if !known {
 		return fmt.Errorf("%q: want badmin gpu %s", strings.Join(words, " "), gpuOperands)
@@ -43,7 +43,7 @@ func (b *badmin) changeGPUs(c *console, words []string) error {
 		return err
 	}
 	var result error
-	err = cluster.ChangeGPUs(c.ctx, what.MIGChange, func(p client.GPUProgress) {
+	err = cluster.ChangeGPUs(c.ctx, what.GPUChange, func(p client.GPUProgress) {
 		switch which := fmt.Sprintf("<%s:%d>", name, p.Index); {
 		case !p.Done:
 			c.notef("%s takes no new job, and waits for %s", which, p.Obstacle)
