@@ -14,7 +14,7 @@ const (
 	Describe    Method[None, Description]           = "describe"
 	Count       Method[Grouping, []Counted]         = "count"
 	Flip        Method[Switch, []string]            = "switch"
-	ChangeGPUs  Method[GPUChange, []host.GPUIntent] = "mig"
+	ChangeGPUs  Method[GPUChange, []host.GPUIntent] = "gpus"
 	Reconfigure Method[None, conf.Problems]         = "reconfigure"
 )
 
@@ -139,7 +139,7 @@ type Switch struct {
 	Comment string      `cbor:"4,keyasint,omitempty"`
 }
 
-// GPUChange asks for MIG mode. The result is what is now pending.
+// GPUChange asks for a task on some GPUs. The result is what is now pending.
 type GPUChange struct {
 	Host    string       `cbor:"1,keyasint,omitempty"`
 	GPUs    []int        `cbor:"2,keyasint,omitempty"` // empty means all
