@@ -83,6 +83,7 @@ bhosts
 bhosts -gpu -map
 busers
 bapp
+blimits
 bmgroup
 bugroup
 bparams
