@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -32,8 +33,13 @@ func (s System) read(parts ...string) string {
 	return string(content)
 }
 
-// Program returns where the driver has one of its programs.
-func (s System) Program(name string) string { return s.path("usr/bin", name) }
+// Program returns where the driver has one of its programs. Not every system has them in /usr/bin.
+func (s System) Program(name string) string {
+	if path, err := exec.LookPath(name); s.Root == "" && err == nil {
+		return path
+	}
+	return s.path("usr/bin", name)
+}
 
 // boundGPUs names the GPUs that the kernel module has taken.
 func (s System) boundGPUs() []string {
