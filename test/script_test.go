@@ -22,6 +22,10 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the scripts' expected files")
 
+// isStopped says yes or no of the process whose ID is in the file pid. A frozen one shows as D in cgroup version 1, and as asleep in version 2.
+const isStopped = `if grep -q ') [TD] ' /proc/$(cat pid)/stat || grep -qs 'frozen 1' /sys/fs/cgroup$(sed -n s/^0:://p /proc/$(cat pid)/cgroup)/cgroup.events
+	then echo yes; else echo no; fi`
+
 // TestScripts runs testdata/*.txt. Besides testscript's own commands they have:
 //
 //	cluster FLAG...              basalt up in $WORK/cluster, and down at the end
@@ -39,6 +43,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("ME", me.User)
 			env.Setenv("PATH", bin+":"+env.Getenv("PATH"))
 			env.Setenv("UNTIL_FINISH", untilFinish)
+			env.Setenv("IS_STOPPED", isStopped)
 			return errors.Join(err, os.Chmod(env.WorkDir, 0o777))
 		},
 		Condition: func(name string) (bool, error) {
