@@ -15,6 +15,7 @@ import (
 	"basalt/pkg/conf"
 	"basalt/pkg/job"
 	"basalt/pkg/state"
+	"basalt/pkg/text"
 )
 
 // epoch is second 0 of a trace, since the time 0 means "never".
@@ -33,12 +34,23 @@ const columnAdvice = "want job, submit and run, and any of limit, name, gi, user
 
 // ReadTrace reads jobs from CSV and admits them as bsub would. name is for errors.
 func ReadTrace(c Cluster, name string, from io.Reader) (jobs []Job, err error) {
-	r, s := csv.NewReader(from), NewState(c)
-	header, err := r.Read()
+	file, err := io.ReadAll(from)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	content := text.Decode(file)
+	r, s := csv.NewReader(strings.NewReader(content)), NewState(c)
+	if r.FieldsPerRecord = -1; strings.ContainsAny(content, ",;\t") {
+		r.Comma = rune(content[strings.IndexAny(content, ",;\t")]) // no column's name holds one
+	}
+	header, err := nextRow(r)
 	if errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("%s is empty; its first line must name the columns: %s", name, columnAdvice)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	for i, column := range header {
+		header[i] = strings.ToLower(column)
 	}
 	for _, column := range slices.Concat(neededColumns, header) {
 		if !slices.Contains(header, column) {
@@ -48,7 +60,7 @@ func ReadTrace(c Cluster, name string, from io.Reader) (jobs []Job, err error) {
 		}
 	}
 	for {
-		row, err := r.Read()
+		row, err := nextRow(r)
 		if errors.Is(err, io.EOF) {
 			slices.SortStableFunc(jobs, func(a, b Job) int { return cmp.Compare(a.Submit, b.Submit) })
 			return jobs, nil
@@ -63,10 +75,28 @@ func ReadTrace(c Cluster, name string, from io.Reader) (jobs []Job, err error) {
 	}
 }
 
+// nextRow trims the cells, drops the empty ones at the end, and skips a row that has no other.
+func nextRow(r *csv.Reader) (row []string, err error) {
+	for len(row) == 0 && err == nil {
+		row, err = r.Read()
+		for i, cell := range row {
+			row[i] = strings.TrimSpace(cell)
+		}
+		for len(row) > 0 && row[len(row)-1] == "" {
+			row = row[:len(row)-1]
+		}
+	}
+	return row, err
+}
+
 func readJob(s *state.State, header, row []string) (j Job, err error) {
 	base, numbers := job.Spec{User: "user", Command: "job", Dir: "/", FromHost: s.Config.Hosts[0].Name}, map[string]int64{}
+	if len(row) > len(header) {
+		return j, fmt.Errorf("the row has %d values, and the header %d; put quotes round one that holds a comma", len(row), len(header))
+	}
+	row = append(row, make([]string, len(header)-len(row))...)
 	for i, column := range header {
-		switch value := strings.TrimSpace(row[i]); {
+		switch value := row[i]; {
 		case column == "job":
 			j.Label = value
 		case value == "" && !slices.Contains(neededColumns, column):

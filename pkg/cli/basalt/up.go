@@ -168,7 +168,7 @@ func (c *cluster) command(p process, args ...string) (cmd *exec.Cmd, log *os.Fil
 	cmd = exec.Command(filepath.Join(c.serverDir(), p.daemon), append([]string{"--host", p.host}, args...)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = "/", log, log, &syscall.SysProcAttr{Setsid: true}
 	cmd.Env = []string{"LSF_ENVDIR=" + c.envDir()}
-	for _, name := range []string{"LD_LIBRARY_PATH", "TZ", "GOCOVERDIR", "GORACE"} {
+	for _, name := range []string{"PATH", "LD_LIBRARY_PATH", "TZ", "GOCOVERDIR", "GORACE"} {
 		if value, set := os.LookupEnv(name); set {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
