@@ -61,7 +61,7 @@ func TestScripts(t *testing.T) {
 			return false, fmt.Errorf("no condition %q", name)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"cluster": scriptCluster,
+			"cluster": func(ts *testscript.TestScript, _ bool, flags []string) { scriptCluster(t, ts, flags) },
 			"await":   scriptAwait,
 			"reach": func(ts *testscript.TestScript, neg bool, args []string) {
 				scriptAwait(ts, neg, []string{"^" + args[1] + "$", "bjobs", "-noheader", "-o", "stat", args[0]})
@@ -77,14 +77,14 @@ func TestScripts(t *testing.T) {
 	})
 }
 
-func scriptCluster(ts *testscript.TestScript, _ bool, flags []string) {
+func scriptCluster(t *testing.T, ts *testscript.TestScript, flags []string) {
 	top := ts.MkAbs("cluster")
 	ts.Defer(func() {
 		if _, err := os.Stat(top); err != nil { // up has failed, and has said why
 			return
 		}
 		if out, err := exec.Command(bin+"/basalt", "down", "--dir", top).CombinedOutput(); err != nil {
-			ts.Fatalf("basalt down: %v: %s", err, out)
+			t.Errorf("%s: basalt down: %v: %s", ts.Name(), err, out) // ts.Fatalf would panic here, and leave other clusters up
 		}
 	})
 	ts.Check(ts.Exec("basalt", append([]string{"up", "--dir", top}, flags...)...))

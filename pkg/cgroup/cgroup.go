@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -117,12 +118,22 @@ func (g Group) Remove() (err error) {
 			continue
 		}
 		for _, dir := range slices.Backward(tree(top)) {
-			if failure := os.Remove(dir); !errors.Is(failure, fs.ErrNotExist) {
+			if failure := removeOnceEmpty(dir); !errors.Is(failure, fs.ErrNotExist) {
 				err = cmp.Or(err, failure)
 			}
 		}
 	}
 	return err
+}
+
+// removeOnceEmpty allows for a process that has ended, which the kernel may count for a moment longer.
+func removeOnceEmpty(dir string) error {
+	for pause := time.Millisecond; ; pause *= 2 {
+		if err := os.Remove(dir); !errors.Is(err, syscall.EBUSY) || pause > time.Second {
+			return err
+		}
+		time.Sleep(pause)
+	}
 }
 
 func tree(top string) (dirs []string) {
