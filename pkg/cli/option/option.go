@@ -55,8 +55,6 @@ type Table struct {
 	Options []Option
 	// TakesCommand makes the first word that is no option end the options.
 	TakesCommand bool
-	// OnSet, if not nil, hears of each option that has been set.
-	OnSet func(name, value string)
 }
 
 // Scan sets the options in args, and returns the other words.
@@ -86,9 +84,9 @@ func (t *Table) Scan(args []string) (operands []string, err error) {
 			value, args = args[0], args[1:]
 		}
 		for _, flag := range flags {
-			err = errors.Join(err, t.set(flag, ""))
+			err = errors.Join(err, flag.set(""))
 		}
-		if err = errors.Join(err, t.set(last, value)); err != nil {
+		if err = errors.Join(err, last.set(value)); err != nil {
 			return nil, err
 		}
 	}
@@ -98,14 +96,11 @@ func (t *Table) Scan(args []string) (operands []string, err error) {
 // ErrStop from an option's Set ends the scan without being a fault.
 var ErrStop = errors.New("stop")
 
-func (t *Table) set(o *Option, value string) error {
+func (o *Option) set(value string) error {
 	if err := o.Set(value); err != nil && o.Value != "" {
 		return fmt.Errorf("-%s %q: %w", o.Name, value, err)
 	} else if err != nil {
 		return fmt.Errorf("-%s: %w", o.Name, err)
-	}
-	if t.OnSet != nil {
-		t.OnSet(o.Name, value)
 	}
 	return nil
 }

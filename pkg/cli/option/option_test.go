@@ -24,12 +24,12 @@ func TestScan(t *testing.T) {
 		"--queue=short":    "--queue=short: Unknown option",
 	} {
 		var got string
-		table := Table{Command: "b", Options: Absent("W"), OnSet: func(name, value string) { got += name + "=" + value + " " }}
-		for _, name := range []string{"a", "w", "noheader"} {
-			table.Options = append(table.Options, Flag(name, new(bool), ""))
-		}
-		for name, value := range map[string]string{"n": "n", "q": "queue", "o": File, "oo": File} {
-			table.Options = append(table.Options, Text(name, value, new(string), ""))
+		table := Table{Command: "b", Options: Absent("W")}
+		for name, value := range map[string]string{"a": "", "w": "", "noheader": "", "n": "n", "q": "queue", "o": File, "oo": File} {
+			table.Options = append(table.Options, Option{Name: name, Value: value, Set: func(value string) error {
+				got += name + "=" + value + " "
+				return nil
+			}})
 		}
 		operands, err := table.Scan(strings.Fields(line))
 		if got += fmt.Sprint(operands); err != nil {
