@@ -42,7 +42,7 @@ func (p planner) deviceName(d job.Device, numbers bool) string {
 // gpuVariables hides every GPU from a job that has none. It also notes what is each task's own.
 func (p planner) gpuVariables() (variables []string) {
 	var names, hostNames []string
-	numbers := bytes.Contains(append([]byte{0}, bytes.ToUpper(p.Start.Env)...), []byte("\x00"+plainNumbers+"=Y"))
+	numbers := len(p.Devices) > 0 && bytes.Contains(append([]byte{0}, bytes.ToUpper(p.Start.Env)...), []byte("\x00"+plainNumbers+"=Y"))
 	for _, d := range p.Devices {
 		names, hostNames = append(names, p.deviceName(d, numbers)), append(hostNames, d.Visible)
 	}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -25,7 +26,7 @@ func (p planner) setEnvironment() {
 		}
 	}
 	var inherited []string
-	if len(p.Hosts) > 1 && len(p.Devices) > 0 && !strings.Contains("\x00"+string(p.Start.Env), "\x00HYDRA_ENV=") {
+	if _, set := p.submitted("HYDRA_ENV"); !set && len(p.Hosts) > 1 && len(p.Devices) > 0 {
 		// MPICH would copy this host's devices over the others'. blaunch carries the rest.
 		inherited = append(inherited, "HYDRA_ENV=none")
 	}
@@ -41,6 +42,17 @@ func (p planner) setEnvironment() {
 	}
 	inherited = launch.Override(launch.Override(basics, inherited), p.Spec.Extras().Env)
 	p.Plan.Env = launch.Override(inherited, slices.Concat(p.jobVariables(), p.Plan.Env, p.HostEnv))
+}
+
+// submitted looks a variable up in the submitter's environment.
+func (p planner) submitted(name string) (value string, set bool) {
+	prefix := []byte(name + "=")
+	for item := range bytes.SplitSeq(p.Start.Env, []byte{0}) {
+		if rest, found := bytes.CutPrefix(item, prefix); found {
+			value, set = string(rest), true
+		}
+	}
+	return value, set
 }
 
 func (p planner) jobVariables() []string {

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"basalt/pkg/api"
-	"basalt/pkg/host"
+	"basalt/pkg/gpu"
 	"basalt/pkg/job"
 	"basalt/pkg/launch"
 )
@@ -22,11 +22,11 @@ import (
 const mpsPatience = 20 * time.Second
 
 // mpsGroups returns the devices of each daemon, by their positions. A MIG device always has its own.
-func mpsGroups(form string, grants []job.Grant, devices []job.Device, gpus []host.GPU) (groups [][]int) {
+func mpsGroups(form string, grants []job.Grant, devices []job.Device, gpus *gpu.Manager) (groups [][]int) {
 	at := map[int]int{}
 	for i, d := range devices {
 		key, grant := 0, grants[d.Grant]
-		if g := (&host.Inventory{GPUs: gpus}).GPU(grant.GPU); grant.Place != nil || form == "per_gpu" {
+		if g := gpus.GPU(grant.GPU); grant.Place != nil || form == "per_gpu" {
 			key = i
 		} else if form == "per_socket" && g != nil {
 			key = g.NUMANode
@@ -47,9 +47,8 @@ func uuidOf(grants []job.Grant, d job.Device) string {
 // joinMPS returns the daemon of each of a run's devices, having started those that do not run.
 func (a *agent) joinMPS(r *run, order api.Start, account launch.Account, devices []job.Device) (daemons []*service, err error) {
 	options, grants := strings.Split(order.Share.GPU.MPS, ","), order.Share.Grants
-	gpus, _ := a.gpus.Survey()
 	daemons = make([]*service, len(devices))
-	for _, group := range mpsGroups(options[0], grants, devices, gpus) {
+	for _, group := range mpsGroups(options[0], grants, devices, a.gpus) {
 		own := serviceOrder{account: account, argv: []string{a.gpus.System.Program("nvidia-cuda-mps-control"), "-f"}, grants: grants}
 		var names []string
 		for _, i := range group {

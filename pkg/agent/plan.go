@@ -38,9 +38,8 @@ func (a *agent) plan(order api.Start, policy api.HostPolicy, account launch.Acco
 	for _, s := range slices.Compact(slices.Clone(daemons)) {
 		p.Services = append(p.Services, s.name)
 	}
-	gpus, _ := a.gpus.Survey()
 	for _, grant := range order.Share.Grants {
-		g := cmp.Or((&host.Inventory{GPUs: gpus}).GPU(grant.GPU), &host.GPU{})
+		g := cmp.Or(a.gpus.GPU(grant.GPU), &host.GPU{})
 		p.Meters = append(p.Meters, job.NewGPUMeter(a.settings.Host, grant, g.Profiles))
 	}
 	var err error
@@ -184,10 +183,8 @@ func (p planner) report(policy api.HostPolicy) *launch.Report {
 		Host: p.settings.Host, SubmittedAt: p.SubmittedAt, Input: spec.Command, MailProgram: policy.MailProgram,
 		InFile: !p.KeptOutput && p.Stdout.Path != "" && p.Stdout.Path != os.DevNull && p.Terminal == "",
 	}
-	for item := range bytes.SplitSeq(p.Start.Env, []byte{0}) {
-		if value, set := bytes.CutPrefix(item, []byte("LSB_JOB_REPORT_MAIL=")); set {
-			policy.NoReport = bytes.EqualFold(value, []byte("n"))
-		}
+	if value, set := p.submitted("LSB_JOB_REPORT_MAIL"); set {
+		policy.NoReport = strings.EqualFold(value, "n")
 	}
 	if r.MailProgram != "" {
 		r.Mail, r.MailOutput = spec.Extras().Mail, p.KeptOutput

@@ -18,10 +18,7 @@ import (
 
 // selfTest takes a device of an idle GPU as a job would, has nvidia-smi find it from inside the fence, and gives it back.
 func (a *agent) selfTest(uuid string) error {
-	survey := func() *host.GPU {
-		gpus, _ := a.gpus.Survey()
-		return cmp.Or((&host.Inventory{GPUs: gpus}).GPU(uuid), &host.GPU{Fault: "the GPU is gone"})
-	}
+	survey := func() *host.GPU { return cmp.Or(a.gpus.GPU(uuid), &host.GPU{Fault: "the GPU is gone"}) }
 	g := survey()
 	grant, err := smallestGrant(g, a.policy.Load().ManageMIG)
 	if err != nil {

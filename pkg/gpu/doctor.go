@@ -76,12 +76,8 @@ func (m *Manager) walkDriver(seen int) []host.Check {
 
 func (m *Manager) checkNodes() host.Check {
 	const step = "Device nodes"
-	numbers := m.System.majors()
-	nodes := numbers.common()
 	gpus, _ := m.Survey()
-	for _, g := range gpus {
-		nodes = append(nodes, numbers.ofGPU(g.Minor))
-	}
+	nodes := m.System.hostNodes(gpus)
 	for _, n := range nodes {
 		if n.major == 0 {
 			return doubt(step, "no module serves /dev/"+n.name, "run modprobe nvidia-uvm, which CUDA needs")

@@ -99,12 +99,7 @@ func (m *Manager) Refresh() {
 	}
 	m.pollAll(func(c *card) { c.refresh(l) })
 	gpus, _ := m.Survey()
-	numbers := m.System.majors()
-	nodes := numbers.common()
-	for _, g := range gpus {
-		nodes = append(nodes, numbers.ofGPU(g.Minor))
-	}
-	m.System.makeNodes(nodes)
+	m.System.makeNodes(m.System.hostNodes(gpus))
 	m.mu.Lock()
 	m.failure = l.err
 	m.mu.Unlock()
@@ -150,19 +145,30 @@ func (m *Manager) all() []*card {
 // Survey returns the GPUs as they were last read, and why there are none or some are missing. It never waits for NVML.
 func (m *Manager) Survey() (gpus []host.GPU, whyMissing string) {
 	for _, c := range m.all() {
-		if g := c.view.Load().GPU; g.UUID != "" {
-			if c.hung() {
-				g.Fault = errHung.Error()
-			}
-			closed, notice := m.healthOf(g.UUID)
-			g.Fault, g.Notice = cmp.Or(closed, g.Fault), cmp.Or(notice, g.Notice)
-			gpus = append(gpus, g)
+		if g := c.survey(); g != nil {
+			gpus = append(gpus, *g)
 		}
 	}
 	slices.SortFunc(gpus, host.CompareGPUs)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return gpus, m.whyNone
+}
+
+// GPU returns one of those that Survey would, or nil.
+func (m *Manager) GPU(uuid string) *host.GPU { return m.card(uuid).survey() }
+
+func (c *card) survey() *host.GPU {
+	g := c.view.Load().GPU
+	if g.UUID == "" {
+		return nil
+	}
+	if c.hung() {
+		g.Fault = errHung.Error()
+	}
+	closed, notice := c.manager.healthOf(g.UUID)
+	g.Fault, g.Notice = cmp.Or(closed, g.Fault), cmp.Or(notice, g.Notice)
+	return &g
 }
 
 // Amiss reports whether GPUs are missing that the host should have.

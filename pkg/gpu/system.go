@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"basalt/pkg/host"
 	"basalt/pkg/job"
 )
 
@@ -93,6 +94,16 @@ func (m majors) common() []node {
 }
 
 func (m majors) ofGPU(minor int) node { return node{fmt.Sprint("nvidia", minor), m.gpu, uint32(minor)} }
+
+// hostNodes returns those that a host with these GPUs needs whatever its jobs are.
+func (s System) hostNodes(gpus []host.GPU) []node {
+	numbers := s.majors()
+	nodes := numbers.common()
+	for _, g := range gpus {
+		nodes = append(nodes, numbers.ofGPU(g.Minor))
+	}
+	return nodes
+}
 
 // capabilities returns the nodes of a MIG device: its GPU instance's and its own. They go by the GPU's minor number, not its index.
 func (s System) capabilities(m majors, minor int, d job.Device) (nodes []node, err error) {
