@@ -37,6 +37,8 @@ type Input struct {
 	Load     func(host string) *host.Load // nil for a host that is out of touch
 	Freed    []string                     // hosts that came up or gained room since the last pass
 	Reloaded []string                     // hosts whose load has been read since
+	Changed  []string                     // hosts that changed in any way since
+	Buckets  []state.Bucket               // those that a record entered or left since
 }
 
 // Plan is what one pass decided.
