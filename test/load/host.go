@@ -1,0 +1,205 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"basalt/pkg/api"
+	"basalt/pkg/client"
+	"basalt/pkg/codec"
+	"basalt/pkg/daemon"
+	"basalt/pkg/host"
+	"basalt/pkg/job"
+	"basalt/pkg/mig"
+	"basalt/pkg/trust"
+)
+
+// loadPeriod is that of a real lim.
+const loadPeriod = 5 * time.Second
+
+// fakeHost is a lim whose jobs start at once, and run until they are told to end.
+type fakeHost struct {
+	fleet     *Fleet
+	keys      *trust.Credentials
+	inventory *host.Inventory
+	load      *host.Load
+
+	mu      sync.Mutex
+	reign   api.Reign
+	session *yamux.Session // with the leader
+	stream  net.Conn
+	runs    []fakeRun // oldest first
+	freedAt time.Time // of the slice whose refill is being timed
+}
+
+type fakeRun struct {
+	job.Progress
+	sliced bool
+}
+
+// court keeps a connection to one master. It pauses for longer than a lim, since all hosts share one machine's cores.
+func (h *fakeHost) court(master string) {
+	for ; ; time.Sleep(rand.N(2 * time.Second)) {
+		if conn, err := h.keys.Dial(context.Background(), master, h.fleet.settings.MasterAddress(master), trust.Link); err == nil {
+			h.link(conn)
+			conn.Close()
+		}
+	}
+}
+
+// link returns once the connection has failed.
+func (h *fakeHost) link(conn net.Conn) {
+	session, err := yamux.Client(conn, daemon.LinkConfig())
+	if err != nil {
+		return
+	}
+	defer session.Close()
+	var welcome api.Welcome
+	stream, err := session.Open()
+	if err != nil || codec.Write(stream, api.Hello{Version: api.Version}) != nil || codec.Read(stream, api.MaxReply, &welcome) != nil ||
+		welcome.Error != nil || !h.follow(session, stream, welcome.Reign) {
+		return
+	}
+	for r, first := bufio.NewReader(stream), true; ; first = false {
+		var orders api.Orders
+		if codec.Read(r, api.MaxReply, &orders) != nil {
+			return
+		}
+		if h.obey(orders); first {
+			h.fleet.noteLink(h, welcome.Reign)
+		}
+	}
+}
+
+func (h *fakeHost) follow(session *yamux.Session, stream net.Conn, reign api.Reign) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if reign.Before(h.reign) {
+		return false
+	} else if h.session != nil {
+		h.session.Close()
+	}
+	h.reign, h.session, h.stream = reign, session, stream
+	everything := h.loadReport()
+	everything.Inventory = h.inventory
+	for _, r := range h.runs {
+		everything.Runs = append(everything.Runs, r.Progress)
+	}
+	h.send(everything)
+	return true
+}
+
+// send needs the lock. What is lost comes again on the next link.
+func (h *fakeHost) send(report api.Report) {
+	if h.stream != nil && codec.Write(h.stream, report) != nil {
+		h.session.Close()
+	}
+}
+
+func (h *fakeHost) loadReport() api.Report {
+	report := api.Report{Load: h.load}
+	for _, r := range h.runs {
+		report.Usage = append(report.Usage, api.RunUsage{Run: r.Run, Usage: usage})
+	}
+	return report
+}
+
+var usage = job.Usage{CPUMillis: 1000, MemoryKiB: 1 << 20, PeakKiB: 1 << 20, MeanKiB: 1 << 20, Processes: 1, Threads: 4, PIDs: []int{4242}}
+
+func (h *fakeHost) reportLoad() {
+	for time.Sleep(rand.N(loadPeriod)); ; time.Sleep(loadPeriod) {
+		h.mu.Lock()
+		h.send(h.loadReport())
+		h.mu.Unlock()
+	}
+}
+
+func (h *fakeHost) obey(orders api.Orders) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if orders.Reign != h.reign {
+		return
+	}
+	h.runs = slices.DeleteFunc(h.runs, func(r fakeRun) bool { return slices.Contains(orders.Forget, r.Run) })
+	var report api.Report
+	for _, start := range orders.Start {
+		r := fakeRun{Progress: job.Progress{Run: start.Run, Start: &job.Start{PID: 4242, Home: start.Spec.Dir, Dir: start.Spec.Dir}}}
+		for i, grant := range start.Share.Grants {
+			device := job.Device{Grant: i, Visible: grant.GPU}
+			if grant.Place != nil {
+				r.sliced, device.Instance, device.Compute = true, uint32(1+grant.Place.Start), mig.Compute{Slices: grant.CI, UUID: grant.GPU}
+			}
+			r.Start.Devices = append(r.Start.Devices, device)
+		}
+		h.runs, report.Runs = append(h.runs, r), append(report.Runs, r.Progress)
+		h.fleet.noteStart(start.Hosts[0].Host == start.Share.Host, h.freedAt)
+		h.freedAt = time.Time{}
+	}
+	for _, steer := range orders.Steer {
+		if i := slices.IndexFunc(h.runs, func(r fakeRun) bool { return r.Run == steer.Run }); i >= 0 && steer.Steering.Kill != "" {
+			report.Runs = append(report.Runs, h.runs[i].end(steer.Steering.Kill))
+		}
+	}
+	if len(report.Runs) > 0 {
+		h.send(report)
+	}
+}
+
+func (r *fakeRun) end(reason job.Reason) job.Progress {
+	if r.End == nil {
+		r.End = &job.End{At: job.At(time.Now()), Reason: reason, Usage: usage}
+	}
+	return r.Progress
+}
+
+// endOldest ends a run, if there is one. With timed it is one on a MIG slice, and the next start here is its refill.
+func (h *fakeHost) endOldest(timed bool) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	i := slices.IndexFunc(h.runs, func(r fakeRun) bool { return r.End == nil && (r.sliced || !timed) })
+	if h.freedAt = (time.Time{}); i < 0 {
+		return false
+	} else if timed {
+		h.freedAt = time.Now()
+	}
+	h.send(api.Report{Runs: []job.Progress{h.runs[i].end("")}})
+	return true
+}
+
+// call makes a call for a user, as lim relays one.
+func call[Args, Result any](h *fakeHost, caller api.Caller, method api.Method[Args, Result], args Args) error {
+	request := api.Request{Version: api.Version, Method: string(method), ID: client.NewID(), Args: codec.Marshal(args)}
+	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
+		reply, err := h.relay(api.Call{Caller: caller, Request: request})
+		if err == nil && reply.Error != nil {
+			if err = reply.Error; !reply.Error.Retry {
+				return err
+			}
+		}
+		if err == nil || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
+func (h *fakeHost) relay(c api.Call) (reply api.Reply, err error) {
+	h.mu.Lock()
+	session := h.session
+	h.mu.Unlock()
+	stream, err := session.Open()
+	if err != nil {
+		return reply, err
+	}
+	defer stream.Close()
+	if err = codec.Write(stream, c); err == nil {
+		err = codec.Read(stream, api.MaxReply, &reply)
+	}
+	return reply, err
+}
