@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
@@ -27,6 +28,9 @@ type Params struct {
 	Shares            ShareFactors  `cbor:"13,keyasint,omitempty"`
 	SpareGPUJobs      bool          `cbor:"14,keyasint,omitempty"` // from preemption
 	MIGPatience       int           `cbor:"15,keyasint,omitempty"` // the longest wait for a better fit, in percent of a typical run time
+	MaxPending        int           `cbor:"16,keyasint,omitempty"` // in the whole cluster; 0 is no limit
+	UserPending       int           `cbor:"17,keyasint,omitempty"` // 0 is the default
+	UserMiB           int           `cbor:"18,keyasint,omitempty"` // likewise
 }
 
 func defaultParams() Params {
@@ -34,6 +38,11 @@ func defaultParams() Params {
 		DefaultProject: "default", CleanPeriod: time.Hour, TerminateInterval: 10 * time.Second,
 		MaxArraySize: 1000, MaxPriority: 100, MaxRequeues: 1000, MaxPreExec: 5, Shares: defaultShareFactors(), MIGPatience: 300,
 	}
+}
+
+// UserLimits returns how many jobs one user may have pending, and how much of the masters' memory.
+func (p Params) UserLimits() (pending, mib int) {
+	return cmp.Or(p.UserPending, 2_000_000), cmp.Or(p.UserMiB, 4096)
 }
 
 // Setting is a key and its value in force.
@@ -52,7 +61,9 @@ func yesNo(b bool) string {
 // Settings returns the parameters in force, as bparams shows them.
 func (p Params) Settings() []Setting {
 	seconds := func(d time.Duration) string { return strconv.Itoa(int(d / time.Second)) }
+	pending, mib := p.UserLimits()
 	settings := append(p.Shares.settings(), []Setting{
+		{"BASALT_USER_PEND_JOBS", strconv.Itoa(pending)}, {"BASALT_USER_STORE_MB", strconv.Itoa(mib)}, {"MAX_PEND_JOBS", strconv.Itoa(cmp.Or(p.MaxPending, maxInt))},
 		{"BASALT_MIG_PATIENCE", strconv.Itoa(p.MIGPatience)}, {"PREEMPTABLE_RESOURCES", map[bool]string{false: GPUs}[p.SpareGPUJobs]},
 		{"ABS_RUNLIMIT", "Y"}, {"CLEAN_PERIOD", seconds(p.CleanPeriod)}, {"DEFAULT_APPLICATION", p.DefaultApp},
 		{"DEFAULT_PROJECT", p.DefaultProject}, {"DEFAULT_QUEUE", strings.Join(p.DefaultQueues, " ")}, {"GPU_REQ_MERGE", yesNo(p.MergeGPU)},
@@ -108,7 +119,13 @@ func (p *Params) set(key, value string) error {
 		return alwaysSo(value, true)
 	case "JOB_ACCEPT_INTERVAL":
 		return alwaysSo(value, false)
-	case "MAX_PEND_JOBS", "MAX_PEND_SLOTS":
+	case "MAX_PEND_JOBS":
+		return setInt(&p.MaxPending, value, 1, maxInt)
+	case "BASALT_USER_PEND_JOBS":
+		return setInt(&p.UserPending, value, 1, maxInt)
+	case "BASALT_USER_STORE_MB":
+		return setInt(&p.UserMiB, value, 1, maxInt)
+	case "MAX_PEND_SLOTS":
 		return errGuard
 	case "PREEMPTABLE_RESOURCES":
 		return p.setPreemptable(value)

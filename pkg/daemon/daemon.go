@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -41,6 +42,7 @@ func Main(name, usage string, flags []cli.Flag, run func(*cli.Context, *conf.Set
 				return err
 			}
 			defer held.Close()
+			profileOnSignal(filepath.Join(settings.Dirs(settings.Host).Local, name))
 			return run(c, settings)
 		},
 	}

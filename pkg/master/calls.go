@@ -53,6 +53,7 @@ var methods = map[string]method{
 	string(api.Modify):      {anyUser, changes, single(api.Modify, modify)},
 	string(api.ChangeGPUs):  {admins, changes, single(api.ChangeGPUs, changeGPUs)},
 	string(api.Submit):      {anyUser, changes, single(api.Submit, submit)},
+	string(api.SubmitBatch): {anyUser, changes, single(api.SubmitBatch, submitBatch)},
 	string(api.Control):     {anyUser, changes, single(api.Control, control)},
 	string(api.SetDebug):    {admins, reads, single(api.SetDebug, setDebug)},
 	string(api.Flip):        {queueAdmins, changes, single(api.Flip, flip)},

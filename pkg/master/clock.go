@@ -1,6 +1,7 @@
 package master
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -29,6 +30,9 @@ func (r *reign) keepTime() {
 			if due := s.Due(job.At(now)); due != nil {
 				commands = append(commands, state.Command{Tick: due})
 			}
+			if long := r.longAgo.Load(); s.HasReceiptBefore(job.Time(long)) {
+				commands = append(commands, state.Command{Tick: &state.Tick{Receipts: job.Time(long)}})
+			}
 			for _, command := range commands {
 				_, _ = r.commit(command) // a failure ends the reign
 			}
@@ -39,6 +43,24 @@ func (r *reign) keepTime() {
 			wait = min(wait, time.Until(next.Local()))
 		}
 		timer.Reset(wait)
+	}
+}
+
+// ageReceipts notes what the state's time was ReceiptLife ago. It counts that off itself, since
+// a wall clock that is ahead would make a new leader forget requests that are still being retried.
+func (m *master) ageReceipts(ctx context.Context) {
+	const period = 15 * time.Second
+	var marks []job.Time
+	for {
+		if marks = append(marks, m.fsm.view.Load().Now); len(marks) > int(state.ReceiptLife/period) {
+			m.longAgo.Store(int64(marks[0]))
+			marks = marks[1:]
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(period):
+		}
 	}
 }
 

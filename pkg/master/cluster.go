@@ -144,13 +144,16 @@ func count(c *call, by api.Grouping) (all []api.Counted, err error) {
 	if by == api.ByUser {
 		counts[c.Caller.User] = api.Counted{Name: c.Caller.User, Caller: true}
 	}
-	for j := range c.view.Unfinished() {
-		name := j.Spec.User
-		if by == api.ByApp {
-			name = j.Spec.App
+	for name, u := range c.view.Users() {
+		if by == api.ByUser {
+			counts[name] = api.Counted{Name: name, Slots: u.Slots, Jobs: u.Jobs, Caller: name == c.Caller.User}
 		}
-		n := counts[name]
-		counts[name] = api.Counted{Name: name, Slots: n.Slots.With(j, j.Tasks()), Jobs: n.Jobs.With(j, 1), Caller: n.Caller}
+	}
+	if by == api.ByApp {
+		for j := range c.view.Unfinished() {
+			n := counts[j.Spec.App]
+			counts[j.Spec.App] = api.Counted{Name: j.Spec.App, Slots: n.Slots.With(j, j.Tasks()), Jobs: n.Jobs.With(j, 1)}
+		}
 	}
 	for name, n := range counts {
 		n.Slots.Reserved = c.reservedSlots(func(spec *job.Spec) bool {

@@ -58,6 +58,10 @@ func (f *fsm) ApplyBatch(entries []*raft.Log) []any {
 	if observer := f.observer.Load(); observer != nil {
 		(*observer)(changes)
 	}
+	for _, fault := range changes.Faults {
+		slog.Error("refused a command that this build fails on; please report it", "fault", fault)
+		f.snapshotDue.Ring() // so that a build without the fault does not replay it to another end
+	}
 	// Waiting for the log to rival the state keeps the cost per entry flat as the state grows.
 	if (f.entries >= f.entryLimit || f.bytes >= maxLogBytes) && int64(f.bytes) >= f.snapshotBytes.Load()/4 {
 		f.entries, f.bytes = 0, 0

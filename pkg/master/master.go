@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -30,7 +31,8 @@ type master struct {
 	peers    *peerStreams
 	stop     context.CancelCauseFunc
 	archive  archive
-	fetched  time.Time // when history was last fetched
+	fetched  time.Time    // when history was last fetched
+	longAgo  atomic.Int64 // a job.Time: see ageReceipts
 
 	mu      sync.Mutex
 	current *reign        // nil unless this master leads and is ready
@@ -76,6 +78,7 @@ func Run(ctx context.Context, settings *conf.Settings) error {
 	keepers.Go(func() { m.archive.Write(ctx, m.archive.changed.Ring) })
 	keepers.Go(func() { m.keepHistory(ctx) })
 	go m.fsm.takeSnapshots(ctx, m.raft)
+	go m.ageReceipts(ctx)
 	m.lead(ctx)
 
 	if m.raft.State() == raft.Leader && len(settings.Policy.Masters) > 1 {

@@ -32,8 +32,7 @@ type reign struct {
 	outlook       atomic.Pointer[sched.Outlook]
 	watchesLoad   atomic.Bool
 	newsMu        sync.Mutex
-	freed         []string
-	reloaded      []string
+	news          sched.Input // what has changed since the last pass
 	reset         bool
 }
 
@@ -104,7 +103,11 @@ func (r *reign) confirm() error {
 
 // observe runs on raft's goroutine, so it only wakes others.
 func (r *reign) observe(changes state.Changes) {
-	if changes.Waiting || changes.Everywhere || len(changes.Freed) > 0 {
+	r.newsMu.Lock()
+	r.news.Changed, r.news.Buckets = append(r.news.Changed, changes.Hosts...), append(r.news.Buckets, changes.Buckets...)
+	piledUp := len(r.news.Changed) > 1<<16
+	r.newsMu.Unlock()
+	if piledUp || changes.Waiting || changes.Everywhere || len(changes.Freed) > 0 {
 		r.replan(changes.Everywhere, changes.Freed...)
 	}
 	if changes.Timers {
@@ -118,7 +121,7 @@ func (r *reign) observe(changes state.Changes) {
 func (r *reign) noteLoad(host string) {
 	if r.watchesLoad.Load() {
 		r.newsMu.Lock()
-		r.reloaded = append(r.reloaded, host)
+		r.news.Reloaded = append(r.news.Reloaded, host)
 		r.newsMu.Unlock()
 		r.planDue.Ring()
 	}
@@ -126,7 +129,7 @@ func (r *reign) noteLoad(host string) {
 
 func (r *reign) replan(everything bool, freed ...string) {
 	r.newsMu.Lock()
-	r.freed, r.reset = append(r.freed, freed...), r.reset || everything
+	r.news.Freed, r.reset = append(r.news.Freed, freed...), r.reset || everything
 	r.newsMu.Unlock()
 	r.planDue.Ring()
 }
@@ -145,13 +148,13 @@ func (r *reign) schedule() {
 		}
 		// The news is taken first, so the state that follows holds all of it.
 		r.newsMu.Lock()
-		in, reset := sched.Input{Load: r.hosts.load, Freed: r.freed, Reloaded: r.reloaded}, r.reset
-		r.freed, r.reloaded, r.reset = nil, nil, false
+		in, reset := r.news, r.reset
+		r.news, r.reset = sched.Input{}, false
 		r.newsMu.Unlock()
 		if reset {
 			scheduler.Reset()
 		}
-		in.State = r.state()
+		in.State, in.Load = r.state(), r.hosts.load
 		// A window that has closed must be in the state before a job could start in it.
 		if reset {
 			for _, command := range windowSwitches(in.State, time.Now()) {

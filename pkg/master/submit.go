@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,21 +19,96 @@ import (
 )
 
 func submit(c *call, s api.Submission) (api.Submitted, error) {
-	var warnings []string
-	result, err := c.change(func() (state.Command, error) {
-		command := &state.Submit{}
-		base, err := c.baseOf(s, command)
-		if err != nil {
-			return state.Command{}, err
-		}
-		admitted, err := admit.Resolve(c.context(conf.Person{Name: c.Caller.User, Groups: c.Caller.Groups}), base)
-		command.Spec, command.Held, warnings = admitted.Spec, admitted.Held, admitted.Warnings
-		return state.Command{Submit: command}, err
-	})
-	if err == nil {
-		warnings = append(warnings, prospects(c.state(), job.Key{ID: result.Job})...)
+	taken, err := submitBatch(c, api.Batch{Env: s.Env, Jobs: []api.BatchJob{{Submission: s}}})
+	if err != nil {
+		return api.Submitted{}, err
 	}
-	return api.Submitted{Job: result.Job, Queue: result.Queue, Warnings: warnings}, err
+	return taken[0], nil
+}
+
+func submitBatch(c *call, batch api.Batch) (taken []api.Submitted, err error) {
+	if len(batch.Jobs) == 0 {
+		return nil, api.Errorf("The batch holds no job")
+	}
+	var in intake
+	result, err := c.change(func() (state.Command, error) {
+		in = intake{call: c, env: blobOf(joinEnv(batch.Env))}
+		for i, next := range batch.Jobs[:min(len(batch.Jobs), api.MaxBatch)] {
+			if i > 0 && (in.bytes > maxEntry || slices.ContainsFunc(next.Submission.Options, func(o job.Option) bool { return o.Name == "w" })) {
+				break
+			} else if err := in.add(next); err != nil && i == 0 {
+				return state.Command{}, err
+			} else if err != nil {
+				break
+			}
+		}
+		return state.Command{Batch: in.submits}, nil
+	})
+	if result.Queue != "" { // a receipt of format 1
+		result.Queues = []string{result.Queue}
+	}
+	s := c.state()
+	for i, queue := range result.Queues {
+		one := api.Submitted{Job: result.Job + job.ID(i), Queue: queue}
+		if i < len(in.warnings) {
+			one.Warnings = in.warnings[i]
+		}
+		one.Warnings = append(one.Warnings, prospects(s, job.Key{ID: one.Job})...)
+		taken = append(taken, one)
+	}
+	return taken, err
+}
+
+// intake turns one call's submissions into a command.
+type intake struct {
+	*call
+	env      state.Blob
+	submits  []state.Submit
+	warnings [][]string
+	sent     []job.Digest // blobs that the command brings
+	bytes    int          // roughly, in the command
+}
+
+func joinEnv(variables []string) []byte { return []byte(strings.Join(variables, "\x00")) }
+
+func blobOf(data []byte) state.Blob {
+	if len(data) == 0 {
+		return state.Blob{}
+	}
+	sum := sha256.Sum256(data)
+	return state.Blob{Digest: job.Digest(sum[:]), Data: data}
+}
+
+func (in *intake) add(next api.BatchJob) error {
+	s, env := next.Submission, in.env
+	if next.OwnEnv {
+		env = blobOf(joinEnv(s.Env))
+	}
+	if err := cmp.Or(in.checkRoot(), checkSubmission(s, len(env.Data))); err != nil {
+		return err
+	}
+	script := blobOf(s.Script)
+	base := job.Spec{
+		User: in.Caller.User, UID: in.Caller.UID, Root: in.root(), FromHost: in.from, Dir: s.Dir, Umask: s.Umask & 0o777, Options: s.Options,
+		Command: cmp.Or(s.Command, admit.Summarize(s.Script)), Arguments: s.Arguments, Origin: s.Origin, Script: script.Digest, Env: env.Digest,
+	}
+	admitted, err := admit.Resolve(in.context(conf.Person{Name: in.Caller.User, Groups: in.Caller.Groups}), base)
+	if err != nil {
+		return err
+	}
+	command := state.Submit{Spec: admitted.Spec, Held: admitted.Held, Bounded: true}
+	for _, b := range [...]state.Blob{script, env} {
+		if b.Digest != "" && in.view.Blob(b.Digest) == nil && !slices.Contains(in.sent, b.Digest) {
+			command.Blobs, in.sent, in.bytes = append(command.Blobs, b), append(in.sent, b.Digest), in.bytes+len(b.Data)
+		}
+	}
+	// Apply has the last word, but a flood of refusals should not fill the log.
+	if refusal := in.view.Overflow(command.Spec, command.Blobs); refusal != "" {
+		return &api.Error{Message: refusal}
+	}
+	in.bytes += len(s.Command) + len(s.Arguments) + 16*len(command.Spec.Hosts)
+	in.submits, in.warnings = append(in.submits, command), append(in.warnings, admitted.Warnings)
+	return nil
 }
 
 // prospects warns of a job that no host could run, or that would not see all of its devices.
@@ -49,33 +125,14 @@ func prospects(s *state.State, key job.Key) []string {
 	return nil
 }
 
-// baseOf returns the part of a spec that comes with no option, and adds to the command the blobs that the state lacks.
-func (c *call) baseOf(s api.Submission, command *state.Submit) (job.Spec, error) {
+func (c *call) checkRoot() error {
 	switch {
 	case c.root() && !c.policy().RootJobs:
-		return job.Spec{}, &api.Error{Message: "Root job submission is disabled", Advice: "Submit as another user, or set LSF_ROOT_USER=Y in lsf.conf."}
+		return &api.Error{Message: "Root job submission is disabled", Advice: "Submit as another user, or set LSF_ROOT_USER=Y in lsf.conf."}
 	case c.root() && !c.admin():
-		return job.Spec{}, c.notAdmin()
+		return c.notAdmin()
 	}
-	env := []byte(strings.Join(s.Env, "\x00"))
-	if err := cmp.Or(checkSubmission(s, len(env)), checkSize("script's path", s.Origin, len(s.Origin), admit.MaxText)); err != nil {
-		return job.Spec{}, err
-	}
-	store := func(data []byte) job.Digest {
-		if len(data) == 0 {
-			return ""
-		}
-		sum := sha256.Sum256(data)
-		digest := job.Digest(sum[:])
-		if c.view.Blob(digest) == nil {
-			command.Blobs = append(command.Blobs, state.Blob{Digest: digest, Data: data})
-		}
-		return digest
-	}
-	return job.Spec{
-		User: c.Caller.User, UID: c.Caller.UID, Root: c.root(), FromHost: c.from, Dir: s.Dir, Umask: s.Umask & 0o777, Options: s.Options,
-		Command: cmp.Or(s.Command, admit.Summarize(s.Script)), Arguments: s.Arguments, Origin: s.Origin, Script: store(s.Script), Env: store(env),
-	}, nil
+	return nil
 }
 
 func checkSize(what, text string, size, limit int) error {
@@ -97,7 +154,8 @@ func checkSubmission(s api.Submission, envSize int) error {
 		return api.Errorf("The directory %q is not an absolute path", s.Dir)
 	}
 	return cmp.Or(checkCommand(s.Command), checkCommand(s.Arguments), checkSize("script", "", len(s.Script), api.MaxScript),
-		checkSize("environment", "", envSize, api.MaxEnv), checkSize("directory's name", s.Dir, len(s.Dir), admit.MaxText))
+		checkSize("environment", "", envSize, api.MaxEnv), checkSize("directory's name", s.Dir, len(s.Dir), admit.MaxText),
+		checkSize("script's path", s.Origin, len(s.Origin), admit.MaxText))
 }
 
 func (c *call) context(owner conf.Person) admit.Context {

@@ -94,5 +94,5 @@ func (s *State) adopt(config *conf.Config) {
 		q.Name = configured.Name
 		s.queues.Set(q.Name, q)
 	}
-	s.Config, s.changes.Everywhere = config, true
+	s.Config, s.changes.Everywhere, s.hardware = config, true, s.hardware+1
 }

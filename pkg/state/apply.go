@@ -2,7 +2,7 @@ package state
 
 import (
 	"fmt"
-	"time"
+	"runtime/debug"
 
 	"basalt/pkg/codec"
 	"basalt/pkg/conf"
@@ -16,7 +16,7 @@ type Entry struct {
 	Commands []codec.Raw `cbor:"3,keyasint,omitempty"`
 }
 
-// Command is one change. Exactly one of its pointers is set.
+// Command is one change. At most one of its changes is set, and perhaps a Deed.
 type Command struct {
 	Request    RequestKey   `cbor:"1,keyasint,omitempty"` // empty if repeating the command is harmless
 	Configure  *conf.Config `cbor:"2,keyasint,omitempty"`
@@ -29,6 +29,9 @@ type Command struct {
 	Modify     *Modify      `cbor:"9,keyasint,omitempty"`
 	ChangeGPUs *ChangeGPUs  `cbor:"10,keyasint,omitempty"`
 	GiveUp     *GiveUp      `cbor:"11,keyasint,omitempty"`
+	Batch      []Submit     `cbor:"12,keyasint,omitempty"` // taken in order, up to the first that is not
+	Rekey      *Rekey       `cbor:"13,keyasint,omitempty"`
+	Deed       *Deed        `cbor:"14,keyasint,omitempty"` // enters the audit trail, unless the command is refused
 }
 
 // Result is what a command did.
@@ -39,7 +42,9 @@ type Result struct {
 	Outcomes []job.Outcome `cbor:"4,keyasint,omitempty"`
 	// Stale means that the command counted on something that has just changed, such
 	// as a stored script. Nothing was done, and it must be built again.
-	Stale bool `cbor:"5,keyasint,omitempty"`
+	Stale      bool       `cbor:"5,keyasint,omitempty"`
+	Queues     []string   `cbor:"6,keyasint,omitempty"` // of a batch's jobs, whose IDs follow on from Job
+	Generation Generation `cbor:"7,keyasint,omitempty"`
 }
 
 // Changes tells the leader whom an entry should wake.
@@ -51,6 +56,8 @@ type Changes struct {
 	Hosts      []string     // hosts whose jobs changed
 	Jobs       []job.ID     // whose state changed
 	Records    []job.Record // for history
+	Buckets    []Bucket     // that a record entered or left, or changed in
+	Faults     []string     // of commands that were refused because this build failed on them
 }
 
 // Apply carries out an entry. An error means that this build cannot read it;
@@ -69,11 +76,38 @@ func (s *State) Apply(data []byte) ([]Result, error) {
 			return nil, fmt.Errorf("decoding a raft command: %w", err)
 		}
 	}
-	results := make([]Result, len(commands))
-	for i, c := range commands {
-		results[i] = s.Do(entry.At, c)
+	results, fault := s.try(entry.At, commands)
+	if fault == "" {
+		return results, nil
+	}
+	results = nil
+	for i := range commands {
+		result, fault := s.try(entry.At, commands[i:i+1])
+		if fault != "" {
+			result, s.changes.Faults = []Result{{Refusal: Failed}}, append(s.changes.Faults, fault)
+		}
+		results = append(results, result...)
 	}
 	return results, nil
+}
+
+// Failed refuses a command on which this build has a fault.
+const Failed = "The master failed on this request, and changed nothing; its log has the cause"
+
+// try undoes all of the commands if one panics, which would otherwise stop every master at every restart.
+func (s *State) try(at job.Time, commands []Command) (results []Result, fault string) {
+	before := s.Copy()
+	before.changes = s.changes
+	defer func() {
+		if cause := recover(); cause != nil {
+			*s, fault = *before, fmt.Sprintf("%v\n%s", cause, debug.Stack())
+		}
+	}()
+	results = make([]Result, len(commands))
+	for i, c := range commands {
+		results[i] = s.Do(at, c)
+	}
+	return results, ""
 }
 
 func checkVersion(what string, version int) error {
@@ -91,6 +125,9 @@ func (s *State) Do(at job.Time, c Command) Result {
 		return result
 	}
 	result := s.do(c)
+	if c.Deed != nil && result.Refusal == "" && !result.Stale {
+		s.audit(*c.Deed)
+	}
 	if s.settle(); c.Request != "" && !result.Stale {
 		s.keepReceipt(&receipt{c.Request, s.Now, result})
 	}
@@ -105,6 +142,10 @@ func (s *State) do(c Command) Result {
 		return Result{Refusal: "The cluster has no configuration yet"}
 	case c.Submit != nil:
 		return s.submit(c.Submit)
+	case c.Batch != nil:
+		return s.submitBatch(c.Batch)
+	case c.Rekey != nil:
+		return s.rekey(c.Rekey)
 	case c.Control != nil:
 		return s.control(c.Control)
 	case c.Switch != nil:
@@ -130,36 +171,4 @@ func (s *State) TakeChanges() Changes {
 	changes := s.changes
 	s.changes = Changes{}
 	return changes
-}
-
-// RequestKey identifies one user's request across retries.
-type RequestKey string
-
-// KeyOf builds a RequestKey. It holds the user, so nobody can see or spoil another's result.
-func KeyOf(user, requestID string) RequestKey { return RequestKey(user + "\x00" + requestID) }
-
-// receiptLife is well over the time for which any client retries.
-const receiptLife = conf.MaxRetry + 5*time.Minute
-
-type receipt struct {
-	Request RequestKey `cbor:"1,keyasint,omitempty"`
-	At      job.Time   `cbor:"2,keyasint,omitempty"`
-	Result  Result     `cbor:"3,keyasint,omitempty"`
-}
-
-// Receipt returns the result of a request that has been carried out.
-func (s *State) Receipt(key RequestKey) (Result, bool) {
-	if r, ok := s.receipts.Get(key); ok {
-		return r.Result, true
-	}
-	return Result{}, false
-}
-
-func (s *State) keepReceipt(r *receipt) {
-	s.receipts.Set(r.Request, r)
-	s.receiptAge.Set(r)
-}
-
-func (r *receipt) less(other *receipt) bool {
-	return r.At < other.At || r.At == other.At && r.Request < other.Request
 }

@@ -61,6 +61,14 @@ func (h *Host) With(b Booking, sign int) *Host {
 	return &next
 }
 
+// replacing returns the host with a newer record of one of its bookings.
+func (h *Host) replacing(b Booking) *Host {
+	next, at := *h, h.position(b.Job.Key())
+	next.Bookings = slices.Clone(h.Bookings)
+	next.Bookings[at], next.UsedSlots = b, h.UsedSlots-h.Bookings[at].Slots()+b.Slots()
+	return &next
+}
+
 // Without returns the host as it is once some bookings have gone.
 func (h *Host) Without(gone func(Booking) bool) *Host {
 	next := *h

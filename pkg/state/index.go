@@ -1,8 +1,13 @@
 package state
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"iter"
 	"slices"
 	"unique"
+
+	"github.com/tidwall/btree"
 
 	"basalt/pkg/codec"
 	"basalt/pkg/job"
@@ -31,7 +36,8 @@ func BucketOf(j *job.Job) Bucket {
 	if spec.Array != nil && spec.Array.Throttle > 0 {
 		key.Throttled = j.ID
 	}
-	return unique.Make(Bucket(codec.Marshal(key))).Value()
+	sum := sha256.Sum256(codec.Marshal(&key))
+	return unique.Make(Bucket(sum[:16])).Value()
 }
 
 type dated struct {
@@ -44,16 +50,21 @@ func (a dated) less(b dated) bool { return a.at < b.at || a.at == b.at && a.key.
 // put is the only way in which a record enters, changes or leaves the state, so
 // that indexes, counters and bookings always follow. Either job may be nil.
 func (s *State) put(old, next *job.Job) {
-	if next != nil {
-		s.countBlobs(next.Spec, 1)
+	s.countUse(old, next)
+	s.countElements(old, next)
+	s.indexEnded(old, next)
+	if old != nil && old.End != nil {
+		old = nil
 	}
-	if old != nil {
-		s.index(old, -1)
-		s.countBlobs(old.Spec, -1)
+	if next != nil && next.End != nil {
+		next = nil
 	}
-	if next != nil {
-		s.index(next, 1)
+	if old == nil && next == nil {
+		return
 	}
+	s.indexUnfinished(old, next)
+	s.countSlots(old, next)
+	s.indexBookings(old, next)
 	if old != nil && old.Booked() {
 		s.noteFreed(old, next)
 		// In another queue it may free a limit, or be a victim.
@@ -111,58 +122,130 @@ func (s *State) keepRecord(j *job.Job) {
 	s.changes.Records = append(s.changes.Records, job.Record{Serial: s.LastRecord, Job: j})
 }
 
-func toggle[T any](tree interface {
-	Set(T) (T, bool)
-	Delete(T) (T, bool)
-}, item T, sign int) {
-	if sign > 0 {
-		tree.Set(item)
-	} else {
-		tree.Delete(item)
+// reindex moves a record's item in an index, and reports whether that changed. item says whether a record has one.
+func reindex[T comparable](tree *btree.BTreeG[T], old, next *job.Job, item func(*job.Job) (T, bool)) (changed bool) {
+	var before, after T
+	var had, has bool
+	if old != nil {
+		before, had = item(old)
+	}
+	if next != nil {
+		after, has = item(next)
+	}
+	if had == has && (!has || before == after) {
+		return false
+	}
+	if had && (!has || tree.Less(before, after) || tree.Less(after, before)) {
+		tree.Delete(before)
+	}
+	if has {
+		tree.Set(after)
+	}
+	return true
+}
+
+// both yields the record that goes with -1, and the one that comes with 1.
+func both(old, next *job.Job) iter.Seq2[*job.Job, int] {
+	return func(yield func(*job.Job, int) bool) {
+		if (old == nil || yield(old, -1)) && next != nil {
+			yield(next, 1)
+		}
 	}
 }
 
-// index adds a record to all that follows from it, or with sign -1 takes it out.
-func (s *State) index(j *job.Job, sign int) {
-	key := j.Key()
-	if j.Spec.Array != nil {
-		tally, _ := s.arrays.Get(j.ID)
-		if tally = tally.With(j, sign); tally.Total == 0 {
-			s.arrays.Delete(j.ID)
-		} else {
-			s.arrays.Set(j.ID, tally)
-		}
-	}
-	if j.End != nil {
-		toggle(s.ended, keyed{key, j}, sign)
-		toggle(s.endedOrder, dated{j.End.Noted, key}, sign)
+func (s *State) countElements(old, next *job.Job) {
+	array := cmp.Or(old, next)
+	if array.Spec.Array == nil {
 		return
 	}
-	toggle(s.active, keyed{key, j}, sign)
-	q := s.Queue(j.Spec.Queue)
-	if q.Slots = q.Slots.With(j, sign*j.Tasks()); j.Queued() {
-		q.PendingJobs += sign * j.Count()
+	tally, _ := s.arrays.Get(array.ID)
+	for j, sign := range both(old, next) {
+		tally = tally.With(j, sign)
 	}
-	s.queues.Set(q.Name, q)
-	if j.Waiting() {
-		toggle(s.waiting, waiter{BucketOf(j), j.Rank()}, sign)
-		s.changes.Waiting = s.changes.Waiting || sign > 0
+	if tally.Total == 0 {
+		s.arrays.Delete(array.ID)
+	} else {
+		s.arrays.Set(array.ID, tally)
 	}
-	if at := nextTimer(j); at != 0 {
-		toggle(s.timers, dated{at, key}, sign)
+}
+
+func (s *State) indexEnded(old, next *job.Job) {
+	reindex(s.ended, old, next, func(j *job.Job) (keyed, bool) { return keyed{j.Key(), j}, j.End != nil })
+	reindex(s.endedOrder, old, next, func(j *job.Job) (dated, bool) {
+		if j.End == nil {
+			return dated{}, false
+		}
+		return dated{j.End.Noted, j.Key()}, true
+	})
+}
+
+func (s *State) indexUnfinished(old, next *job.Job) {
+	reindex(s.active, old, next, func(j *job.Job) (keyed, bool) { return keyed{j.Key(), j}, true })
+	reindex(s.displaced, old, next, func(j *job.Job) (keyed, bool) { return keyed{j.Key(), j}, j.DisplacedBy != nil })
+	reindex(s.owned, old, next, func(j *job.Job) (owned, bool) { return owned{ownerOf(j.Spec.User), j.Key()}, true })
+	reindex(s.waiting, old, next, func(j *job.Job) (waiter, bool) {
+		if !j.Waiting() {
+			return waiter{}, false
+		}
+		bucket := BucketOf(j)
+		s.changes.Buckets = append(s.changes.Buckets, bucket)
+		return waiter{bucket, j.Rank()}, true
+	})
+	s.changes.Waiting = s.changes.Waiting || next != nil && next.Waiting()
+	if reindex(s.timers, old, next, func(j *job.Job) (dated, bool) {
+		at := nextTimer(j)
+		return dated{at, j.Key()}, at != 0
+	}) {
 		s.changes.Timers = true
 	}
-	for _, target := range targetsOf(j) {
-		toggle(s.dependents, edge{target, key}, sign)
+	if old != nil && next != nil && old.Spec == next.Spec && old.Run == next.Run {
+		return
 	}
-	if j.Booked() {
-		s.indexShares(j, sign)
-		s.meter(j, sign)
-		s.hold(j, sign)
+	for j, sign := range both(old, next) {
+		for _, target := range targetsOf(j) {
+			if sign > 0 {
+				s.dependents.Set(edge{target, j.Key()})
+			} else {
+				s.dependents.Delete(edge{target, j.Key()})
+			}
+		}
 	}
-	if j.DisplacedBy != nil {
-		toggle(s.displaced, keyed{key, j}, sign)
+}
+
+func (s *State) countSlots(old, next *job.Job) {
+	for j, sign := range both(old, next) {
+		q := s.Queue(j.Spec.Queue)
+		if q.Slots = q.Slots.With(j, sign*j.Tasks()); j.Queued() {
+			q.PendingJobs += sign * j.Count()
+		}
+		s.queues.Set(q.Name, q)
 	}
+}
+
+func (s *State) indexBookings(old, next *job.Job) {
+	if holdsTheSame(old, next) {
+		for i := range next.Allocation.Shares {
+			if b := (Booking{next, &next.Allocation.Shares[i]}); !b.Over {
+				s.setHost(s.Host(b.Host).replacing(b))
+			}
+		}
+		return
+	}
+	for j, sign := range both(old, next) {
+		if j.Booked() {
+			s.indexShares(j, sign)
+			s.meter(j, sign)
+			s.hold(j, sign)
+		}
+	}
+}
+
+// holdsTheSame reports whether a change to a job on hosts leaves what it counts for as it was.
+func holdsTheSame(old, next *job.Job) bool {
+	return old != nil && next != nil && old.Booked() && next.Booked() && old.Run == next.Run && old.Spec == next.Spec &&
+		slices.EqualFunc(old.Allocation.Shares, next.Allocation.Shares, func(a, b job.Share) bool {
+			return a.Over == b.Over && len(a.Reserved) == len(b.Reserved)
+		})
 }
 
 func (s *State) indexShares(j *job.Job, sign int) {
@@ -183,14 +266,4 @@ func (s *State) indexShares(j *job.Job, sign int) {
 func (s *State) setHost(h *Host) {
 	s.hosts.Set(h.Name, h)
 	s.changes.Hosts = append(s.changes.Hosts, h.Name)
-}
-
-func (s *State) countBlobs(spec *job.Spec, users int) {
-	for _, digest := range []job.Digest{spec.Script, spec.Env} {
-		if b, ok := s.blobs.Get(digest); ok && b.users+users == 0 {
-			s.blobs.Delete(digest)
-		} else if ok {
-			s.blobs.Set(digest, blob{b.data, b.users + users})
-		}
-	}
 }

@@ -104,6 +104,7 @@ func (s *State) Jobs() iter.Seq[*job.Job] {
 }
 
 // Bucket names a set of waiting jobs that fit in exactly the same places, under the same limits and shares.
+// It is a digest of all that they have in common, which no user can make equal to another's.
 type Bucket string
 
 type waiter struct {

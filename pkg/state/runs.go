@@ -79,7 +79,7 @@ func (s *State) book(p Placement) bool {
 		}
 		allocation.Shares[i].Reserved = reserved
 	}
-	s.update(s.own(p.Job), func(j *job.Job) { j.Run, j.Allocation = j.Run+1, allocation })
+	s.update(s.own(p.Job), func(j *job.Job) { j.Run, j.Allocation = max(j.Run, s.RunFloor)+1, allocation })
 	return true
 }
 
@@ -92,6 +92,9 @@ type Report struct {
 }
 
 func (s *State) report(c *Report) {
+	if c.Inventory != nil {
+		s.hardware++
+	}
 	if c.Inventory != nil || len(c.Modes) > 0 {
 		s.updateHost(c.Host, func(h *Host) {
 			before := h.Inventory

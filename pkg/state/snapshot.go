@@ -13,17 +13,20 @@ import (
 // record is one frame of a snapshot. The first holds the version and header,
 // and the last says that it is the last.
 type record struct {
-	Version  int       `cbor:"1,keyasint,omitempty"`
-	Header   *Header   `cbor:"2,keyasint,omitempty"`
-	Host     *Host     `cbor:"3,keyasint,omitempty"`
-	Queue    *Queue    `cbor:"4,keyasint,omitempty"`
-	Blob     *Blob     `cbor:"5,keyasint,omitempty"`
-	Job      *job.Job  `cbor:"6,keyasint,omitempty"`
-	Receipt  *receipt  `cbor:"7,keyasint,omitempty"`
-	Last     bool      `cbor:"8,keyasint,omitempty"`
-	Cell     uint32    `cbor:"9,keyasint,omitempty"` // of RunTimes
-	RunTimes *RunTimes `cbor:"10,keyasint,omitempty"`
-	Account  *Account  `cbor:"11,keyasint,omitempty"`
+	Version    int        `cbor:"1,keyasint,omitempty"`
+	Header     *Header    `cbor:"2,keyasint,omitempty"`
+	Host       *Host      `cbor:"3,keyasint,omitempty"`
+	Queue      *Queue     `cbor:"4,keyasint,omitempty"`
+	Blob       *Blob      `cbor:"5,keyasint,omitempty"`
+	Job        *job.Job   `cbor:"6,keyasint,omitempty"`
+	Receipt    *receipt   `cbor:"7,keyasint,omitempty"`
+	Last       bool       `cbor:"8,keyasint,omitempty"`
+	Cell       uint32     `cbor:"9,keyasint,omitempty"` // of RunTimes
+	RunTimes   *RunTimes  `cbor:"10,keyasint,omitempty"`
+	Account    *Account   `cbor:"11,keyasint,omitempty"`
+	Deed       *Deed      `cbor:"12,keyasint,omitempty"`
+	KeysOf     string     `cbor:"13,keyasint,omitempty"`
+	Generation Generation `cbor:"14,keyasint,omitempty"` // of those
 }
 
 // Save writes the state. Equal states give equal bytes.
@@ -40,12 +43,19 @@ func (s *State) Save(to io.Writer) error {
 	s.active.Scan(func(k keyed) bool { return write(record{Job: k.job}) })
 	s.ended.Scan(func(k keyed) bool { return write(record{Job: k.job}) })
 	s.receipts.Scan(func(_ RequestKey, r *receipt) bool { return write(record{Receipt: r}) })
+	s.deeds.Scan(func(_ uint64, d *Deed) bool { return write(record{Deed: d}) })
+	s.generations.Scan(func(name string, g Generation) bool { return write(record{KeysOf: name, Generation: g}) })
 	write(record{Last: true})
 	return w.Flush()
 }
 
 // Load reads what Save wrote.
-func Load(from io.Reader) (*State, error) {
+func Load(from io.Reader) (_ *State, err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // records that do not fit together
+			err = fmt.Errorf("the snapshot is damaged: %v", cause)
+		}
+	}()
 	s, r := New(), bufio.NewReaderSize(from, 64<<10)
 	for first := true; ; first = false {
 		var rec record
@@ -60,10 +70,10 @@ func Load(from io.Reader) (*State, error) {
 			}
 		}
 		if rec.Last {
-			s.changes = Changes{}
 			return s, nil
 		}
 		s.restore(rec)
+		s.changes = Changes{Buckets: s.changes.Buckets[:0], Hosts: s.changes.Hosts[:0]}
 	}
 }
 
@@ -86,6 +96,10 @@ func (s *State) restore(r record) {
 		s.accounts.Set(accountKey(r.Account.Queue, r.Account.Name), *r.Account)
 	case r.Job != nil:
 		s.put(nil, r.Job)
+	case r.Deed != nil:
+		s.keepDeed(r.Deed)
+	case r.KeysOf != "":
+		s.generations.Set(r.KeysOf, r.Generation)
 	case r.Receipt != nil:
 		s.keepReceipt(r.Receipt)
 	}

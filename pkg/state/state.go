@@ -16,20 +16,22 @@ import (
 )
 
 // FormatVersion is the version of entries and snapshots that this build writes.
-const FormatVersion = 1
+const FormatVersion = 2
 
 // State is all that the masters agree on.
 type State struct {
 	Header
 
-	active   *btree.BTreeG[keyed]
-	ended    *btree.BTreeG[keyed]
-	hosts    *btree.Map[string, *Host]
-	queues   *btree.Map[string, Queue]
-	blobs    *btree.Map[job.Digest, blob]
-	receipts *btree.Map[RequestKey, *receipt]
-	runTimes *btree.Map[uint32, RunTimes]
-	accounts *btree.Map[string, Account]
+	active      *btree.BTreeG[keyed]
+	ended       *btree.BTreeG[keyed]
+	hosts       *btree.Map[string, *Host]
+	queues      *btree.Map[string, Queue]
+	blobs       *btree.Map[job.Digest, blob]
+	receipts    *btree.Map[RequestKey, *receipt]
+	runTimes    *btree.Map[uint32, RunTimes]
+	accounts    *btree.Map[string, Account]
+	deeds       *btree.Map[uint64, *Deed]
+	generations *btree.Map[string, Generation]
 
 	// Indexes, which a snapshot leaves out.
 	waiting    *btree.BTreeG[waiter]
@@ -41,6 +43,11 @@ type State struct {
 	pools      *btree.Map[string, int64]
 	gauges     *btree.BTreeG[reading]
 	displaced  *btree.BTreeG[keyed]
+	owned      *btree.BTreeG[owned]
+	users      *btree.Map[string, *User]
+	blobUses   *btree.BTreeG[blobUse]
+	hardware   uint64
+	deedBytes  int
 
 	unsettled []job.Key // jobs whose dependents must be judged again
 	changes   Changes
@@ -53,6 +60,8 @@ type Header struct {
 	LastID     job.ID       `cbor:"3,keyasint,omitempty"`
 	Config     *conf.Config `cbor:"4,keyasint,omitempty"` // nil until the first leader commits one
 	LastRecord uint64       `cbor:"5,keyasint,omitempty"` // the serial number of history's latest
+	RestoredAt job.Time     `cbor:"6,keyasint,omitempty"` // runs that were booked until then may have run unseen
+	RunFloor   uint32       `cbor:"7,keyasint,omitempty"` // new runs are numbered above it, and so unlike any before a restore
 }
 
 // Queue is a queue's switches and counters.
@@ -72,7 +81,7 @@ func (q Queue) Starts() bool { return !q.Inactive && !q.OutsideWindow }
 
 type blob struct {
 	data  []byte
-	users int
+	users int // who have a job with it
 }
 
 // degree is low because every entry copies the nodes that it touches.
@@ -94,6 +103,8 @@ func New() *State {
 		arrays: btree.NewMap[job.ID, job.Tally](degree), pools: btree.NewMap[string, int64](degree),
 		runTimes: btree.NewMap[uint32, RunTimes](degree), accounts: btree.NewMap[string, Account](degree),
 		gauges: newIndex(reading.less), displaced: newIndex(keyed.less),
+		owned: newIndex(owned.less), users: btree.NewMap[string, *User](degree), blobUses: newIndex(blobUse.less),
+		deeds: btree.NewMap[uint64, *Deed](degree), generations: btree.NewMap[string, Generation](degree),
 	}
 }
 
@@ -105,8 +116,13 @@ func (s *State) Copy() *State {
 		waiting: s.waiting.Copy(), endedOrder: s.endedOrder.Copy(), timers: s.timers.Copy(), dependents: s.dependents.Copy(),
 		receiptAge: s.receiptAge.Copy(), arrays: s.arrays.Copy(), pools: s.pools.Copy(),
 		runTimes: s.runTimes.Copy(), accounts: s.accounts.Copy(), gauges: s.gauges.Copy(), displaced: s.displaced.Copy(),
+		owned: s.owned.Copy(), users: s.users.Copy(), blobUses: s.blobUses.Copy(),
+		deeds: s.deeds.Copy(), deedBytes: s.deedBytes, hardware: s.hardware, generations: s.generations.Copy(),
 	}
 }
+
+// Hardware changes whenever the configuration or an inventory does. It is no part of what the masters agree on.
+func (s *State) Hardware() uint64 { return s.hardware }
 
 // Host returns the host of that name, or nil.
 func (s *State) Host(name string) *Host {

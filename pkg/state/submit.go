@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -9,9 +10,10 @@ import (
 
 // Submit adds a job.
 type Submit struct {
-	Spec  *job.Spec `cbor:"1,keyasint,omitempty"`
-	Held  bool      `cbor:"2,keyasint,omitempty"`
-	Blobs []Blob    `cbor:"3,keyasint,omitempty"` // those that the state did not hold when this was proposed
+	Spec    *job.Spec `cbor:"1,keyasint,omitempty"`
+	Held    bool      `cbor:"2,keyasint,omitempty"`
+	Blobs   []Blob    `cbor:"3,keyasint,omitempty"` // those that the state did not hold when this was proposed
+	Bounded bool      `cbor:"4,keyasint,omitempty"` // by the limits on what users keep pending, which format 1 did not have
 }
 
 // Blob is a script or an environment.
@@ -56,6 +58,9 @@ func (s *State) submit(c *Submit) Result {
 	if s.lacksTarget(c.Spec) {
 		return Result{Stale: true}
 	}
+	if refusal := s.Overflow(c.Spec, c.Blobs); c.Bounded && refusal != "" {
+		return Result{Refusal: refusal}
+	}
 	for _, b := range fresh {
 		s.blobs.Set(b.Digest, blob{data: b.Data})
 	}
@@ -69,6 +74,19 @@ func (s *State) submit(c *Submit) Result {
 		s.rejudge(j)
 	}
 	return Result{Job: s.LastID, Queue: c.Spec.Queue}
+}
+
+func (s *State) submitBatch(batch []Submit) (result Result) {
+	for i := range batch {
+		one := s.submit(&batch[i])
+		if one.Job == 0 && i == 0 {
+			return one
+		} else if one.Job == 0 {
+			break
+		}
+		result.Job, result.Queues = cmp.Or(result.Job, one.Job), append(result.Queues, s.Queue(one.Queue).Name)
+	}
+	return result
 }
 
 // rejudge sets the gate of a record whose dependency is new. Elements that are

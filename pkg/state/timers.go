@@ -2,7 +2,6 @@ package state
 
 import (
 	"slices"
-	"time"
 
 	"basalt/pkg/job"
 )
@@ -39,12 +38,11 @@ func (s *State) NextTimer() (at job.Time, set bool) {
 	return first.at, set
 }
 
-// Due returns the Tick for now, or nil if it would do nothing.
+// Due returns the Tick for now, or nil if it would do nothing. It leaves receipts alone.
 func (s *State) Due(now job.Time) *Tick {
-	c := &Tick{Jobs: now.Add(-s.Config.Params.CleanPeriod), Receipts: now.Add(-receiptLife)}
+	c := &Tick{Jobs: now.Add(-s.Config.Params.CleanPeriod)}
 	timer, anyTimer := s.NextTimer()
-	oldest, anyReceipt := s.receiptAge.Min()
-	if anyTimer && timer <= now || anyReceipt && oldest.At < c.Receipts.Add(-time.Minute) || len(s.expired(c.Jobs, 1)) > 0 {
+	if anyTimer && timer <= now || len(s.expired(c.Jobs, 1)) > 0 {
 		return c
 	}
 	return nil
@@ -82,10 +80,7 @@ func (s *State) tick(c *Tick) {
 			s.put(j, nil)
 		}
 	}
-	for oldest, ok := s.receiptAge.Min(); ok && oldest.At < c.Receipts; oldest, ok = s.receiptAge.Min() {
-		s.receiptAge.Delete(oldest)
-		s.receipts.Delete(oldest.Request)
-	}
+	s.dropReceipts(c.Receipts)
 }
 
 func (s *State) fire(j *job.Job) {

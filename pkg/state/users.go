@@ -1,0 +1,176 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"hash/crc32"
+	"iter"
+
+	"basalt/pkg/job"
+)
+
+// User is what the state holds for one user. The bytes are estimates, which are alike on every master.
+type User struct {
+	Slots, Jobs  job.Tally // of those that have not ended
+	Pending      int       // jobs that are on no host
+	JobBytes     int64     // of all records, with each script and environment once
+	ReceiptBytes int64
+}
+
+// User returns one user's sums.
+func (s *State) User(name string) User {
+	if u, known := s.users.Get(name); known {
+		return *u
+	}
+	return User{}
+}
+
+// Users yields those who have unfinished jobs, by name.
+func (s *State) Users() iter.Seq2[string, User] {
+	return func(yield func(string, User) bool) {
+		s.users.Scan(func(name string, u *User) bool { return u.Jobs.Total == 0 || yield(name, *u) })
+	}
+}
+
+func (s *State) updateUser(name string, change func(*User)) {
+	u := s.User(name)
+	if change(&u); u == (User{}) {
+		s.users.Delete(name)
+	} else {
+		s.users.Set(name, &u)
+	}
+}
+
+// countUse charges a job's owner, who never changes.
+func (s *State) countUse(old, next *job.Job) {
+	s.updateUser(cmp.Or(old, next).Spec.User, func(u *User) {
+		for j, sign := range both(old, next) {
+			if j.End == nil {
+				u.Slots, u.Jobs = u.Slots.With(j, sign*j.Tasks()), u.Jobs.With(j, sign)
+			}
+			if j.Queued() {
+				u.Pending += sign * j.Count()
+			}
+			u.JobBytes += int64(sign) * weightOf(j)
+		}
+		if next != nil && (old == nil || old.Spec != next.Spec) {
+			u.JobBytes += s.countBlobs(next.Spec, 1)
+		}
+		if old != nil && (next == nil || old.Spec != next.Spec) {
+			u.JobBytes -= s.countBlobs(old.Spec, -1)
+		}
+	})
+}
+
+// weightOf estimates a record's memory. An element shares its array's spec until it is changed.
+func weightOf(j *job.Job) int64 {
+	const record, item = 512, 32
+	size := record
+	for _, e := range j.Events {
+		size += item + len(e.Text)
+	}
+	if spec := j.Spec; j.Index == 0 || j.Revision > 0 {
+		size += record + len(spec.Command) + len(spec.Arguments) + len(spec.Dir) + len(spec.Origin) + item*len(spec.Hosts)
+		for _, o := range spec.Options {
+			size += item + 2*len(o.Value) // as written, and as understood
+		}
+		if spec.Depend != nil {
+			size += 4 * item * len(spec.Depend.Steps)
+		}
+	}
+	return int64(size)
+}
+
+// blobUse counts one user's records that have a script or an environment.
+type blobUse struct {
+	digest  job.Digest
+	user    string
+	records int
+}
+
+func (a blobUse) less(b blobUse) bool {
+	order := cmp.Compare(a.digest, b.digest)
+	return order < 0 || order == 0 && a.user < b.user
+}
+
+// countBlobs returns the size of those of which this is the user's first or last record.
+func (s *State) countBlobs(spec *job.Spec, sign int) (size int64) {
+	for _, digest := range [...]job.Digest{spec.Script, spec.Env} {
+		b, stored := s.blobs.Get(digest)
+		if !stored {
+			continue
+		}
+		use := blobUse{digest: digest, user: spec.User}
+		before, _ := s.blobUses.Get(use)
+		if use.records = before.records + sign; use.records == 0 {
+			s.blobUses.Delete(use)
+		} else if s.blobUses.Set(use); before.records > 0 {
+			continue
+		}
+		size += int64(len(b.data))
+		if b.users += sign; b.users == 0 {
+			s.blobs.Delete(digest)
+		} else {
+			s.blobs.Set(digest, b)
+		}
+	}
+	return size
+}
+
+// Overflow says which limit on pending jobs a new one would break, or returns "".
+func (s *State) Overflow(spec *job.Spec, blobs []Blob) string {
+	const reached = "The number of pending jobs would exceed the limit"
+	params, u, count := &s.Config.Params, s.User(spec.User), 1
+	if spec.Array != nil {
+		count = spec.Array.Indices.Len()
+	}
+	size := u.JobBytes + weightOf(&job.Job{Spec: spec})
+	for _, b := range blobs {
+		if _, charged := s.blobUses.Get(blobUse{digest: b.Digest, user: spec.User}); !charged {
+			size += int64(len(b.Data))
+		}
+	}
+	switch pending, mib := params.UserLimits(); {
+	case u.Pending+count > pending:
+		return fmt.Sprintf("%s: %s has %d, and BASALT_USER_PEND_JOBS is %d; submit more once some have started", reached, spec.User, u.Pending, pending)
+	case size > int64(mib)<<20:
+		return fmt.Sprintf("The jobs of %s would take more than BASALT_USER_STORE_MB, %d, of the masters' memory; "+
+			"wait until some have ended and CLEAN_PERIOD has passed, or send less with -env", spec.User, mib)
+	case params.MaxPending > 0 && s.pendingJobs()+count > params.MaxPending:
+		return fmt.Sprintf("%s: the cluster has %d, and MAX_PEND_JOBS is %d; submit more once some have started", reached, s.pendingJobs(), params.MaxPending)
+	}
+	return ""
+}
+
+func (s *State) pendingJobs() (n int) {
+	s.queues.Scan(func(_ string, q Queue) bool {
+		n += q.PendingJobs
+		return true
+	})
+	return n
+}
+
+// owned finds a user's jobs by a checksum of the name, which is smaller and quicker to compare.
+type owned struct {
+	owner uint32
+	key   job.Key
+}
+
+func ownerOf(user string) uint32 { return crc32.ChecksumIEEE([]byte(user)) }
+
+func (a owned) less(b owned) bool {
+	return a.owner < b.owner || a.owner == b.owner && a.key.Compare(b.key) < 0
+}
+
+// UnfinishedOf yields one user's records of Unfinished.
+func (s *State) UnfinishedOf(user string) iter.Seq[*job.Job] {
+	return func(yield func(*job.Job) bool) {
+		visit := func(j *job.Job) bool { return j.Spec.User != user || yield(j) }
+		if s.User(user).Jobs.Total > s.active.Len()/8 { // a scan beats so many searches
+			s.Unfinished()(visit)
+			return
+		}
+		owner := ownerOf(user)
+		s.owned.Ascend(owned{owner: owner}, func(o owned) bool { return o.owner == owner && visit(s.record(o.key)) })
+	}
+}
