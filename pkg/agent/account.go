@@ -96,11 +96,11 @@ func lookUpAccount(name string) (launch.Account, error) {
 	return launch.Account{UID: ids[0], GID: ids[1], Groups: ids[2:], Home: found.HomeDir}, nil
 }
 
-// allowsRoot reads the file again before it refuses, since badmin reconfig restarts no lim.
+// allowsRoot reads the file each time, since badmin reconfig restarts no lim.
 func (a *agent) allowsRoot() bool {
-	if a.settings.Policy.RootJobs {
-		return true
-	}
 	settings, _, err := client.ReadSettings(a.settings.EnvDir)
-	return err == nil && settings.Policy.RootJobs
+	if err != nil {
+		settings = a.settings
+	}
+	return settings.Policy.RootJobs
 }

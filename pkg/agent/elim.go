@@ -35,7 +35,7 @@ func (a *agent) startElims(ctx context.Context) {
 
 func (a *agent) keepElim(ctx context.Context, program string) {
 	for ctx.Err() == nil {
-		err := checkTrusted(program)
+		err := a.checkTrusted(program)
 		if err == nil {
 			err = a.runElim(ctx, program)
 		}
@@ -49,15 +49,29 @@ func (a *agent) keepElim(ctx context.Context, program string) {
 }
 
 // checkTrusted refuses a program that anyone but lim's user or root could replace.
-func checkTrusted(program string) error {
-	resolved, err := filepath.EvalSymlinks(program)
-	for _, path := range []string{resolved, filepath.Dir(resolved), filepath.Dir(program)} {
+// Whoever can change a directory further up that also leads to res has no need of an elim.
+func (a *agent) checkTrusted(program string) error {
+	if _, err := os.Stat(program); err != nil { // such as a loop of links
+		return err
+	}
+	for path, depth := program, 0; depth < 2 || path != "/" && !strings.HasPrefix(a.programDir+"/", path+"/"); path, depth = filepath.Dir(path), depth+1 {
 		var stat syscall.Stat_t
-		if err = errors.Join(err, syscall.Stat(path, &stat)); err == nil && (stat.Uid != 0 && int(stat.Uid) != os.Geteuid() || stat.Mode&0o022 != 0) {
+		if err := syscall.Lstat(path, &stat); err != nil {
+			return err
+		}
+		guarded := stat.Mode&0o022 == 0 || depth > 1 && stat.Mode&syscall.S_ISVTX != 0
+		if target, err := os.Readlink(path); err == nil {
+			if dir, _ := filepath.EvalSymlinks(filepath.Dir(path)); !filepath.IsAbs(target) {
+				target = filepath.Join(dir, target)
+			}
+			if err := a.checkTrusted(filepath.Join(target, strings.TrimPrefix(program, path))); err != nil {
+				return err
+			}
+		} else if stat.Uid != 0 && int(stat.Uid) != os.Geteuid() || !guarded {
 			return fmt.Errorf("others can write to %s; give it to user ID %d with mode 755", path, os.Geteuid())
 		}
 	}
-	return err
+	return nil
 }
 
 // runElim reads lines of the form "2 name value name value".

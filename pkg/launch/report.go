@@ -154,8 +154,8 @@ func (s *supervisor) mail(message string) (sent bool) {
 	}
 	file := os.NewFile(uintptr(fd), "mail")
 	defer file.Close()
-	to := strings.FieldsFunc(cmp.Or(r.Mail.To, r.User), func(c rune) bool { return c == ',' || c == ' ' })
-	if _, err := file.WriteAt([]byte("To: "+text.Printable(strings.Join(to, ", "))+"\n"+message), 0); err != nil {
+	to := strings.FieldsFunc(text.Printable(cmp.Or(r.Mail.To, r.User)), func(c rune) bool { return c == ',' || c == ' ' })
+	if _, err := file.WriteAt([]byte("To: "+strings.Join(to, ", ")+"\n"+message), 0); err != nil {
 		return false
 	}
 	argv := []string{r.MailProgram, "-F", "LSF System", "-f", r.User + "@" + r.Host, "-oi", "--"}
@@ -163,7 +163,7 @@ func (s *supervisor) mail(message string) (sent bool) {
 	pid, err := s.spawn(process{argv: append(argv, to...), streams: []*os.File{file, s.files.streams[2], s.files.streams[2]}},
 		func(status syscall.WaitStatus) { ended, sent = true, status == 0 })
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "res: job %v: %v\n", r.Job, err)
+		fmt.Fprintf(os.Stderr, "res: job %v: %s\n", r.Job, text.Printable(err.Error()))
 	} else if !s.within(mailLimit, func() bool { return ended }) {
 		_ = syscall.Kill(-pid, syscall.SIGKILL) // it has not been reaped
 		s.until(func() bool { return ended })

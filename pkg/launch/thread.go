@@ -3,6 +3,7 @@ package launch
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"runtime"
 	"syscall"
@@ -85,15 +86,31 @@ func (a Account) Open(path string) (file *os.File, err error) {
 	defer close(over)
 	err = newThread(over).do(func() error {
 		return a.act(func() (err error) {
-			file, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+			if file, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0); err == nil {
+				err = checkReachable(file)
+			}
 			return err
 		})
 	})
-	if err == nil && !isPlain(file) {
+	if err != nil {
 		file.Close()
-		return nil, fmt.Errorf("%s is no plain file", path)
+		return nil, err
 	}
-	return file, err
+	return file, nil
+}
+
+// checkReachable goes to a file by its true path. A link into /proc/self/fd leads
+// to any that this process has open, past the directories that guard it.
+func checkReachable(file *os.File) error {
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is no plain file", file.Name())
+	}
+	path, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", file.Fd()))
+	if found, err := os.Stat(path); err != nil || !os.SameFile(info, found) {
+		return &fs.PathError{Op: "open", Path: file.Name(), Err: syscall.EACCES}
+	}
+	return nil
 }
 
 func isPlain(file *os.File) bool {
