@@ -1,6 +1,7 @@
 package test
 
 import (
+	"crypto/tls"
 	"errors"
 	"net"
 	"os"
@@ -9,28 +10,57 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/hashicorp/yamux"
+
 	"basalt/pkg/api"
+	"basalt/pkg/client"
 	"basalt/pkg/codec"
+	"basalt/pkg/daemon"
 	"basalt/pkg/job"
+	"basalt/pkg/trust"
 )
 
-// The two have the same names throughout. The intruder trusts the other's authority, so it is the master that must refuse.
 func TestTwoFreshClustersRejectEachOther(t *testing.T) {
-	one := startCluster(t, "--hosts", "2")
+	one := startCluster(t)
 	other := &cluster{t: t, work: one.work, top: filepath.Join(one.work, "other")}
-	other.up("--hosts", "2")
+	other.up()
 	t.Cleanup(func() { other.must("basalt", "down", "--dir", other.top) })
-	guest := api.Caller{User: "guest", UID: 1000}
-	for _, pair := range [][2]*cluster{{one, other}, {other, one}} {
-		c, own, foreign, mixed := pair[0], pair[0].dirs("host2").Keys(), pair[1].dirs("host2").Keys(), t.TempDir()
-		c.killLim("host2")
-		c.must("/bin/cp", own+"/authority.crt", foreign+"/host.crt", foreign+"/host.key", mixed)
-		for keys, works := range map[string]bool{own: true, foreign: false, mixed: false} {
-			if err := callAs(c, keys, guest, string(api.Identify), api.None{}); (err == nil) != works {
-				t.Errorf("a call to %s with the keys in %s: %v", c.top, keys, err)
+	for _, caller := range []*cluster{one, other} {
+		dir := caller.dirs("host1").Keys()
+		keys, err := trust.Load(dir, trust.Host)
+		one.succeeds(err)
+		cert, err := tls.LoadX509KeyPair(dir+"/host.crt", dir+"/host.key")
+		one.succeeds(err)
+		for _, server := range []*cluster{one, other} {
+			settings, _, err := client.ReadSettings(server.path("conf"))
+			one.succeeds(err)
+			address := settings.MasterAddress("master1")
+			conn, err := keys.Dial(t.Context(), "master1", address, trust.Link)
+			if (err == nil) != (caller == server) {
+				t.Errorf("a host of %s checks the master of %s: %v", caller.top, server.top, err)
+			} else if err == nil {
+				conn.Close()
+			}
+			if err := pingTrustingly(address, &cert); (err == nil) != (caller == server) {
+				t.Errorf("the master of %s checks a host of %s: %v", server.top, caller.top, err)
 			}
 		}
 	}
+}
+
+// pingTrustingly shows a certificate to any server, so that only the server can refuse.
+func pingTrustingly(address string, cert *tls.Certificate) error {
+	conn, err := tls.Dial("tcp", address, &tls.Config{
+		InsecureSkipVerify: true, NextProtos: []string{string(trust.Link)},
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return cert, nil },
+	})
+	if err != nil {
+		return err
+	}
+	session, _ := yamux.Client(conn, daemon.LinkConfig())
+	defer session.Close()
+	_, err = session.Ping()
+	return err
 }
 
 func TestNoDaemonStartsWithoutAPrivateKey(t *testing.T) {
