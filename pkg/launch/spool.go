@@ -82,6 +82,7 @@ func (s *Spool) Runs() (runs []*Run, err error) {
 	if err != nil {
 		return nil, err
 	}
+	var empty []*Run
 	for _, entry := range entries {
 		name, isJournal := strings.CutSuffix(entry.Name(), journalSuffix)
 		if !isJournal {
@@ -96,13 +97,16 @@ func (s *Spool) Runs() (runs []*Run, err error) {
 		}
 		switch {
 		case r.Order == nil:
-			r.Forget() // never synced, so never started
+			empty = append(empty, r) // never synced, so never started
 		case r.Order.Version > journalVersion:
 			return nil, fmt.Errorf("%s has format version %d, and this build reads 1 to %d; run the build that wrote it",
 				r.path(journalSuffix), r.Order.Version, journalVersion)
 		default:
 			runs = append(runs, r)
 		}
+	}
+	for _, r := range empty { // only now, since a later build's spool must stay as it is
+		r.Forget()
 	}
 	return runs, nil
 }
