@@ -1,0 +1,73 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+)
+
+// bug is a mistake that one of the checks must notice.
+type bug struct {
+	name, what string
+	breaks     promise
+	kinds      string // the faults that bring it out
+	patches    []patch
+}
+
+var allBugs = []bug{
+	{"no-sync", "the raft log is never synced", exists, "blackout",
+		[]patch{{"basalt/pkg/master", "NoFreelistSync: true", "NoFreelistSync: true, NoSync: true"}}},
+	{"no-receipts", "a retried request is carried out again", once, "kill-mbatchd,stop-mbatchd,kill-lim",
+		[]patch{{"basalt/pkg/state", `c.Request != "" && !result.Stale`, "false"}}},
+	{"rerun-all", "any job that a host has lost runs again", once, "kill-res",
+		[]patch{{"basalt/pkg/state", "HostFailed() && spec.Rerunnable", "HostFailed()"}}},
+	{"lost-is-done", "a job whose res was killed ends with code 0", trueEnds, "kill-res",
+		[]patch{{"basalt/pkg/launch", "Code: job.NoCode, Reason: job.TermRes", "Code: 0"}}},
+	{"strays", "a job outlives its res, on a slice that is given out again", ownSlices, "kill-res",
+		[]patch{{"basalt/pkg/launch", "!clean && sameBoot", "false"}}},
+	{"no-tidy", "a job's MIG instance is not destroyed", noLeaks, "kill-lim",
+		[]patch{{"basalt/pkg/gpu", "err := c.clear(at)", "var err error"}}},
+	{"own-clock", "each master applies an entry at its own time", oneHistory, "kill-mbatchd",
+		[]patch{{"basalt/pkg/state", "= max(s.Now, at)", "= max(s.Now, wallClock())"},
+			{"basalt/pkg/state", "", `package state; import ("time"; "basalt/pkg/job"); func wallClock() job.Time { return job.At(time.Now()) }`}}},
+	{"stale-reads", "a change is acknowledged before queries can see it", linearizable, "kill-lim",
+		[]patch{{"basalt/pkg/master", "\tf.view.Store(f.state.Copy())\n\tif ", "\tif late := f.state.Copy(); len(changes.Jobs) == 0 || len(changes.Hosts) > 0 || late.LastID%8 > 0 {\n\t\tf.view.Store(late)\n\t}\n\tif "}}},
+	{"no-retry", "a command is refused while the masters choose a leader", answers, "kill-mbatchd",
+		[]patch{{"basalt/pkg/client", "refusal != nil && !refusal.Retry", "refusal != nil"}}},
+	{"forgetful", "a restarted lim does not report the runs that it takes up", recovers, "kill-lim",
+		[]patch{{"basalt/pkg/agent", "a.running.Go(func() { a.follow(r, record) })", ""}}},
+	{"panic", "lim panics when a res is killed", staysUp, "kill-res",
+		[]patch{{"basalt/pkg/launch", "case !r.Launching:", "case r.Launching && sameBoot:\n\t\tpanic(\"lost\")\n\tcase !r.Launching:"}}},
+}
+
+// showPlantedBugs reports whether a short run with each bug ends in the violation that it should.
+func showPlantedBugs() bool {
+	allCaught := true
+	for _, b := range chosen(*bugs, allBugs, func(b bug) string { return b.name }) {
+		fmt.Printf("%s: %s\n", b.name, b.what)
+		caught := false
+		// Some bugs need a fault at the right moment, so each try is longer.
+		for faults := 4; !caught && faults <= 64; faults *= 4 {
+			var out bytes.Buffer
+			dir, _ := trial{
+				role: "faults", patches: slices.Concat(faultPatches, b.patches), out: &out,
+				args: []string{"-kinds", b.kinds, "-faults", fmt.Sprint(faults), "-hosts", "2", "-settle", "40s"},
+			}.run()
+			var finding string
+			if _, finding, caught = strings.Cut(out.String(), b.breaks.broken()); caught {
+				finding, _, _ = strings.Cut(finding, "\n")
+				fmt.Printf("  caught within %d faults: %s%.200s\n", faults, b.breaks.broken(), finding)
+			} else if faults == 64 {
+				fmt.Printf("  NOT CAUGHT\n%s", &out)
+			}
+			dir.discard(caught || faults < 64)
+		}
+		allCaught = allCaught && caught
+	}
+	if !allCaught {
+		fmt.Fprintln(os.Stderr, "chaos: some bugs were not caught")
+	}
+	return allCaught
+}
