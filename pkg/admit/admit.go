@@ -14,6 +14,7 @@ import (
 	"basalt/pkg/job"
 	"basalt/pkg/resreq"
 	"basalt/pkg/state"
+	"basalt/pkg/text"
 )
 
 // Refusal says why a job is not taken.
@@ -56,6 +57,7 @@ type draft struct {
 	queues []string
 	rerun  *bool
 	orphan bool
+	search *search // while -w is being read
 }
 
 // The bounds of a job's options.
@@ -76,7 +78,10 @@ func Resolve(c Context, base job.Spec) (Result, error) {
 	if base.UnixGroups = d.config.Named(c.Owner.Groups); c.Excuse && c.Before != nil {
 		base.UnixGroups = c.Before.Spec.UnixGroups
 	}
-	for _, o := range base.Options {
+	for i, o := range base.Options {
+		if (o.Name == "w" || o.Name == "m") && slices.ContainsFunc(base.Options[:i], func(other job.Option) bool { return other.Name == o.Name }) {
+			return Result{}, blame(o, errors.New("it is given twice; join them")) // bsub sends only the last, and each may take long to read
+		}
 		if err := d.set(o); err != nil {
 			return Result{}, blame(o, err)
 		}
@@ -94,9 +99,14 @@ func Resolve(c Context, base job.Spec) (Result, error) {
 			return Result{}, d.blame("q", refuse(name+": No such queue", "bqueues lists the queues."))
 		}
 	}
-	for _, name := range queues {
+	for i, name := range queues {
+		if slices.Contains(queues[:i], name) {
+			continue
+		}
 		attempt := *d
-		attempt.Spec = new(base)
+		if i < len(queues)-1 {
+			attempt.Spec = new(base)
+		}
 		if refused = attempt.enter(d.config.Queue(name)); refused == nil {
 			return attempt.Result, nil
 		}
@@ -108,17 +118,10 @@ func Resolve(c Context, base job.Spec) (Result, error) {
 func blame(o job.Option, err error) error {
 	refusal, own := errors.AsType[*Refusal](err)
 	if !own {
-		refusal = &Refusal{Message: fmt.Sprintf("-%s %q: %v", o.Name, shorten(o.Value), err)}
+		refusal = &Refusal{Message: fmt.Sprintf("-%s %q: %v", o.Name, text.Shorten(o.Value), err)}
 	}
 	refusal.Option = o
 	return refusal
-}
-
-func shorten(value string) string {
-	if len(value) > 200 {
-		return value[:200] + "..."
-	}
-	return value
 }
 
 // blame finds the option by its name.
@@ -153,6 +156,9 @@ func (d *draft) checkTogether() error {
 		return refuse("-wa and -wt go together; give both, or neither", "")
 	case spec.WholeHosts > 0 && spec.Tasks > 0 && spec.Tasks < spec.WholeHosts:
 		return d.blame("n", refuse("-n asks for fewer tasks than -nnodes for hosts; leave -n out", ""))
+	}
+	if err := checkPairs(spec); err != nil {
+		return d.blame("w", err)
 	}
 	if d.orphan {
 		spec.Depend.KillIfNever = true

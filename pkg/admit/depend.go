@@ -24,9 +24,10 @@ func (d *draft) setDependency(written string) (err error) {
 		d.Spec.Depend = &job.Dependency{Steps: d.Before.Spec.Depend.Steps} // its names keep the meaning that they had
 		return nil
 	}
+	d.search = &search{}
 	if d.Spec.Depend, err = job.ParseDependency(text.Straighten(written), d.resolve); errors.Is(err, job.ErrDependSyntax) {
 		detail := strings.TrimLeft(strings.TrimPrefix(err.Error(), job.ErrDependSyntax.Error()), ": ")
-		return refuse(job.ErrDependSyntax.Error(), fmt.Sprintf("In -w %q, %s.", shorten(written), detail))
+		return refuse(job.ErrDependSyntax.Error(), fmt.Sprintf("In -w %q, %s.", text.Shorten(written), detail))
 	}
 	return err
 }
@@ -45,12 +46,72 @@ func (d *draft) resolve(step job.DependStep, written string, quoted bool) (steps
 		if err != nil {
 			return nil, err
 		}
-		steps = append(steps, more...)
+		// A job that yields no step has cost time all the same.
+		if steps, d.search.named = append(steps, more...), d.search.named+max(len(more), 1); d.search.named > job.MaxDependJobs {
+			return nil, job.ErrTooManyJobs
+		}
 	}
 	if len(steps) == 0 {
-		return nil, refuse(written+": No matching job found", "A dependency names jobs by ID, or your own by name.")
+		return nil, refuse(text.Shorten(written)+": No matching job found", "A dependency names jobs by ID, or your own by name.")
 	}
 	return steps, nil
+}
+
+// The bounds of a condition, besides those of its syntax.
+const (
+	maxPatterns = 64      // names with *, each of which is compared with all of the owner's jobs
+	maxPairs    = 1 << 21 // elements times conditions where ID[*] is one of them, as each element then waits by itself
+)
+
+// search is what has been done so far to find one condition's jobs.
+type search struct {
+	named, patterns int
+	own             map[string][]*job.Job // the owner's by name, from the second name on
+	ahead           *job.Spec             // with -J alone
+}
+
+// byName visits the owner's jobs in the state that a name means.
+func (d *draft) byName(name string, visit func(*job.Job)) error {
+	pattern := strings.Contains(name, "*")
+	if pattern {
+		if d.search.patterns++; d.search.patterns > maxPatterns {
+			return fmt.Errorf("it has more than %d names with *, which is the limit; use wider patterns, or IDs", maxPatterns)
+		}
+	}
+	if pattern || d.search.named == 0 {
+		for j := range d.State.Jobs() {
+			if j.Spec.User == d.Owner.Name && text.Match(name, j.Spec.BareName()) {
+				visit(j)
+			}
+		}
+		return nil
+	}
+	if d.search.own == nil {
+		d.search.own = map[string][]*job.Job{}
+		for j := range d.State.Jobs() {
+			if same := d.search.own[j.Spec.BareName()]; j.Spec.User == d.Owner.Name && (len(same) == 0 || same[len(same)-1].ID != j.ID) {
+				d.search.own[j.Spec.BareName()] = append(same, j)
+			}
+		}
+	}
+	for _, j := range d.search.own[name] {
+		visit(j)
+	}
+	return nil
+}
+
+func checkPairs(spec *job.Spec) *Refusal {
+	if spec.Depend == nil || spec.Array == nil || !slices.ContainsFunc(spec.Depend.Steps, func(s job.DependStep) bool { return s.Pairs != nil }) {
+		return nil
+	}
+	conditions := 0
+	for _, step := range spec.Depend.Steps {
+		conditions += int(min(step.Job.ID, 1))
+	}
+	if elements := spec.Array.Indices.Len(); elements*conditions > maxPairs {
+		return refuse(fmt.Sprintf("-w gives each of %d elements %d conditions, and with [*] the limit is %d in all; split the array, or wait in stages", elements, conditions, maxPairs), "")
+	}
+	return nil
 }
 
 // family is the records of a job or an array.
@@ -74,10 +135,8 @@ func (d *draft) families(name string, quoted bool) (found []family, err error) {
 		}
 	} else {
 		target.ID = 0
-		for j := range d.State.Jobs() {
-			if j.Spec.User == d.Owner.Name && text.Match(name, j.Spec.BareName()) {
-				add(j)
-			}
+		if err := d.byName(name, add); err != nil {
+			return nil, err
 		}
 	}
 	slices.SortFunc(found, func(a, b family) int { return int(a.id - b.id) })
@@ -128,24 +187,32 @@ func (d *draft) stepsFor(step job.DependStep, f family, list string, indexed boo
 		return []job.DependStep{f.settle(step)}, nil
 	}
 	indices, err := job.ParseRanges(list)
+	if err != nil {
+		return nil, err
+	} else if indices.Len() > job.MaxDependJobs {
+		return nil, job.ErrTooManyJobs
+	}
 	for step.Job.Index = range indices.All() {
 		if array.Indices.Position(step.Job.Index) < 0 {
 			return nil, nil
 		}
 		steps = append(steps, f.settle(step))
 	}
-	return steps, err
+	return steps, nil
 }
 
 // ownArray reads -J ahead of its turn, since it may follow -w.
 func (d *draft) ownArray() *job.Array {
-	ahead := &draft{Context: d.Context, Result: Result{Spec: &job.Spec{}}, config: d.config}
-	for _, o := range d.Spec.Options {
-		if o.Name == "J" {
-			_ = ahead.setName(o.Value) // a fault is reported in its turn
+	if d.search.ahead == nil {
+		d.search.ahead = &job.Spec{}
+		ahead := &draft{Context: d.Context, Result: Result{Spec: d.search.ahead}, config: d.config}
+		for _, o := range d.Spec.Options {
+			if o.Name == "J" {
+				_ = ahead.set(o) // a fault is reported in its turn
+			}
 		}
 	}
-	return ahead.Spec.Array
+	return d.search.ahead.Array
 }
 
 // settle judges at once a condition on a job that only history has.

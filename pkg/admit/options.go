@@ -12,6 +12,7 @@ import (
 	"basalt/pkg/conf"
 	"basalt/pkg/job"
 	"basalt/pkg/resreq"
+	"basalt/pkg/text"
 )
 
 // ErrUnknownOption is the error for an option that this package does not read.
@@ -103,13 +104,22 @@ func (d *draft) setResources(o job.Option) (err error) {
 	case "x":
 		spec.Exclusive = true
 	case "m":
+		if size := d.patternBytes(value); size > MaxText {
+			return fmt.Errorf("its groups and patterns have %d bytes, and the limit is %d; use fewer, or list the hosts", size, MaxText)
+		}
 		if spec.Hosts, err = d.config.ChooseHosts(value); errors.Is(err, conf.ErrNoHost) {
 			return refuse(err.Error(), "bhosts and bmgroup list the hosts and their groups.")
 		} else if err == nil && len(spec.Hosts) == 0 {
 			err = errors.New("that leaves no host; name at least one")
 		}
 	case "R":
-		d.level.ResReqs = append(d.level.ResReqs, value)
+		size := len(value)
+		for _, earlier := range d.level.ResReqs {
+			size += len(earlier)
+		}
+		if d.level.ResReqs = append(d.level.ResReqs, value); size > resreq.MaxLength {
+			return fmt.Errorf("all -R together have %d bytes, and the limit is %d; shorten them", size, resreq.MaxLength)
+		}
 	case "gpu":
 		d.level.GPU = value
 	default:
@@ -125,6 +135,16 @@ func (d *draft) setResources(o job.Option) (err error) {
 		return d.setSetup(o)
 	}
 	return err
+}
+
+// patternBytes measures the words of -m that are no hosts, each of which may have to be compared with every host.
+func (d *draft) patternBytes(list string) (size int) {
+	for word := range strings.FieldsSeq(list) {
+		if name, _, _ := strings.Cut(strings.Trim(word, `~!,"'`), "+"); d.config.Host(name) == nil {
+			size += len(word)
+		}
+	}
+	return size
 }
 
 func (d *draft) setSetup(o job.Option) (err error) {
@@ -195,17 +215,20 @@ var (
 func (d *draft) setName(name string) error {
 	d.Spec.Name, d.Spec.Array = name, nil
 	open := strings.LastIndexByte(name, '[')
+	if open < 0 {
+		return nil
+	}
 	list, tail, closed := strings.Cut(strings.TrimSpace(dashes.Replace(name[open+1:])), "]")
 	throttle, throttled := strings.CutPrefix(tail, "%")
-	if open < 0 || !closed || !strings.ContainsAny(list, "0123456789") || strings.Trim(list, "0123456789-,: ") != "" || tail != "" && !throttled {
-		if open >= 0 && looksLikeRange.MatchString(list) {
+	if !closed || !strings.ContainsAny(list, "0123456789") || strings.Trim(list, "0123456789-,: ") != "" || tail != "" && !throttled {
+		if looksLikeRange.MatchString(list) {
 			d.warn("The name %s makes one job and no array; write such as name[1-10]%%5", name)
 		}
 		return nil
 	}
 	indices, err := job.ParseRanges(list)
 	if err != nil {
-		return refuse("Job array index error", fmt.Sprintf("In -J %s, %v.", name, err))
+		return refuse("Job array index error", fmt.Sprintf("In -J %s, %v.", text.Shorten(name), err))
 	}
 	if most := d.config.Params.MaxArraySize; indices.Max() > most && d.Before == nil {
 		return refuse("Job array index too large", fmt.Sprintf("-J %s goes up to %d, and MAX_JOB_ARRAY_SIZE in lsb.params is %d.", name, indices.Max(), most))

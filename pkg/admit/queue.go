@@ -14,20 +14,23 @@ import (
 	"basalt/pkg/resreq"
 )
 
+var noApp conf.App
+
 // enter completes the spec for one queue, if that takes the job.
 func (d *draft) enter(q *conf.Queue) error {
 	d.Spec.Queue = q.Name
-	app := cmp.Or(d.config.App(d.Spec.App), &conf.App{})
+	app := cmp.Or(d.config.App(d.Spec.App), &noApp)
 	if app.Missing != "" {
 		return d.blame("app", refuse(fmt.Sprintf("%s: The application needs %s, which Basalt does not implement", app.Name, app.Missing), ""))
 	}
 	if err := d.checkAccess(q); err != nil {
 		return err
 	}
-	for _, step := range []func(*conf.App, *conf.Queue) error{d.mergeNeeds, d.mergeTasks, d.mergeLimits} {
-		if err := step(app, q); err != nil {
-			return err
-		}
+	if err := d.mergeNeeds(app, q); err != nil {
+		return err
+	}
+	if err := cmp.Or(d.mergeTasks(app, q), d.mergeLimits(app, q)); err != nil {
+		return err
 	}
 	d.mergeSetup(app, &q.Profile)
 	return nil
@@ -64,9 +67,9 @@ func (d *draft) mergeNeeds(app *conf.App, q *conf.Queue) (err error) {
 		return blame(job.Option{Name: fault.Option, Value: fault.Value}, fault.Err)
 	}
 	ceilings := q.Reservable
-	if own, _ := site.Resolve("", resreq.Level{ResReqs: q.Profile.Level().ResReqs}); len(own.Alternatives()) == 1 {
+	if own, _ := site.Resolve("", resreq.Level{ResReqs: q.Profile.Level().ResReqs}); len(own.Choices) == 1 {
 		// As in LSF, a queue's rusage[] is a ceiling where RESRSV_LIMIT gives none.
-		for _, u := range usageOf(&own.Alternatives()[0].Parts[0], max(spec.Tasks, 1)) {
+		for _, u := range usageOf(&own.Choices[0].Parts[0], max(spec.Tasks, 1)) {
 			if strings.Contains(q.Profile.ResReq, "ngpus") || u.Resource != "ngpus_physical" { // gmodel alone counts none
 				ceilings = append(slices.Clip(ceilings), conf.ReservationLimit{Resource: u.Resource, Most: u.Amount})
 			}
@@ -138,13 +141,13 @@ func (d *draft) mergeTasks(app *conf.App, q *conf.Queue) error {
 	}
 	spec.Tasks = cmp.Or(spec.Tasks, spec.WholeHosts, app.Profile.Tasks.Default, q.Profile.Tasks.Default, 1)
 	for _, limit := range []conf.TaskLimit{q.Profile.Tasks, app.Profile.Tasks} {
-		advice := fmt.Sprintf("TASKLIMIT allows %d to %d here.", max(limit.Least, 1), limit.Most)
+		advice := func() string { return fmt.Sprintf("TASKLIMIT allows %d to %d here.", max(limit.Least, 1), limit.Most) }
 		switch {
 		case limit.Most == 0:
 		case spec.Tasks > limit.Most, spec.WholeHosts > 0 && spec.WholeHosts*d.mostSlots(q) > limit.Most:
-			return d.blame("n", refuse("Too many tasks requested", advice))
+			return d.blame("n", refuse("Too many tasks requested", advice()))
 		case max(spec.Tasks, spec.MaxTasks) < limit.Least && spec.WholeHosts == 0:
-			return d.blame("n", refuse("Too few tasks requested", advice))
+			return d.blame("n", refuse("Too few tasks requested", advice()))
 		case spec.MaxTasks > 0:
 			spec.Tasks, spec.MaxTasks = max(spec.Tasks, limit.Least), min(spec.MaxTasks, limit.Most)
 		}
@@ -162,10 +165,11 @@ func (d *draft) mostSlots(q *conf.Queue) (most int) {
 }
 
 func (d *draft) mergeLimits(app *conf.App, q *conf.Queue) error {
-	limits := maps.Clone(q.Profile.Defaults)
-	if limits == nil {
-		limits = job.Limits{}
+	if len(q.Profile.Defaults)+len(q.Profile.Maxima)+len(app.Profile.Defaults)+len(app.Profile.Maxima) == 0 {
+		return nil
 	}
+	limits := job.Limits{}
+	maps.Copy(limits, q.Profile.Defaults)
 	maps.Copy(limits, app.Profile.Defaults)
 	maps.Copy(limits, d.Spec.Limits)
 	for _, kind := range job.LimitOptions() {
@@ -180,14 +184,17 @@ func (d *draft) mergeLimits(app *conf.App, q *conf.Queue) error {
 			}
 		}
 	}
-	if d.Spec.Limits = nil; len(limits) > 0 {
-		d.Spec.Limits = limits
-	}
+	d.Spec.Limits = limits
 	return nil
 }
 
-func present(lines ...string) []string {
-	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
+func present(lines ...string) (kept []string) {
+	for _, line := range lines {
+		if line != "" {
+			kept = append(kept, line)
+		}
+	}
+	return kept
 }
 
 // mergeSetup runs the queue's commands outermost. The job's own replace its application's.
@@ -202,14 +209,9 @@ func (d *draft) mergeSetup(app *conf.App, queue *conf.Profile) {
 	setup.Cwd, setup.Env, setup.Nice = cmp.Or(setup.Cwd, app.Cwd), app.Env, min(*cmp.Or(own.Nice, queue.Nice, new(0)), 19)
 	if len(setup.PreExec) > 0 {
 		spec.MaxPreExec = cmp.Or(own.MaxPreExec, queue.MaxPreExec, params.MaxPreExec)
-	} else {
-		setup.PreExec = nil
 	}
-	if len(setup.PostExec) == 0 {
-		setup.PostExec = nil
-	}
-	if !reflect.ValueOf(setup).IsZero() {
-		spec.Setup = &setup
+	if !reflect.ValueOf(&setup).Elem().IsZero() {
+		spec.Setup = new(setup)
 	}
 	spec.Rerunnable = *cmp.Or(d.rerun, own.Rerunnable, queue.Rerunnable, new(false)) && setup.Terminal == ""
 	if written := strings.TrimSpace(own.Requeue + " " + queue.Requeue); spec.Requeue == nil && written != "" {

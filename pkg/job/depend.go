@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"basalt/pkg/text"
 )
 
 // Dependency is the condition of bsub -w in postfix order, with its names resolved.
@@ -42,10 +44,14 @@ func (s DependStep) Settled(t Tally) DependStep {
 // A name that was in quotes is never an ID.
 type Resolver func(step DependStep, written string, quoted bool) ([]DependStep, error)
 
+// The bounds of a condition.
 const (
 	maxDependNesting = 64
-	maxDependSteps   = 1 << 16
+	MaxDependJobs    = 1 << 15 // each time that one is named counts
 )
+
+// ErrTooManyJobs is the error for a condition over MaxDependJobs.
+var ErrTooManyJobs = fmt.Errorf("the condition names more than %d jobs, which is the limit; name a whole array, or wait in stages", MaxDependJobs)
 
 // ErrDependSyntax is wrapped by every fault in the way that a condition is written.
 var ErrDependSyntax = errors.New("Dependency condition syntax error")
@@ -55,11 +61,12 @@ type dependParser struct {
 	rest    string
 	steps   []DependStep
 	depth   int
+	jobs    int
 }
 
 // ParseDependency reads a condition such as done(12) && !exit("prep*", > 1).
 func ParseDependency(written string, resolve Resolver) (*Dependency, error) {
-	p := &dependParser{resolve: resolve, rest: written}
+	p := &dependParser{resolve: resolve, rest: strings.TrimSpace(written)}
 	err := p.binary("||")
 	if err == nil && strings.TrimSpace(p.rest) != "" {
 		err = p.unexpected("&& or ||")
@@ -69,14 +76,15 @@ func ParseDependency(written string, resolve Resolver) (*Dependency, error) {
 
 func (p *dependParser) unexpected(want string) error {
 	if rest := strings.TrimSpace(p.rest); rest != "" {
-		return fmt.Errorf("%w near %q; want %s", ErrDependSyntax, rest, want)
+		return fmt.Errorf("%w near %q; want %s", ErrDependSyntax, text.Shorten(rest), want)
 	}
 	return fmt.Errorf("%w: it ends early; want %s", ErrDependSyntax, want)
 }
 
 func (p *dependParser) take(tokens ...string) string {
+	p.rest = strings.TrimSpace(p.rest)
 	for _, token := range tokens {
-		if rest, ok := strings.CutPrefix(strings.TrimSpace(p.rest), token); ok {
+		if rest, ok := strings.CutPrefix(p.rest, token); ok {
 			p.rest = rest
 			return token
 		}
@@ -98,9 +106,10 @@ func (p *dependParser) binary(op string) error {
 }
 
 func (p *dependParser) operand() (err error) {
-	if p.depth++; p.depth > maxDependNesting {
-		return fmt.Errorf("%w: it is nested more than %d deep", ErrDependSyntax, maxDependNesting)
+	if p.depth > maxDependNesting {
+		return fmt.Errorf("%w: it is nested more than %d deep, which is the limit; take out some ( ) or !", ErrDependSyntax, maxDependNesting)
 	}
+	p.depth++
 	defer func() { p.depth-- }()
 	switch p.take("!", "(") {
 	case "!":
@@ -135,7 +144,7 @@ func (p *dependParser) word() (word string, quoted bool) {
 		return word, quoted
 	}
 	s, inList := strings.TrimSpace(p.rest), false
-	end := strings.IndexFunc(s+" ", func(r rune) bool {
+	end := strings.IndexFunc(s, func(r rune) bool {
 		inList = r == '[' || inList && r != ']'
 		return !inList && strings.ContainsRune(" \t()&|!,", r)
 	})
@@ -151,7 +160,7 @@ func (p *dependParser) arguments(step *DependStep) error {
 	is := func(names string) bool { return slices.Contains(strings.Fields(names), step.Op) }
 	switch more := p.take(",") != ""; {
 	case !is(plain + " exit external " + counts):
-		return fmt.Errorf("%w: no condition is called %q; want %s exit external %s", ErrDependSyntax, step.Op, plain, counts)
+		return fmt.Errorf("%w: no condition is called %q; want %s exit external %s", ErrDependSyntax, text.Shorten(step.Op), plain, counts)
 	case !more && is(counts+" external"), more && is(plain):
 		return p.unexpected("a form such as done(12), exit(12, > 1), numdone(12, *) or external(12, \"text\")")
 	case more && is("external"):
@@ -184,8 +193,8 @@ func (p *dependParser) add(step DependStep, written string, quoted bool) error {
 			p.steps = append(p.steps, DependStep{Op: "&&"})
 		}
 	}
-	if len(p.steps) > maxDependSteps {
-		return fmt.Errorf("the condition names more than %d jobs; make them an array", maxDependSteps/2)
+	if p.jobs += len(steps); p.jobs > MaxDependJobs {
+		return ErrTooManyJobs
 	}
 	return err
 }

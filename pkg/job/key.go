@@ -97,6 +97,9 @@ const (
 
 // ParseRanges reads a list such as 1-10,20,30-40:2.
 func ParseRanges(list string) (ranges Ranges, err error) {
+	if err := checkRangeCount(strings.Count(list, ",") + 1); err != nil {
+		return nil, err
+	}
 	for item := range strings.SplitSeq(strings.ReplaceAll(list, " ", ""), ",") {
 		span, step, stepped := strings.Cut(item, ":")
 		from, to, ranged := strings.Cut(span, "-")
@@ -135,18 +138,47 @@ func (rs Ranges) Check() error {
 	}) {
 		return errors.New("a range is malformed")
 	}
-	if len(rs) > maxRanges || rs.Len() > MaxArray {
-		return fmt.Errorf("the list has more than %d ranges or %d indices; split it", maxRanges, MaxArray)
+	if err := checkRangeCount(len(rs)); err != nil {
+		return err
+	} else if rs.Len() > MaxArray {
+		return fmt.Errorf("the list has %d indices, and the limit is %d; split it", rs.Len(), MaxArray)
 	}
-	if len(rs) > 1 {
-		all := slices.Sorted(rs.All())
-		for i := 1; i < len(all); i++ {
-			if all[i] == all[i-1] {
-				return fmt.Errorf("the index %d is given twice; keep one", all[i])
+	highest := 0
+	for i, r := range rs {
+		for k := 0; k < i && r.From <= highest; k++ {
+			if index := r.meet(rs[k]); index > 0 {
+				return fmt.Errorf("the index %d is given twice; keep one", index)
 			}
 		}
+		highest = max(highest, r.To)
 	}
 	return nil
+}
+
+func checkRangeCount(count int) error {
+	if count > maxRanges {
+		return fmt.Errorf("the list has %d ranges, and the limit is %d; split it", count, maxRanges)
+	}
+	return nil
+}
+
+// meet returns the lowest index that two ranges share, or 0. It solves for that, since listing a million indices takes long.
+func (r Range) meet(other Range) int {
+	from, to := max(r.From, other.From), min(r.To, other.To)
+	if from > to {
+		return 0
+	}
+	// After Euclid's algorithm, inverse * r.Step = divisor, modulo other.Step.
+	divisor, inverse := r.Step, 1
+	for rest, next := other.Step, 0; rest != 0; {
+		divisor, rest, inverse, next = rest, divisor%rest, next, inverse-divisor/rest*next
+	}
+	gap, cycle := other.From-r.From, other.Step/divisor
+	shared, period := r.From+gap/divisor*inverse%cycle*r.Step, cycle*r.Step
+	if first := from + ((shared-from)%period+period)%period; gap%divisor == 0 && first <= to {
+		return first
+	}
+	return 0
 }
 
 func (r Range) len() int { return (r.To-r.From)/r.Step + 1 }

@@ -206,26 +206,35 @@ type ExitCodes struct {
 
 // ParseExitCodes reads a list such as "99 100", "all ~1" or "EXCLUDE(9)". "all" leaves out 0.
 func ParseExitCodes(list string) (*ExitCodes, error) {
-	codes, excluded, elsewhere := &ExitCodes{}, []int(nil), false
-	for item := range strings.FieldsSeq(strings.NewReplacer(",", " ", "(", "( ", ")", " ) ").Replace(strings.ToLower(list))) {
+	codes, elsewhere := &ExitCodes{}, false
+	var excluded [256]bool
+	add := func(to *[]int, code int) {
+		if !slices.Contains(*to, code) {
+			*to = append(*to, code)
+		}
+	}
+	for item := range strings.FieldsSeq(exitCodeMarks.Replace(strings.ToLower(list))) {
 		number, without := strings.CutPrefix(item, "~")
 		switch code, err := strconv.ParseUint(number, 10, 8); {
 		case item == "exclude(" || item == ")":
 			elsewhere = item != ")"
 		case item == "all":
-			for code := 1; code < 256 && len(codes.Codes) < 512; code++ {
+			codes.Codes = slices.DeleteFunc(codes.Codes, func(code int) bool { return code > 0 })
+			for code := 1; code < len(excluded); code++ {
 				codes.Codes = append(codes.Codes, code)
 			}
 		case err != nil:
 			return nil, fmt.Errorf("%q is no exit code; write a list such as \"99 100\", \"all ~1\" or \"EXCLUDE(9)\"", item)
 		case without:
-			excluded = append(excluded, int(code))
+			excluded[code] = true
 		default:
-			if codes.Codes = append(codes.Codes, int(code)); elsewhere {
-				codes.Elsewhere = append(codes.Elsewhere, int(code))
+			if add(&codes.Codes, int(code)); elsewhere {
+				add(&codes.Elsewhere, int(code))
 			}
 		}
 	}
-	codes.Codes = slices.DeleteFunc(codes.Codes, func(code int) bool { return slices.Contains(excluded, code) })
+	codes.Codes = slices.DeleteFunc(codes.Codes, func(code int) bool { return excluded[code] })
 	return codes, nil
 }
+
+var exitCodeMarks = strings.NewReplacer(",", " ", "(", "( ", ")", " ) ")

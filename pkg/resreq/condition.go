@@ -119,6 +119,9 @@ func apply(op string, a, b Value) Value {
 
 // WithLocal returns the condition with type==local and model==local meaning the submitting host's.
 func (c Condition) WithLocal(value func(resource string) Value) Condition {
+	if !strings.Contains(c.Text, "local") {
+		return c
+	}
 	c.Steps = slices.Clone(c.Steps)
 	for i, step := range c.Steps {
 		if step.Op == pushText && step.Name == "local" && i > 0 && (c.Steps[i-1].Name == "type" || c.Steps[i-1].Name == "model") {
@@ -141,7 +144,7 @@ type conditionParser struct {
 }
 
 func (s Site) parseCondition(written string) (Condition, error) {
-	p := &conditionParser{Site: s, Condition: Condition{Text: strings.TrimSpace(written)}, rest: written}
+	p := &conditionParser{Site: s, Condition: Condition{Text: strings.TrimSpace(written), Steps: make([]Step, 0, 3)}, rest: written}
 	err := p.binary(0)
 	if err == nil && strings.TrimSpace(p.rest) != "" {
 		err = p.unexpected("an operator such as &&")
@@ -158,8 +161,9 @@ func (p *conditionParser) unexpected(want string) error {
 
 // take removes the first of the tokens that comes next.
 func (p *conditionParser) take(tokens ...string) string {
+	next := strings.TrimLeft(p.rest, " \t\n")
 	for _, token := range tokens {
-		if rest, ok := strings.CutPrefix(strings.TrimLeft(p.rest, " \t\n"), token); ok {
+		if rest, ok := strings.CutPrefix(next, token); ok {
 			p.rest = rest
 			return token
 		}
@@ -215,9 +219,10 @@ func (p *conditionParser) scale(steps []Step) {
 }
 
 func (p *conditionParser) operand() (err error) {
-	if p.depth++; p.depth > maxNesting {
-		return badSyntax("select[] is nested more than %d deep", maxNesting)
+	if p.depth > maxNesting {
+		return badSyntax("select[] is nested more than %d deep, which is the limit; take out some ( ), ! or -", maxNesting)
 	}
+	p.depth++
 	defer func() { p.depth-- }()
 	switch sign := p.take("!", "-", "("); sign {
 	case "(":
@@ -250,7 +255,9 @@ func (p *conditionParser) operand() (err error) {
 // word takes letters, digits and the extra characters.
 func (p *conditionParser) word(extra string) string {
 	s := strings.TrimLeft(p.rest, " \t\n")
-	p.rest = strings.TrimLeft(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"+extra)
+	p.rest = strings.TrimLeftFunc(s, func(r rune) bool {
+		return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune(extra, r)
+	})
 	return s[:len(s)-len(p.rest)]
 }
 

@@ -3,7 +3,6 @@ package resreq
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -11,8 +10,20 @@ import (
 	"basalt/pkg/text"
 )
 
-// keys is a GPU request as it was written, which is what merging needs. Every value in it is valid.
-type keys map[string]string
+// keys is a GPU request as it was written, which is what merging needs. Every value in it is valid, and no key comes twice.
+type keys []item
+
+type item struct{ key, value string }
+
+// get returns a key's value, or "".
+func (k keys) get(key string) string {
+	for _, item := range k {
+		if item.key == key {
+			return item.value
+		}
+	}
+	return ""
+}
 
 // describesDevices tells the keys that say which GPUs are wanted from those that say how they are used.
 func describesDevices(key string) bool {
@@ -20,7 +31,7 @@ func describesDevices(key string) bool {
 }
 
 // add refuses a second mention of a key that changes its meaning.
-func (s Site) add(k keys, key, value string) error {
+func (s Site) add(k *keys, key, value string) error {
 	if key == "nvlink" {
 		key = "glink"
 	}
@@ -28,17 +39,18 @@ func (s Site) add(k keys, key, value string) error {
 	if err := s.setGPU(&now, key, value); err != nil {
 		return err
 	}
-	if earlier, again := k[key]; again && (s.setGPU(&before, key, earlier) != nil || before != now) {
+	if earlier := k.get(key); earlier != "" && (s.setGPU(&before, key, earlier) != nil || before != now) {
 		return fmt.Errorf("%s is already given as %s; keep one of them", key, earlier)
 	}
-	k[key] = value
+	// Of num=2 and num=2/host the later counts, which matters where the default is for each task.
+	*k = append(slices.DeleteFunc(slices.Clone(*k), func(old item) bool { return old.key == key }), item{key, value})
 	return nil
 }
 
 func (s Site) build(k keys) *GPU {
 	g := &GPU{PerTask: s.PerTask}
-	for _, key := range slices.Sorted(maps.Keys(k)) {
-		_ = s.setGPU(g, key, k[key]) // add has checked it
+	for _, item := range k {
+		_ = s.setGPU(g, item.key, item.value) // add has checked it
 	}
 	return g
 }
@@ -58,12 +70,13 @@ func (s Site) parseGPU(written string) (keys, error) {
 		written = trimmed
 	}
 	k := keys{}
-	return k, eachItem(written, ":", func(key, value string) error {
+	err := eachItem(written, ":", func(key, value string) error {
 		if s.Syntax == SyntaxBasic && !slices.Contains([]string{"num", "mode", "mps", "j_exclusive"}, strings.ToLower(key)) {
 			return errors.New("this cluster takes only num, mode, mps and j_exclusive; the rest need LSB_GPU_NEW_SYNTAX=extend")
 		}
-		return s.add(k, strings.ToLower(key), value)
+		return s.add(&k, strings.ToLower(key), value)
 	})
+	return k, err
 }
 
 func (s Site) setGPU(g *GPU, key, written string) (err error) {

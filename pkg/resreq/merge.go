@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 )
@@ -35,10 +34,17 @@ type parsed struct {
 // Resolve merges the levels, the strongest first. clusterGPU is LSB_GPU_REQ,
 // which fills in a request for GPUs and never makes one.
 func (s Site) Resolve(clusterGPU string, levels ...Level) (Request, error) {
-	var all []parsed
-	for i, level := range append(slices.Clip(levels), Level{GPU: clusterGPU}) {
-		if i == len(levels) && s.Syntax == SyntaxOff {
-			level.GPU = ""
+	if len(levels) > 0 && !slices.ContainsFunc(levels, func(l Level) bool { return l.GPU != "" || len(l.ResReqs) > 0 }) {
+		return Request{}, nil
+	}
+	const usual = 4 // a job, its application, its queue and the cluster
+	all := make([]parsed, 0, usual)
+	for i := range len(levels) + 1 {
+		var level Level
+		if i < len(levels) {
+			level = levels[i]
+		} else if s.Syntax != SyntaxOff {
+			level.GPU = clusterGPU
 		}
 		p, err := s.parseLevel(level)
 		if err != nil {
@@ -53,19 +59,22 @@ func (s Site) Resolve(clusterGPU string, levels ...Level) (Request, error) {
 	for _, choice := range all[shaper].choices {
 		var merged Choice
 		for _, shape := range choice.Parts {
-			parts := make([]Part, len(all))
+			parts := make([]*Part, 0, usual)
 			for i, level := range all {
-				if i == shaper {
-					parts[i] = shape
-				} else if simple(level.choices) {
-					parts[i] = level.choices[0].Parts[0]
+				switch {
+				case i == shaper:
+					parts = append(parts, &shape)
+				case simple(level.choices):
+					parts = append(parts, &level.choices[0].Parts[0])
+				default:
+					parts = append(parts, &nothing[0].Parts[0])
 				}
 			}
 			merged.Parts = append(merged.Parts, s.mergeLevels(all, parts, shaper))
 		}
 		request.Choices = append(request.Choices, merged)
 	}
-	if reflect.DeepEqual(request.Choices, nothing) {
+	if simple(request.Choices) && reflect.ValueOf(&request.Choices[0].Parts[0]).Elem().IsZero() {
 		return Request{}, nil
 	}
 	return request, nil
@@ -81,10 +90,13 @@ func (s Site) parseLevel(level Level) (p parsed, _ *Error) {
 		return p, &Error{Option: "gpu", Value: level.GPU, Err: err}
 	}
 	p.choices = nothing
-	for _, written := range level.ResReqs {
+	for i, written := range level.ResReqs {
 		more, err := s.parse(written)
-		if err == nil {
-			p.choices, err = s.join(p.choices, more, p.gpu)
+		if err == nil && i > 0 {
+			more, err = s.join(p.choices, more)
+		}
+		if p.choices = more; err == nil {
+			err = s.agree(p)
 		}
 		if err != nil {
 			return p, &Error{Option: "R", Value: written, Err: err}
@@ -93,51 +105,51 @@ func (s Site) parseLevel(level Level) (p parsed, _ *Error) {
 	return p, nil
 }
 
-// join adds one more -R to those before it. They must agree with each other and with -gpu.
-func (s Site) join(a, b []Choice, gpu keys) (joined []Choice, err error) {
+// join adds one more -R to those before it, with which it must agree. It uses both up.
+func (s Site) join(a, b []Choice) (_ []Choice, err error) {
 	if !simple(b) {
 		a, b = b, a
 	}
 	if !simple(b) {
 		return nil, errors.New("only one -R can be compound or have alternatives; join them")
 	}
-	if len(a) > maxChoices {
-		return nil, errTooManyChoices
-	}
-	other := b[0].Parts[0]
+	other := &b[0].Parts[0]
 	for _, choice := range a {
-		var parts []Part
-		for _, part := range choice.Parts {
-			part = part.clone()
+		for i := range choice.Parts {
+			part := &choice.Parts[i]
 			part.Select, part.Order = append(part.Select, other.Select...), append(part.Order, other.Order...)
 			part.Same, part.Affinity = append(part.Same, other.Same...), cmp.Or(other.Affinity, part.Affinity)
 			err = cmp.Or(err, part.setSpan(other.Span))
 			for _, u := range other.Usage {
 				err = cmp.Or(err, part.addUsage(u))
 			}
-			for _, key := range slices.Sorted(maps.Keys(other.gpuKeys)) {
-				err = cmp.Or(err, s.add(part.gpuKeys, key, other.gpuKeys[key]))
+			for _, item := range other.gpuKeys {
+				err = cmp.Or(err, s.add(&part.gpuKeys, item.key, item.value))
 			}
-			for _, key := range slices.Sorted(maps.Keys(gpu)) {
-				err = cmp.Or(err, s.add(maps.Clone(part.gpuKeys), key, gpu[key]))
-			}
-			parts = append(parts, part)
 		}
-		joined = append(joined, Choice{parts})
 	}
-	return joined, err
+	return a, err
+}
+
+// agree refuses a level whose -R and -gpu give one key different values.
+func (s Site) agree(p parsed) (err error) {
+	for _, choice := range p.choices {
+		for _, part := range choice.Parts {
+			for i := 0; i < len(p.gpu) && len(part.gpuKeys) > 0; i++ {
+				err = cmp.Or(err, s.add(&part.gpuKeys, p.gpu[i].key, p.gpu[i].value)) // to a copy of the part
+			}
+		}
+	}
+	return err
 }
 
 func (p Part) clone() Part {
 	p.Select, p.Order, p.Same, p.Usage = slices.Clip(p.Select), slices.Clip(p.Order), slices.Clip(p.Same), slices.Clone(p.Usage)
-	if p.gpuKeys = maps.Clone(p.gpuKeys); p.gpuKeys == nil {
-		p.gpuKeys = keys{}
-	}
 	return p
 }
 
 // mergeLevels joins the selects. Of all else, the strongest level that says anything wins.
-func (s Site) mergeLevels(levels []parsed, parts []Part, shaper int) Part {
+func (s Site) mergeLevels(levels []parsed, parts []*Part, shaper int) Part {
 	merged := Part{Tasks: parts[shaper].Tasks}
 	for _, p := range parts {
 		merged.Select, merged.Same = append(merged.Select, p.Select...), append(merged.Same, p.Same...)
@@ -150,9 +162,9 @@ func (s Site) mergeLevels(levels []parsed, parts []Part, shaper int) Part {
 		}
 	}
 	// A compound or alternative request that counts GPUs in some parts wants none in the others.
-	countsElsewhere := !simple(levels[shaper].choices) && parts[shaper].gpuKeys["num"] == "" &&
+	countsElsewhere := !simple(levels[shaper].choices) && parts[shaper].gpuKeys.get("num") == "" &&
 		slices.ContainsFunc(levels[shaper].choices, func(c Choice) bool {
-			return slices.ContainsFunc(c.Parts, func(p Part) bool { return p.gpuKeys["num"] != "" })
+			return slices.ContainsFunc(c.Parts, func(p Part) bool { return p.gpuKeys.get("num") != "" })
 		})
 	if k, wanted := s.mergeGPU(levels, parts); wanted && !countsElsewhere {
 		merged.GPU = s.build(k)
@@ -163,21 +175,20 @@ func (s Site) mergeLevels(levels []parsed, parts []Part, shaper int) Part {
 // mergeGPU follows GPU_REQ_MERGE. Without it the strongest -gpu or GPU_REQ
 // replaces the others, and the strongest level that describes devices describes
 // them alone. "-gpu -" always merges key by key.
-func (s Site) mergeGPU(levels []parsed, parts []Part) (merged keys, wanted bool) {
-	merged = keys{}
+func (s Site) mergeGPU(levels []parsed, parts []*Part) (merged keys, wanted bool) {
 	byKey := s.MergeGPU || levels[0].gpu != nil && len(levels[0].gpu) == 0
 	var haveString, haveDevices bool
 	for i, level := range levels {
-		own := keys{}
-		if maps.Copy(own, parts[i].gpuKeys); byKey || !haveString {
-			maps.Copy(own, level.gpu)
+		own := parts[i].gpuKeys
+		if byKey || !haveString {
+			own = append(slices.Clip(level.gpu), own...) // of a key that is in both, the first is taken
 		}
 		describes := false
-		for key, value := range own {
+		for _, item := range own {
 			// A RES_REQ that counts no GPUs is a condition on those that another level asks for.
-			condition := own["num"] == "" && parts[i].gpuKeys[key] != ""
-			if _, taken := merged[key]; !taken && (byKey || condition || !haveDevices || !describesDevices(key)) {
-				merged[key] = value
+			key, condition := item.key, own.get("num") == "" && parts[i].gpuKeys.get(item.key) != ""
+			if merged.get(key) == "" && (byKey || condition || !haveDevices || !describesDevices(key)) {
+				merged = append(merged, item)
 			}
 			// A span[gtile] shapes a request for GPUs, and is none by itself.
 			describes = describes || describesDevices(key) && key != "gtile"

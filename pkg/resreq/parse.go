@@ -1,6 +1,7 @@
 package resreq
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,8 +13,9 @@ import (
 
 // The bounds of one requirement.
 const (
-	MaxLength  = 8192
+	MaxLength  = 8192 // of -gpu, and of all -R together
 	maxChoices = 16
+	maxParts   = 64 // of all choices together; each gets a copy of what the other levels ask for
 )
 
 // parse reads one argument of -R.
@@ -21,17 +23,24 @@ func (s Site) parse(written string) (choices []Choice, err error) {
 	written = text.Straighten(written)
 	if !strings.ContainsAny(written, "{}") {
 		parts, err := s.parseSimple(written)
-		for _, part := range parts {
-			choices = append(choices, Choice{[]Part{part}})
+		for i := range parts {
+			choices = append(choices, Choice{parts[i : i+1 : i+1]})
 		}
 		return choices, err
 	}
-	alternatives := splitOutside(written, "||")
+	alternatives, parts := splitOutside(written, "||"), 0
+	if len(alternatives) > maxChoices {
+		return nil, errTooManyChoices
+	}
 	for _, alternative := range alternatives {
 		if inner, ok := unbrace(alternative); ok && len(alternatives) > 1 && strings.Contains(inner, "{") {
 			alternative = inner
 		}
-		choice, err := s.parseCompound(alternative)
+		terms := splitOutside(alternative, "+")
+		if parts += len(terms); parts > maxParts {
+			return nil, fmt.Errorf("there are more than %d parts in braces, which is the limit; join those that are alike", maxParts)
+		}
+		choice, err := s.parseCompound(terms)
 		if err != nil {
 			return nil, err
 		}
@@ -40,8 +49,7 @@ func (s Site) parse(written string) (choices []Choice, err error) {
 	return choices, nil
 }
 
-func (s Site) parseCompound(written string) (choice Choice, err error) {
-	terms := splitOutside(written, "+")
+func (s Site) parseCompound(terms []string) (choice Choice, err error) {
 	for i, term := range terms {
 		tasks := 0
 		if count, rest, counted := strings.Cut(term, "*"); counted && !strings.Contains(count, "{") {
@@ -96,36 +104,47 @@ func (s Site) parseSimple(written string) ([]Part, error) {
 		name, body := "select", strings.TrimSpace(before)
 		// As in LSF, text outside any section is a select.
 		if word := strings.LastIndexAny(body, " \t)") + 1; !opened || word > 0 {
-			if rest = ""; opened {
-				body, rest = body[:word], body[word:]+"["+after
+			if opened {
+				body, rest = body[:word], rest[word:]
+			} else {
+				rest = ""
 			}
 		} else if name = strings.ToLower(body); !strings.Contains(after, "]") {
 			return nil, badSyntax("%q has no closing ]; add one", rest)
 		} else {
 			body, rest, _ = strings.Cut(after, "]")
 		}
-		bodies := []string{body}
-		if name == "rusage" {
-			bodies = strings.Split(body, "||")
+		if name == "rusage" && strings.Contains(body, "||") {
+			var err error
+			if parts, err = s.branch(parts, strings.Split(body, "||")); err != nil {
+				return nil, err
+			}
+			continue
 		}
-		var next []Part
-		for _, part := range parts {
-			for _, body := range bodies {
-				part := part.clone()
-				if err := s.addSection(&part, name, body); err != nil {
-					return nil, err
-				}
-				if next = append(next, part); len(next) > maxChoices {
-					return nil, errTooManyChoices
-				}
+		for i := range parts {
+			if err := s.addSection(&parts[i], name, body); err != nil {
+				return nil, err
 			}
 		}
-		parts = next
 	}
 	return parts, nil
 }
 
-var errTooManyChoices = fmt.Errorf("there are more than %d alternatives; leave some out", maxChoices)
+// branch returns each part with each of the alternatives of a rusage[].
+func (s Site) branch(parts []Part, usages []string) (all []Part, err error) {
+	if len(parts)*len(usages) > maxChoices {
+		return nil, errTooManyChoices
+	}
+	for _, part := range parts {
+		for _, usage := range usages {
+			all = append(all, part.clone())
+			err = cmp.Or(err, s.addSection(&all[len(all)-1], "rusage", usage))
+		}
+	}
+	return all, err
+}
+
+var errTooManyChoices = fmt.Errorf("there are more than %d alternatives, which is the limit; leave some out", maxChoices)
 
 func (s Site) addSection(p *Part, name, body string) (err error) {
 	switch name {
@@ -175,16 +194,16 @@ func (s Site) addUsage(p *Part, from int, key, value string) error {
 	case "ngpus_physical", "ngpus_shared", "ngpus_excl_p", "ngpus_excl_t":
 		var err error
 		if lower == "ngpus_shared" {
-			err = s.add(p.gpuKeys, "mode", string(Shared))
+			err = s.add(&p.gpuKeys, "mode", string(Shared))
 		} else if lower != "ngpus_physical" {
-			err = s.add(p.gpuKeys, "mode", string(ExclusiveProcess))
+			err = s.add(&p.gpuKeys, "mode", string(ExclusiveProcess))
 		}
-		return errors.Join(err, s.add(p.gpuKeys, "num", value))
+		return errors.Join(err, s.add(&p.gpuKeys, "num", value))
 	case "mig", "gmodel", "gmem", "glink", "nvlink":
 		if s.Syntax != SyntaxExtended {
 			return errors.New("that needs LSB_GPU_NEW_SYNTAX=extend")
 		}
-		return s.add(p.gpuKeys, lower, value)
+		return s.add(&p.gpuKeys, lower, value)
 	case "mode", "mps", "j_exclusive":
 		return errors.New("not allowed in rusage[]; put it in -gpu")
 	case "decay":
@@ -226,7 +245,7 @@ func (s Site) parseUsage(key, value string) (u Usage, err error) {
 	amount, scope, scoped := strings.Cut(strings.ToLower(value), "/")
 	if u = (Usage{Resource: r.Name, Per: PerJob}); IsMemory(r.Name) {
 		u.Per = PerHost
-	} else if r.Kind != Numeric || slices.Contains(BuiltIn(), r) {
+	} else if r.Kind != Numeric || slices.Contains(builtIn, r) {
 		return u, errors.New("that cannot be reserved; rusage[] takes mem, swp, tmp, ngpus_physical and the site's numeric resources")
 	}
 	if u.Amount, err = s.ParseAmount(r.Name, amount); s.PerTask {
@@ -242,7 +261,7 @@ func (s Site) addSpan(p *Part, key, value string) (err error) {
 	var span Span
 	switch key {
 	case "gtile":
-		return s.add(p.gpuKeys, key, value)
+		return s.add(&p.gpuKeys, key, value)
 	case "hosts":
 		if value == "-1" { // it undoes a queue's span
 			span.Block = 1

@@ -2,6 +2,7 @@ package resreq
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -36,35 +37,35 @@ type Resource struct {
 }
 
 // BuiltIn returns the resources that every cluster has.
-func BuiltIn() []Resource {
-	return []Resource{
-		{"r15s", Numeric, true, true, "15-second CPU run queue length"},
-		{"r1m", Numeric, true, true, "1-minute CPU run queue length"},
-		{"r15m", Numeric, true, true, "15-minute CPU run queue length"},
-		{"ut", Numeric, true, true, "CPU utilization, from 0 to 1"},
-		{"pg", Numeric, true, true, "Pages swapped each second"},
-		{"io", Numeric, true, true, "Disk traffic in KB each second"},
-		{"ls", Numeric, true, true, "Users with a terminal"},
-		{"it", Numeric, true, false, "Minutes since a terminal was typed on"},
-		{"tmp", Numeric, true, false, "Free space in /tmp"},
-		{"swp", Numeric, true, false, "Free swap space"},
-		{"mem", Numeric, true, false, "Memory that is neither used nor reserved"},
-		{"slots", Numeric, false, false, "Free job slots"},
-		{"maxslots", Numeric, false, false, "Job slots"},
-		{"ncpus", Numeric, false, false, "CPUs"},
-		{"maxmem", Numeric, false, false, "Memory"},
-		{"maxswp", Numeric, false, false, "Swap space"},
-		{"maxtmp", Numeric, false, false, "Size of /tmp"},
-		{"cpuf", Numeric, false, false, "CPU factor"},
-		{"ngpus", Numeric, false, false, "GPUs"},
-		{"ngpus_physical", Numeric, false, false, "GPUs that work"},
-		{"gpu_maxfactor", Numeric, false, false, "Highest CUDA compute capability"},
-		{"server", Boolean, false, false, "Runs jobs"},
-		{"mg", Boolean, false, false, "Is a master"},
-		{"type", String, false, false, "Host type"},
-		{"model", String, false, false, "Host model"},
-		{"hname", String, false, false, "Host name"},
-	}
+func BuiltIn() []Resource { return slices.Clone(builtIn) }
+
+var builtIn = []Resource{
+	{"r15s", Numeric, true, true, "15-second CPU run queue length"},
+	{"r1m", Numeric, true, true, "1-minute CPU run queue length"},
+	{"r15m", Numeric, true, true, "15-minute CPU run queue length"},
+	{"ut", Numeric, true, true, "CPU utilization, from 0 to 1"},
+	{"pg", Numeric, true, true, "Pages swapped each second"},
+	{"io", Numeric, true, true, "Disk traffic in KB each second"},
+	{"ls", Numeric, true, true, "Users with a terminal"},
+	{"it", Numeric, true, false, "Minutes since a terminal was typed on"},
+	{"tmp", Numeric, true, false, "Free space in /tmp"},
+	{"swp", Numeric, true, false, "Free swap space"},
+	{"mem", Numeric, true, false, "Memory that is neither used nor reserved"},
+	{"slots", Numeric, false, false, "Free job slots"},
+	{"maxslots", Numeric, false, false, "Job slots"},
+	{"ncpus", Numeric, false, false, "CPUs"},
+	{"maxmem", Numeric, false, false, "Memory"},
+	{"maxswp", Numeric, false, false, "Swap space"},
+	{"maxtmp", Numeric, false, false, "Size of /tmp"},
+	{"cpuf", Numeric, false, false, "CPU factor"},
+	{"ngpus", Numeric, false, false, "GPUs"},
+	{"ngpus_physical", Numeric, false, false, "GPUs that work"},
+	{"gpu_maxfactor", Numeric, false, false, "Highest CUDA compute capability"},
+	{"server", Boolean, false, false, "Runs jobs"},
+	{"mg", Boolean, false, false, "Is a master"},
+	{"type", String, false, false, "Host type"},
+	{"model", String, false, false, "Host model"},
+	{"hname", String, false, false, "Host name"},
 }
 
 // Site is what a requirement's meaning depends on.
@@ -97,7 +98,7 @@ func (s Site) Find(name string) (Resource, error) {
 			return r, nil
 		}
 	}
-	for _, r := range BuiltIn() {
+	for _, r := range builtIn {
 		if r.Name == usual {
 			return r, nil
 		}

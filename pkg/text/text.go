@@ -14,9 +14,10 @@ import (
 // Decode turns a file into text with Unix line ends. The first line decides
 // what a line end is, so a Unix file keeps any carriage returns that it embeds.
 func Decode(file []byte) string {
-	// The decoders replace bad input and never fail.
-	decoded, _, _ := transform.Bytes(xunicode.BOMOverride(transform.Nop), file)
-	s := string(decoded)
+	if len(file) > 0 && file[0] >= 0xef { // as each byte order mark begins
+		file, _, _ = transform.Bytes(xunicode.BOMOverride(transform.Nop), file) // the decoders replace bad input and never fail
+	}
+	s := string(file)
 	if end := strings.IndexAny(s, "\r\n"); end >= 0 && s[end] == '\r' {
 		return lineEnds.Replace(s)
 	}
@@ -32,6 +33,9 @@ var (
 // Straighten undoes a word processor's quotes and blanks, except between ASCII
 // quotes, where they were meant.
 func Straighten(line string) string {
+	if !strings.ContainsFunc(line, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return line
+	}
 	var out strings.Builder
 	for {
 		open := strings.IndexAny(line, `"'`)
@@ -73,6 +77,15 @@ func Printable(s string) string {
 
 func isControl(r rune) bool {
 	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// Shorten returns as much of a user's text as suits a message.
+func Shorten(s string) string {
+	const most = 200
+	if len(s) > most {
+		return s[:most] + "..."
+	}
+	return s
 }
 
 // Match reports whether s fits a pattern in which only * is special.

@@ -23,14 +23,16 @@ func Directives(script string) (directives []Directive, warnings []string, err e
 		if marker == "" {
 			continue
 		}
+		var joined strings.Builder
 		for strings.HasSuffix(rest, `\`) && i+1 < len(lines) {
+			joined.WriteString(rest[:len(rest)-1] + " ")
 			i++
-			next := strings.TrimSpace(lines[i])
-			if again, after := cutMarker(next); again != "" {
-				next = after
+			rest = strings.TrimSpace(lines[i])
+			if again, after := cutMarker(rest); again != "" {
+				rest = after
 			}
-			rest = rest[:len(rest)-1] + " " + next
 		}
+		rest = joined.String() + rest
 		_, dashed := Undash(rest)
 		switch {
 		case rest == "" || rest[0] == '#' || marker != "BSUB" && !dashed:

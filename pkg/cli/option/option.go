@@ -55,7 +55,12 @@ type Table struct {
 	Options []Option
 	// TakesCommand makes the first word that is no option end the options.
 	TakesCommand bool
+
+	count int // of the options in all its scans
 }
+
+// maxOptions is far above the cluster's limit, as a later option may replace an earlier one.
+const maxOptions = 4096
 
 // Scan sets the options in args, and returns the other words.
 func (t *Table) Scan(args []string) (operands []string, err error) {
@@ -71,7 +76,9 @@ func (t *Table) Scan(args []string) (operands []string, err error) {
 			continue
 		}
 		flags, last, value := t.split(word)
-		if last == nil {
+		if t.count += 1 + len(flags); t.count > maxOptions {
+			return nil, fmt.Errorf("%s: There are more than %d options, which is the limit; leave some out", text.Shorten(args[0]), maxOptions)
+		} else if last == nil {
 			return nil, fmt.Errorf("%s: Unknown option; %s -h lists the options", text.Printable(args[0]), t.Command)
 		}
 		if args = args[1:]; last.Set == nil {
@@ -123,7 +130,7 @@ func (t *Table) isOption(arg string) bool {
 
 // split reads a word as flags, then one last option, then that option's value.
 func (t *Table) split(word string) (flags []*Option, last *Option, value string) {
-	for {
+	for len(flags) < maxOptions {
 		var longest *Option
 		for i := range t.Options {
 			o := &t.Options[i]
@@ -139,6 +146,7 @@ func (t *Table) split(word string) (flags []*Option, last *Option, value string)
 		}
 		flags = append(flags, longest)
 	}
+	return flags, nil, ""
 }
 
 // admits reports whether rest may follow the option in the same word.
