@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
@@ -99,4 +100,40 @@ func TestADamagedFileGivesAUsableConfigurationOrAnError(t *testing.T) {
 			t.Fatalf("it refers to what it does not define: %+v", c)
 		}
 	})
+}
+
+func TestPatternsOfHosts(t *testing.T) {
+	c := &Config{}
+	for name := range strings.FieldsSeq("a n0 n08 n09 n1-ib n10 n100 n11 n8 n9 r1n2 r1n3 r2n2") {
+		c.Hosts = append(c.Hosts, Host{Name: name})
+	}
+	for pattern, want := range map[string]string{
+		"n[08-10]": "n08 n09 n10", "n[8-10]": "n10 n8 n9", "n[10-11]": "n10 n11", "n[0,100]": "n0 n100", "n[1:9]-*": "n1-ib",
+		"r[1-2]n[2]": "r1n2 r2n2", "n1*": "n1-ib n10 n100 n11", "*2": "r1n2 r2n2", "n[5-1]": "", "n[": "",
+	} {
+		if got, err := c.HostsNamed(pattern); err != nil || strings.Join(got, " ") != want {
+			t.Errorf("%s: got %v, %v; want %s", pattern, got, err, want)
+		}
+	}
+}
+
+func TestTheLimitsOfIncludes(t *testing.T) {
+	problemsOf := func(depth, count int) string {
+		files := maps.Clone(site)
+		files[batch+"lsb.users"] = strings.Repeat("#INCLUDE \"1\"\n", count)
+		for i := 1; i < depth; i++ {
+			files[fmt.Sprint(batch, i)] = fmt.Sprintf("#INCLUDE \"%d\"\n", i+1)
+		}
+		files[fmt.Sprint(batch, depth)] = ""
+		_, problems := load(files)
+		return strings.ReplaceAll(fmt.Sprint(problems), batch, "")
+	}
+	for size, want := range map[[2]int]string{
+		{8, 1}: "[]", {9, 1}: "[8:1: error: the included file 9 is more than 8 deep, which is the limit; include it from higher up]",
+		{1, 1024}: "[]", {1, 1025}: "[lsb.users:1025: error: the included file 1 is one of more than 1024, which is the limit; join some of them]",
+	} {
+		if got := problemsOf(size[0], size[1]); got != want {
+			t.Errorf("%v: got %s, want %s", size, got, want)
+		}
+	}
 }

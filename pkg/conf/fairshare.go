@@ -65,14 +65,15 @@ func parseShares(value string) (shares []Share, err error) {
 	if !ok {
 		return nil, errors.New("want pairs of a user or group and its shares, such as [alice,3] [default,1]")
 	}
+	seen := map[string]bool{}
 	for _, pair := range pairs {
 		share := Share{Name: strings.TrimSuffix(pair[0], "/")}
 		if err := setInt(&share.Count, pair[1], 1, maxInt); err != nil {
 			return nil, fmt.Errorf("the shares of %s: %w", share.Name, err)
-		} else if slices.ContainsFunc(shares, func(other Share) bool { return other.Name == share.Name }) {
+		} else if seen[share.Name] {
 			return nil, fmt.Errorf("%s is given shares twice; keep one", share.Name)
 		}
-		shares = append(shares, share)
+		shares, seen[share.Name] = append(shares, share), true
 	}
 	return shares, nil
 }

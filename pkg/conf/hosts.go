@@ -37,9 +37,17 @@ func (c *Config) HostsNamed(word string) (names []string, err error) {
 	} else if g := c.HostGroup(strings.TrimSuffix(word, "/")); g != nil {
 		return g.Hosts, nil
 	}
-	for _, h := range c.Hosts {
-		if isAll(word) || word == c.Cluster || text.Match(word, h.Name) || inRange(word, h.Name) {
-			names = append(names, h.Name)
+	all, numbered := isAll(word) || word == c.Cluster, parseNumbered(word)
+	prefix := word[:strings.IndexAny(word+"*", "*[")]
+	if all {
+		prefix = ""
+	} else if numbered != nil {
+		prefix = numbered.prefix + numbered.leadingDigits()
+	}
+	first, _ := slices.BinarySearchFunc(c.Hosts, prefix, func(h Host, prefix string) int { return strings.Compare(h.Name, prefix) })
+	for i := first; i < len(c.Hosts) && strings.HasPrefix(c.Hosts[i].Name, prefix); i++ {
+		if name := c.Hosts[i].Name; all || numbered == nil && text.Match(word, name) || numbered.fits(name) {
+			names = append(names, name)
 		}
 	}
 	if len(names) == 0 && !isAll(word) && !strings.ContainsAny(word, "*[") {
@@ -48,25 +56,62 @@ func (c *Config) HostsNamed(word string) (names []string, err error) {
 	return names, nil
 }
 
-// inRange reports whether a name fits a pattern such as node[01-20,25]-ib.
-func inRange(pattern, name string) bool {
-	prefix, rest, opened := strings.Cut(pattern, "[")
+// numbered is a pattern such as node[01-20,25]-ib.
+type numbered struct {
+	prefix, suffix string
+	spans          []numberSpan
+	next           *numbered // the suffix, if it has numbers too
+}
+
+type numberSpan struct{ from, to, width int }
+
+// parseNumbered returns nil for a pattern without brackets.
+func parseNumbered(pattern string) *numbered {
+	prefix, rest, _ := strings.Cut(pattern, "[")
 	list, suffix, closed := strings.Cut(rest, "]")
-	name, starts := strings.CutPrefix(name, prefix)
-	digits := name[:len(name)-len(strings.TrimLeft(name, "0123456789"))]
-	n, err := strconv.Atoi(digits)
-	if tail := name[len(digits):]; !opened || !closed || !starts || err != nil || !text.Match(suffix, tail) && !inRange(suffix, tail) {
-		return false
+	if !closed {
+		return nil
+	}
+	p := &numbered{prefix: prefix, suffix: suffix}
+	if strings.Count(suffix, "[") < maxName { // no name could have more numbers
+		p.next = parseNumbered(suffix)
 	}
 	for item := range strings.SplitSeq(list, ",") {
 		first, last, _ := strings.Cut(strings.Replace(item, ":", "-", 1), "-")
 		from, _ := strconv.Atoi(first)
 		to, _ := strconv.Atoi(cmp.Or(last, first))
-		if from <= n && n <= to && digits == fmt.Sprintf("%0*d", len(first), n) {
-			return true
+		p.spans = append(p.spans, numberSpan{from, to, min(len(first), maxName)})
+	}
+	return p
+}
+
+// leadingDigits returns those with which all of the pattern's numbers start.
+func (p *numbered) leadingDigits() string {
+	digits := func(n, width int) string { return fmt.Sprintf("%0*d", width, n) }
+	common := digits(p.spans[0].from, p.spans[0].width)
+	for _, s := range p.spans {
+		from, to := digits(s.from, s.width), digits(s.to, s.width)
+		for common != "" && (len(from) != len(to) || !strings.HasPrefix(from, common) || !strings.HasPrefix(to, common)) {
+			common = common[:len(common)-1]
 		}
 	}
-	return false
+	return common
+}
+
+func (p *numbered) fits(name string) bool {
+	if p == nil || !strings.HasPrefix(name, p.prefix) {
+		return false
+	}
+	name = name[len(p.prefix):]
+	tail := strings.TrimLeftFunc(name, func(r rune) bool { return '0' <= r && r <= '9' })
+	digits := name[:len(name)-len(tail)]
+	if digits == "" {
+		return false
+	}
+	n, err := strconv.Atoi(digits)
+	return err == nil && slices.ContainsFunc(p.spans, func(s numberSpan) bool {
+		return s.from <= n && n <= s.to && len(digits) == max(s.width, len(strings.TrimLeft(digits, "0")), 1)
+	}) && (text.Match(p.suffix, tail) || p.next.fits(tail))
 }
 
 func isAll(word string) bool { return strings.EqualFold(word, "all") }
@@ -74,7 +119,11 @@ func isAll(word string) bool { return strings.EqualFold(word, "all") }
 // ChooseHosts reads a list as bsub -m and a queue's HOSTS have it: words with +N for a
 // preference or ! for a first host, ~ to exclude, and others for all that are not named.
 func (c *Config) ChooseHosts(written string) ([]job.HostChoice, error) {
-	chosen, excluded := map[string]job.HostChoice{}, map[string]bool{}
+	type pick struct {
+		job.HostChoice
+		excluded bool
+	}
+	picks := map[string]*pick{}
 	var others *job.HostChoice
 	for item := range strings.FieldsSeq(strings.Trim(written, `"'`)) {
 		var choice job.HostChoice
@@ -92,19 +141,28 @@ func (c *Config) ChooseHosts(written string) ([]job.HostChoice, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, choice.Name = range names {
-			earlier := chosen[choice.Name]
-			excluded[choice.Name] = excluded[choice.Name] || without
-			chosen[choice.Name] = job.HostChoice{Name: choice.Name, Preference: max(choice.Preference, earlier.Preference), First: choice.First || earlier.First}
+		for _, name := range names {
+			p := picks[name]
+			if p == nil {
+				p = &pick{HostChoice: job.HostChoice{Name: name}}
+				picks[name] = p
+			}
+			p.Preference, p.First, p.excluded = max(p.Preference, choice.Preference), p.First || choice.First, p.excluded || without
 		}
 	}
+	var chosen []job.HostChoice
 	for i := 0; others != nil && i < len(c.Hosts); i++ {
-		if others.Name = c.Hosts[i].Name; chosen[others.Name].Name == "" {
-			chosen[others.Name] = *others
+		if others.Name = c.Hosts[i].Name; picks[others.Name] == nil {
+			chosen = append(chosen, *others)
 		}
 	}
-	maps.DeleteFunc(chosen, func(name string, _ job.HostChoice) bool { return excluded[name] })
-	return slices.SortedFunc(maps.Values(chosen), func(a, b job.HostChoice) int { return strings.Compare(a.Name, b.Name) }), nil
+	for _, p := range picks {
+		if !p.excluded {
+			chosen = append(chosen, p.HostChoice)
+		}
+	}
+	slices.SortFunc(chosen, func(a, b job.HostChoice) int { return strings.Compare(a.Name, b.Name) })
+	return chosen, nil
 }
 
 // loadBatchHosts reads lsb.hosts.
@@ -123,13 +181,19 @@ func (l *loader) loadBatchHosts(file string) {
 			s.skip(s.name == "hostpartition")
 		}
 	}
+	kinds := map[string][]string{} // the hosts of each type and model
+	for _, h := range l.Hosts {
+		for _, kind := range []string{h.Type, h.Model} {
+			kinds[kind] = append(kinds[kind], h.Name)
+		}
+	}
 	// A host's own row wins over its group's, model's or type's, and those over the default. Of equals the later wins.
 	ranks, userSlots := map[string]int{}, map[string]string{}
 	for _, s := range sections {
 		for _, row := range s.rowsIf(s.name == "host", "HOST_NAME") {
 			settings := Host{Slots: SlotPerCPU}
 			s.apply(row, settings.setBatch)
-			names, rank := l.hostsOfRow(cell(row, "HOST_NAME"))
+			names, rank := l.hostsOfRow(cell(row, "HOST_NAME"), kinds)
 			if len(names) == 0 && rank > 1 {
 				s.warnf(row[0].line, "the cluster file has no host, type or model %q, so this row has no effect; check its spelling", cell(row, "HOST_NAME"))
 			}
@@ -141,15 +205,19 @@ func (l *loader) loadBatchHosts(file string) {
 			}
 		}
 	}
-	for _, value := range slices.Compact(slices.Sorted(maps.Values(userSlots))) {
-		names := slices.DeleteFunc(slices.Sorted(maps.Keys(userSlots)), func(name string) bool { return userSlots[name] != value })
+	alike := map[string][]string{}
+	for _, name := range slices.Sorted(maps.Keys(userSlots)) {
+		alike[userSlots[name]] = append(alike[userSlots[name]], name)
+	}
+	for _, value := range slices.Sorted(maps.Keys(alike)) {
+		names := alike[value]
 		if limit, err := l.slotLimit(Limit{Hosts: Consumers{names, true}, OnHosts: names}, HostUserSlots, value); err == nil {
 			l.Limits = append(l.Limits, limit)
 		}
 	}
 }
 
-func (l *loader) hostsOfRow(word string) (names []string, rank int) {
+func (l *loader) hostsOfRow(word string, kinds map[string][]string) (names []string, rank int) {
 	if strings.EqualFold(word, "default") {
 		names, _ = l.HostsNamed("all")
 		return names, 1
@@ -157,12 +225,7 @@ func (l *loader) hostsOfRow(word string) (names []string, rank int) {
 		return []string{word}, 3
 	}
 	names, _ = l.HostsNamed(word)
-	for _, h := range l.Hosts {
-		if h.Type == word || h.Model == word {
-			names = append(slices.Clip(names), h.Name)
-		}
-	}
-	return names, 2
+	return append(slices.Clip(names), kinds[word]...), 2
 }
 
 func (h *Host) setBatch(key, value string) (err error) {

@@ -30,7 +30,7 @@ type Limit struct {
 	Projects Consumers `cbor:"6,keyasint,omitempty"`
 	Apps     Consumers `cbor:"7,keyasint,omitempty"`
 	Caps     []Cap     `cbor:"8,keyasint,omitempty"`
-	OnHosts  []string  `cbor:"9,keyasint,omitempty"` // what Hosts stands for, sorted
+	OnHosts  []string  `cbor:"9,keyasint,omitempty"` // what Hosts stands for, sorted; it may be empty for all
 }
 
 // LimitKey is the setting that a limit comes from. It is empty for lsb.resources.
@@ -96,9 +96,14 @@ func (c *Config) Meters(spec *job.Spec) (meters []Meter) {
 // On returns the meter as it counts on one host, if it does. The host "" stands for any.
 func (m Meter) On(c *Config, host string) (Meter, bool) {
 	l := &c.Limits[m.Limit]
-	_, named := slices.BinarySearch(l.OnHosts, host)
 	m.Host = l.Hosts.own(host)
-	return m, named || len(l.Hosts.Words) == 0
+	return m, len(l.Hosts.Words) == 0 || l.NamesHost(host)
+}
+
+// NamesHost reports whether the limit's Hosts stand for a host.
+func (l *Limit) NamesHost(name string) bool {
+	_, listed := slices.BinarySearch(l.OnHosts, name)
+	return listed || name != "" && len(l.Hosts.Words) == 1 && isAll(l.Hosts.Words[0])
 }
 
 // Has reports whether a queue, project or application is among the consumers.
@@ -117,10 +122,9 @@ func (c Consumers) own(name string) string {
 func (c *Config) SlotLimit(key LimitKey, who Person) *Cap {
 	for i := range c.Limits {
 		l := &c.Limits[i]
-		_, onHost := slices.BinarySearch(l.OnHosts, who.Name)
 		switch {
 		case l.Key != key:
-		case key == HostUserSlots && onHost, key != HostUserSlots && l.Name == who.Name,
+		case key == HostUserSlots && l.NamesHost(who.Name), key != HostUserSlots && l.Name == who.Name,
 			(key == UserSlots || key == UserSlotsPerCPU) && l.Users.Each && c.UserGroup(who.Name) == nil && c.Among(who, l.Users.Words):
 			return &l.Caps[0]
 		}
@@ -138,7 +142,6 @@ func (l *loader) slotLimit(limit Limit, key LimitKey, value string) (_ Limit, er
 	}
 	if key == QueueHostSlots || key == QueueSlotsPerCPU || key == UserSlotsPerCPU {
 		limit.Hosts = eachOfAll
-		limit.OnHosts, _ = l.HostsNamed("all")
 	}
 	if key == QueueSlotsPerCPU || key == UserSlotsPerCPU {
 		limit.Caps[0].Relative = true

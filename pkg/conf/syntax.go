@@ -1,9 +1,10 @@
 package conf
 
 import (
+	"errors"
+	"fmt"
 	"iter"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -17,41 +18,71 @@ type line struct {
 
 // lines yields a file's logical lines that are not blank or comments.
 func (s source) lines(file []byte) iter.Seq[line] {
+	return s.includedLines(file, &inclusion{total: new(int)})
+}
+
+func (s source) includedLines(file []byte, in *inclusion) iter.Seq[line] {
 	return func(yield func(line) bool) {
-		var pending line
-		number := place{file: s.path}
+		var pending []byte
+		number, first := place{file: s.path}, place{}
 		for raw := range strings.SplitSeq(text.Decode(file)+"\n", "\n") {
 			number.line++
 			raw = strings.TrimSpace(raw)
 			if strings.HasPrefix(raw, "#") {
-				for included := range s.directive(number, raw) {
+				for included := range s.directive(number, raw, in) {
 					if !yield(included) {
 						return
 					}
 				}
 				continue
 			}
-			if pending.text == "" {
-				pending.number = number
+			if len(pending) == 0 {
+				first = number
 			}
 			raw, continued := strings.CutSuffix(raw, `\`)
-			if pending.text += raw; continued {
-				pending.text += " "
+			if continued {
+				pending = append(append(pending, raw...), ' ')
 				continue
 			}
-			if pending.text = strings.TrimSpace(text.Straighten(pending.text)); pending.text != "" && !yield(pending) {
+			if whole := strings.TrimSpace(text.Straighten(string(pending) + raw)); whole != "" && !yield(line{first, whole}) {
 				return
 			}
-			pending.text = ""
+			pending = pending[:0]
 		}
 	}
 }
 
-// maxIncludes ends a file that includes itself.
-const maxIncludes = 8
+// The bounds of #INCLUDE, from one file of LSF's.
+const (
+	maxIncludeDepth = 8
+	maxIncludes     = 1024
+)
+
+// inclusion is how reading came to a file.
+type inclusion struct {
+	above []string // the files that lead to it
+	total *int     // of the files that the first of those has included so far, directly or not
+}
+
+// open reads an included file.
+func (s source) open(in *inclusion) ([]byte, error) {
+	switch *in.total++; {
+	case slices.Contains(in.above, s.path):
+		return nil, errors.New("includes itself; take that line out")
+	case s.depth > maxIncludeDepth:
+		return nil, fmt.Errorf("is more than %d deep, which is the limit; include it from higher up", maxIncludeDepth)
+	case *in.total > maxIncludes:
+		return nil, fmt.Errorf("is one of more than %d, which is the limit; join some of them", maxIncludes)
+	}
+	content, err := s.read(s.path)
+	if err != nil {
+		return nil, errors.New(unreadable(s.path, err).Message)
+	}
+	return content, nil
+}
 
 // directive follows what only looks like a comment, and returns the lines that it stands for.
-func (s source) directive(number place, comment string) iter.Seq[line] {
+func (s source) directive(number place, comment string, in *inclusion) iter.Seq[line] {
 	word, rest, _ := strings.Cut(strings.ReplaceAll(comment, "\t", " "), " ")
 	rest = strings.TrimSpace(rest)
 	if strings.EqualFold(word, "#if") && strings.HasPrefix(rest, "time") {
@@ -61,30 +92,29 @@ func (s source) directive(number place, comment string) iter.Seq[line] {
 	if !strings.EqualFold(word, "#include") || len(quoted) < 3 || quoted[0] != "" {
 		return func(func(line) bool) {}
 	}
-	included := source{quoted[1], s.problems, s.read, s.depth + 1}
+	included, below := source{quoted[1], s.problems, s.read, s.depth + 1}, &inclusion{append(slices.Clip(in.above), s.path), in.total}
 	if !path.IsAbs(included.path) {
 		included.path = path.Join(path.Dir(s.path), included.path)
 	}
-	content, err := s.read(included.path)
+	content, err := included.open(below)
 	if err != nil {
-		s.errorf(number, "the included file %s %s", included.path, unreadable(included.path, err).Message)
-	} else if included.depth > maxIncludes {
-		s.errorf(number, "files are included more than %d deep; see that none includes itself", maxIncludes)
-		content = nil
+		s.errorf(number, "the included file %s %v", included.path, err)
 	}
-	return included.lines(content)
+	return included.includedLines(content, below)
 }
 
 // uncomment cuts a line at its first #, but for one in quotes or in gmodel=K80#12G.
 func uncomment(s string) string {
 	var quote rune
+	inModel := false
 	for i, r := range s {
+		inModel = r != ' ' && r != '\t' && r != ':' && (inModel || strings.HasSuffix(s[:i], "gmodel="))
 		switch {
 		case r == quote:
 			quote = 0
 		case quote == 0 && (r == '"' || r == '\'') && strings.ContainsRune(s[i+1:], r):
 			quote = r
-		case r == '#' && quote == 0 && !strings.Contains(s[strings.LastIndexAny(s[:i], " \t:")+1:i], "gmodel="):
+		case r == '#' && quote == 0 && !inModel:
 			return s[:i]
 		}
 	}
@@ -181,6 +211,36 @@ func (s section) rowsIf(wanted bool, nameColumn string) [][]setting {
 	return s.rows(nameColumn)
 }
 
+// splitCells splits a row at blanks. A cell in parentheses may hold blanks, and one more level of parentheses.
+func splitCells(row string) (cells []string) {
+	const blanks = " \t\r\f"
+	for row = strings.TrimLeft(row, blanks); row != ""; row = strings.TrimLeft(row, blanks) {
+		end := closingParenthesis(row) + 1
+		if end == 0 {
+			if end = strings.IndexAny(row, blanks); end < 0 {
+				end = len(row)
+			}
+		}
+		cells, row = append(cells, row[:end]), row[end:]
+	}
+	return cells
+}
+
+// closingParenthesis returns where the one that starts s is closed, or -1.
+func closingParenthesis(s string) int {
+	for i, depth := 0, 0; s[0] == '(' && i < len(s) && depth <= 2; i++ {
+		switch s[i] {
+		case '(':
+			depth++
+		case ')':
+			if depth--; depth == 0 {
+				return i
+			}
+		}
+	}
+	return -1
+}
+
 // rows reads a table. Cells that ask for the default are left out. nameColumn may be "".
 func (s section) rows(nameColumn string) [][]setting {
 	if len(s.body) == 0 {
@@ -191,10 +251,9 @@ func (s section) rows(nameColumn string) [][]setting {
 		s.errorf(s.body[0].number, "the header %q has no column %s; add it", s.body[0].text, nameColumn)
 		return nil
 	}
-	cellPattern := regexp.MustCompile(`\([^()]*(\([^()]*\)[^()]*)*\)|\S+`)
 	var rows [][]setting
 	for _, l := range s.body[1:] {
-		cells := cellPattern.FindAllString(l.text, -1)
+		cells := splitCells(l.text)
 		if len(cells) > len(header) || strings.Count(l.text, "(") != strings.Count(l.text, ")") {
 			s.errorf(l.number, "%q does not fit the header's %d columns; put ( ) round a cell of several words", l.text, len(header))
 			continue

@@ -23,7 +23,10 @@ func IsWarning(err error) bool { return errors.As(err, new(warning)) }
 
 func (w warning) Error() string { return string(w) }
 
-const maxInt = 1<<31 - 1
+const (
+	maxInt  = 1<<31 - 1
+	maxName = 255
+)
 
 // alwaysSo takes a switch whose value says what Basalt does anyway.
 func alwaysSo(value string, so bool) error {
@@ -90,8 +93,8 @@ func setPath(to *string, value string) error {
 // setName keeps out what could not stand in a file name, a table or a host list.
 func setName(to *string, value string) error {
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
-	if value == "" || len(value) > 255 || value[0] == '.' || value[0] == '-' || strings.Trim(value, allowed) != "" {
-		return errors.New("want one name made of letters, digits, dots, _ and -")
+	if value == "" || len(value) > maxName || value[0] == '.' || value[0] == '-' || strings.Trim(value, allowed) != "" {
+		return fmt.Errorf("want one name made of letters, digits, dots, _ and -, of %d at most", maxName)
 	}
 	*to = value
 	return nil
