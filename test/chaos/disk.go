@@ -102,12 +102,30 @@ func (n *node) tearUnsynced(random *rand.Rand) (torn []string) {
 			torn = append(torn, path)
 		}
 	}
-	if log := filepath.Join(n.dirs.Local, "raft", "log.db"); n.isMaster() {
-		tearNextCommit(log, random)
-		torn = append(torn, log)
-	}
-	syncDisk(n.dirs.Local)
 	return torn
+}
+
+// tearNextWrites tears what a master would have written next to the files that it syncs at once, where a kill hardly ever lands.
+func (n *node) tearNextWrites(random *rand.Rand) (torn []string) {
+	torn = []string{filepath.Join(n.dirs.Local, "raft", "log.db")}
+	tearNextCommit(torn[0], random)
+	path, kept := n.acct()
+	for _, other := range n.masters() {
+		// All masters write the same lines, so one that has gone on shows the next.
+		if _, ahead := other.acct(); len(kept) > 0 && len(ahead) > len(kept) && bytes.HasPrefix(ahead, kept) {
+			tear(path, kept, ahead[:min(len(ahead), len(kept)+8*sector)], random)
+			return append(torn, path)
+		}
+	}
+	return torn
+}
+
+// acct returns a master's lsb.acct, which is empty if it cannot be read.
+func (n *node) acct() (path string, content []byte) {
+	paths, _ := filepath.Glob(filepath.Join(n.dirs.Local, "share", "*", "logdir", "lsb.acct"))
+	path = strings.Join(paths, "")
+	content, _ = os.ReadFile(path)
+	return path, content
 }
 
 const sector = 512
@@ -129,8 +147,7 @@ func tear(path string, kept, written []byte, random *rand.Rand) {
 	}
 }
 
-// tearNextCommit spoils what bbolt's next commit would write: new pages, and the older of its two
-// headers. A kill hardly ever lands there, as bbolt syncs as soon as it has written.
+// tearNextCommit spoils what bbolt's next commit would write: new pages, and the older of its two headers.
 func tearNextCommit(path string, random *rand.Rand) {
 	db := must(bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true}))
 	page, tx := int64(db.Info().PageSize), must(db.Begin(false))

@@ -32,10 +32,11 @@ var allKinds = []kind{
 	{"partition", 9, func(f fault) bool { return f.partition(true) }},
 	{"one-way-partition", 9, func(f fault) bool { return f.partition(false) }},
 	{"full-disk", 9, fault.fill},
-	{"clock", 8, fault.skew},
-	{"reboot", 6, func(f fault) bool { return f.reboot(false, f.node()) }},
-	{"torn-write", 9, func(f fault) bool { return f.reboot(true, f.node()) }},
-	{"blackout", 1, func(f fault) bool { return f.reboot(f.random.IntN(2) == 0, f.nodes...) }},
+	{"clock", 6, fault.skew},
+	{"clock-and-failover", 2, fault.failOverToTheFuture},
+	{"reboot", 6, func(f fault) bool { return f.reboot(false) }},
+	{"torn-write", 9, func(f fault) bool { return f.reboot(true) }},
+	{"blackout", 1, fault.blackout},
 }
 
 // faultGap is the mean time from one fault to the next. Many last longer, and so overlap.
@@ -190,7 +191,7 @@ func (f fault) fill() bool {
 		return false
 	}
 	defer n.diskFault.Unlock()
-	n.fillDisk(f.length(n))
+	n.fillDisk(2 * f.length(n)) // a master has some room inside its files
 	return true
 }
 
@@ -198,29 +199,62 @@ func (f fault) fill() bool {
 func (f fault) skew() bool {
 	n := pick(f.random, f.master(), f.host())
 	leap := pick(f.random, 2*time.Second, time.Minute, 20*time.Minute, 3*time.Hour) * pick[time.Duration](f.random, -1, 1)
-	move := func(by time.Duration, nodes ...*node) {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		for _, n := range nodes {
-			f.clocks[n] += by
-			n.setClock(f.clocks[n])
-		}
-	}
-	move(leap, n)
+	f.moveClocks(leap, n)
 	time.Sleep(3 * f.length(fmt.Sprint(n, " by ", leap)))
 	if leap > 0 && f.random.IntN(4) > 0 {
-		move(leap, slices.DeleteFunc(slices.Clone(f.nodes), func(other *node) bool { return other == n })...)
+		f.moveClocks(leap, f.allBut(n)...)
 	} else {
-		move(-leap, n)
+		f.moveClocks(-leap, n)
 	}
 	return true
 }
 
-// reboot cuts the power.
-func (f fault) reboot(tearing bool, nodes ...*node) bool {
+// failOverToTheFuture has requests retried with a leader to which they look old.
+func (f fault) failOverToTheFuture() bool {
+	leader := f.leading.Load()
+	f.moveClocks(time.Hour, f.allBut(leader)...)
+	defer f.moveClocks(time.Hour, leader)
+	return f.kill(leader.daemons[daemon.Master])
+}
+
+func (f fault) moveClocks(by time.Duration, nodes ...*node) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for _, n := range nodes {
-		n.diskFault.Lock() // in one order, so two faults never wait for each other
+		f.clocks[n] += by
+		n.setClock(f.clocks[n])
 	}
+}
+
+func (c *cluster) allBut(n *node) []*node {
+	return slices.DeleteFunc(slices.Clone(c.nodes), func(other *node) bool { return other == n })
+}
+
+func (f fault) reboot(tearing bool) bool {
+	n := f.node()
+	if !n.diskFault.TryLock() {
+		return false
+	}
+	f.cutPower(tearing, n)
+	return true
+}
+
+// blackout reboots every node at once, and lets the cluster work for a while before the next.
+func (f fault) blackout() bool {
+	if !f.blackedOut.TryLock() {
+		return false
+	}
+	defer f.blackedOut.Unlock()
+	for _, n := range f.nodes {
+		n.diskFault.Lock()
+	}
+	f.cutPower(f.random.IntN(2) == 0, f.nodes...)
+	time.Sleep(3 * time.Second)
+	return true
+}
+
+// cutPower unlocks each node's diskFault once it is on again.
+func (f fault) cutPower(tearing bool, nodes ...*node) {
 	length := f.length(nodes)
 	var all sync.WaitGroup
 	for _, n := range nodes {
@@ -231,20 +265,24 @@ func (f fault) reboot(tearing bool, nodes ...*node) bool {
 			for _, path := range n.spool() {
 				f.struck.Store(strings.TrimSuffix(filepath.Base(path), journalSuffix), true)
 			}
+			var torn []string
 			if tearing {
-				for _, path := range n.tearUnsynced(random) {
-					f.count(tornTable, kindOfFile(path), 1)
-				}
+				torn = n.tearUnsynced(random)
 			} else {
 				n.loseUnsynced()
 			}
+			if time.Sleep(length); tearing && n.isMaster() {
+				torn = append(torn, n.tearNextWrites(random)...)
+			}
+			for _, path := range torn {
+				f.count(tornTable, kindOfFile(path), 1)
+			}
+			syncDisk(n.dirs.Local)
 			n.clearGPUs()
-			time.Sleep(length)
 			n.powerOn()
 		})
 	}
 	all.Wait()
-	return true
 }
 
 // clearGPUs destroys the MIG instances, which outlast no reboot.

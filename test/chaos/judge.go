@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -88,6 +87,11 @@ func (c *cluster) leaks() error {
 	if shown := strings.TrimSpace(c.basalt("sim", "show")); strings.Contains(shown, "\n") {
 		err = errors.Join(err, fmt.Errorf("MIG instances are left:\n%s", shown))
 	}
+	for _, n := range c.masters() {
+		if left, _ := filepath.Glob(filepath.Join(n.dirs.Local, "raft", "snapshots", "*.tmp")); len(left) > 0 {
+			err = errors.Join(err, fmt.Errorf("snapshots that were never finished are left: %q", left))
+		}
+	}
 	for _, n := range c.hosts() {
 		if files, cgroups := n.spool(), n.jobCgroups(); len(files)+cgroups > 0 {
 			err = errors.Join(err, fmt.Errorf("%v has %d cgroups of jobs, and %d files in its spool: %q", n, cgroups, len(files), files[:min(len(files), 3)]))
@@ -122,8 +126,7 @@ func (c *cluster) agreedHistory() (fullest []job.Record, err error) {
 		if !bytes.Equal(codec.Marshal(stored[n]), codec.Marshal(fullest)) {
 			err = errors.Join(err, fmt.Errorf("the %d records of %v are not the %d of another master", len(stored[n]), n, len(fullest)))
 		}
-		files, _ := filepath.Glob(filepath.Join(n.dirs.Local, "share", "*", "logdir", "lsb.acct"))
-		acct, _ := os.ReadFile(strings.Join(files, "")) // one that is missing has no lines
+		_, acct := n.acct()
 		if i == 0 {
 			firstAcct = acct
 		}

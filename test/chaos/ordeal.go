@@ -20,6 +20,8 @@ type ordeal struct {
 	leading atomic.Pointer[node] // when last heard of
 	struck  sync.Map             // the runs, by name, whose res was killed or whose host lost power
 
+	blackedOut sync.Mutex
+
 	mu     sync.Mutex
 	clocks map[*node]time.Duration
 	tables map[string]map[string]int

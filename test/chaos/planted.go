@@ -17,8 +17,9 @@ type bug struct {
 }
 
 var allBugs = []bug{
-	{"no-sync", "the raft log is never synced", exists, "blackout",
-		[]patch{{"basalt/pkg/master", "NoFreelistSync: true", "NoFreelistSync: true, NoSync: true"}}},
+	{"no-sync", "the raft log is never synced, and hosts obey a master that has forgotten its term", exists, "blackout",
+		[]patch{{"basalt/pkg/master", "NoFreelistSync: true", "NoFreelistSync: true, NoSync: true"},
+			{"basalt/pkg/agent", "reign.Before(l.reign)", "false"}}},
 	{"no-receipts", "a retried request is carried out again", once, "kill-mbatchd,stop-mbatchd,kill-lim",
 		[]patch{{"basalt/pkg/state", `c.Request != "" && !result.Stale`, "false"}}},
 	{"rerun-all", "any job that a host has lost runs again", once, "kill-res",
@@ -51,18 +52,18 @@ func showPlantedBugs() bool {
 		// Some bugs need a fault at the right moment, so each try is longer.
 		for faults := 4; !caught && faults <= 64; faults *= 4 {
 			var out bytes.Buffer
-			dir, _ := trial{
+			dir, err := trial{
 				role: "faults", patches: slices.Concat(faultPatches, b.patches), out: &out,
-				args: []string{"-kinds", b.kinds, "-faults", fmt.Sprint(faults), "-hosts", "2", "-settle", "40s"},
+				args: []string{"-kinds", b.kinds, "-faults", fmt.Sprint(faults), "-seed", fmt.Sprint(*seed+uint64(faults)), "-hosts", "2", "-settle", "40s"},
 			}.run()
 			var finding string
 			if _, finding, caught = strings.Cut(out.String(), b.breaks.broken()); caught {
 				finding, _, _ = strings.Cut(finding, "\n")
 				fmt.Printf("  caught within %d faults: %s%.200s\n", faults, b.breaks.broken(), finding)
-			} else if faults == 64 {
-				fmt.Printf("  NOT CAUGHT\n%s", &out)
+			} else {
+				fmt.Printf("  not caught within %d faults (%v)\n", faults, err)
 			}
-			dir.discard(caught || faults < 64)
+			dir.discard(caught || err == nil)
 		}
 		allCaught = allCaught && caught
 	}
