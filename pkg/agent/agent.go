@@ -43,6 +43,7 @@ type agent struct {
 
 	programDir, serverDir string
 	streamPort            int
+	tickets               spentTickets
 	callers               cache[uint32, api.Caller]
 	accounts              cache[string, launch.Account]
 

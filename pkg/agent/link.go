@@ -64,7 +64,7 @@ func (a *agent) link(ctx context.Context, master string) (served bool, err error
 		return false, err
 	}
 	var welcome api.Welcome
-	if err := codec.Write(stream, api.Hello{Version: api.Version, StreamPort: a.streamPort}); err != nil {
+	if err := codec.Write(stream, api.Hello{Version: api.Version, StreamPort: a.streamPort, Life: life}); err != nil {
 		return false, err
 	} else if err := codec.Read(stream, api.MaxReply, &welcome); err != nil {
 		return false, err

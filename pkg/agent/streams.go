@@ -14,7 +14,6 @@ import (
 	"basalt/pkg/api"
 	"basalt/pkg/codec"
 	"basalt/pkg/daemon"
-	"basalt/pkg/job"
 	"basalt/pkg/stream"
 	"basalt/pkg/trust"
 )
@@ -75,12 +74,10 @@ func (a *agent) serveStream(conn net.Conn, _ trust.Protocol, peer trust.Identity
 }
 
 func (a *agent) admit(conn net.Conn, admission api.Admission, from string) *api.Error {
-	var ticket api.Ticket
-	switch err := a.keys.Verify(admission.Ticket, &ticket); {
-	case err != nil, ticket.From != from, ticket.To != a.settings.Host, ticket.Purpose != admission.Attachment.Purpose:
-		return api.Errorf("User permission denied: the ticket is not valid on %s", a.settings.Host)
-	case job.At(time.Now()) > ticket.Expires:
-		return api.Errorf("The ticket has expired on %s; see that its clock agrees with the master's", a.settings.Host)
+	ticket, refusal := a.takeTicket(admission, from)
+	switch {
+	case refusal != nil:
+		return refusal
 	case ticket.Purpose == api.ToHost:
 		var pass api.Pass
 		if errand := cmp.Or(admission.Attachment.Errand, &api.Errand{}); errand.SetDebug {

@@ -14,8 +14,9 @@ import (
 
 // Hello opens a link.
 type Hello struct {
-	Version    int `cbor:"1,keyasint,omitempty"`
-	StreamPort int `cbor:"2,keyasint,omitempty"` // on which other hosts reach this one's jobs
+	Version    int    `cbor:"1,keyasint,omitempty"`
+	StreamPort int    `cbor:"2,keyasint,omitempty"` // on which other hosts reach this one's jobs
+	Life       uint64 `cbor:"3,keyasint,omitempty"` // drawn at each start of lim, which forgets the tickets that it has taken
 }
 
 // Welcome answers Hello.

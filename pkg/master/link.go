@@ -34,6 +34,7 @@ type link struct {
 	config    *conf.Config           // at the latest orders
 	modesSent map[string]int         // the attempt, by GPU
 	address   string                 // for streams
+	life      uint64
 }
 
 // serveHost keeps a host waiting until this master leads, and then serves it for that reign.
@@ -66,7 +67,7 @@ func (m *master) serveHost(ctx context.Context, conn net.Conn, name string) {
 		due: daemon.NewBell(), detached: make(chan struct{}), runs: map[job.RunID]*hostRun{}, modesSent: map[string]int{},
 	}
 	if from, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
-		l.address = net.JoinHostPort(from.IP.String(), strconv.Itoa(hello.StreamPort))
+		l.address, l.life = net.JoinHostPort(from.IP.String(), strconv.Itoa(hello.StreamPort)), hello.Life
 	}
 	defer r.hosts.attach(l)()
 	go l.acceptCalls()
@@ -146,7 +147,7 @@ func (l *link) receive(report api.Report) error {
 		}
 	}
 	l.hosts.update(l.host, func(n *news) {
-		if n.inventory, n.address = l.inventory, l.address; report.Load != nil {
+		if n.inventory, n.address, n.life = l.inventory, l.address, l.life; report.Load != nil {
 			n.load, n.usage = report.Load, map[job.RunID]job.Usage{}
 			for _, u := range report.Usage {
 				n.usage[u.Run] = u.Usage

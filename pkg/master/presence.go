@@ -25,6 +25,7 @@ type news struct {
 	inventory *host.Inventory // as reported, with the instances that the state leaves out
 	usage     map[job.RunID]job.Usage
 	address   string // for streams
+	life      uint64 // of its lim, for tickets
 }
 
 func newPresence(unknownAfter time.Duration) *presence {

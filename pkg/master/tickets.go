@@ -2,6 +2,7 @@ package master
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -16,7 +17,7 @@ const ticketLife = 5 * time.Minute
 // issuePass signs a ticket to one of a job's hosts. Only the owner may run anything there.
 func issuePass(c *call, a api.Attachment) (pass api.Pass, err error) {
 	if a.Purpose == api.ToHost {
-		return passToHost(c, cmp.Or(a.Host, c.from))
+		return passToHost(c, a)
 	}
 	j := c.view.Job(a.Job)
 	if j == nil && a.Purpose == api.ToPeek {
@@ -47,21 +48,24 @@ func issuePass(c *call, a api.Attachment) (pass api.Pass, err error) {
 	} else if j.Allocation.On(ticket.To) < 0 {
 		return pass, api.Errorf("%s is not one of the hosts of job <%v>; LSB_MCPU_HOSTS lists them", ticket.To, a.Job)
 	}
-	return c.sign(ticket)
+	return c.sign(ticket, a)
 }
 
-func passToHost(c *call, name string) (api.Pass, error) {
+func passToHost(c *call, a api.Attachment) (api.Pass, error) {
+	name := cmp.Or(a.Host, c.from)
 	if !c.admin() {
 		return api.Pass{}, c.notAdmin()
 	} else if c.view.Host(name) == nil {
 		return api.Pass{}, errNoHost(name)
 	}
-	return c.sign(api.Ticket{To: name, Purpose: api.ToHost})
+	return c.sign(api.Ticket{To: name, Purpose: api.ToHost}, a)
 }
 
-func (c *call) sign(ticket api.Ticket) (pass api.Pass, err error) {
+func (c *call) sign(ticket api.Ticket, a api.Attachment) (pass api.Pass, err error) {
+	to := c.hosts.of(ticket.To)
+	ticket.Life, ticket.Nonce, ticket.Request = to.life, rand.Uint64(), a.Sum()
 	ticket.User, ticket.From, ticket.Expires = c.Caller.User, c.from, job.At(time.Now().Add(ticketLife))
-	if pass.Host, pass.Address = ticket.To, c.hosts.of(ticket.To).address; pass.Address == "" {
+	if pass.Host, pass.Address = ticket.To, to.address; pass.Address == "" {
 		return pass, &api.Error{Message: ticket.To + " is out of touch", Retry: true}
 	}
 	pass.Ticket, err = c.keys.Sign(ticket)
