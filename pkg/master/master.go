@@ -42,6 +42,9 @@ type master struct {
 // Run serves until ctx ends or the master cannot go on.
 func Run(ctx context.Context, settings *conf.Settings) error {
 	dirs := settings.Dirs(settings.Host)
+	if err := checkFormats(filepath.Join(dirs.Local, "raft")); err != nil {
+		return err
+	}
 	keys, err := trust.Load(dirs.Keys(), trust.Master)
 	if err != nil {
 		return err

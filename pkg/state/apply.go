@@ -64,7 +64,7 @@ type Changes struct {
 // nothing has changed then, and the master must not go on.
 func (s *State) Apply(data []byte) ([]Result, error) {
 	var entry Entry
-	if err := codec.Unmarshal(data, &entry); err != nil {
+	if err := codec.Unmarshal(data, &entry); err != nil && entry.Version <= FormatVersion {
 		return nil, fmt.Errorf("decoding a raft entry: %w", err)
 	}
 	if err := checkVersion("raft entry", entry.Version); err != nil {

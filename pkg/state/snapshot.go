@@ -61,10 +61,10 @@ func Load(from io.Reader) (_ *State, err error) {
 		var rec record
 		if err := codec.Read(r, codec.Unlimited, &rec); errors.Is(err, io.EOF) {
 			return nil, errors.New("the snapshot is cut short")
-		} else if err != nil {
+		} else if err != nil && rec.Version <= FormatVersion {
 			return nil, fmt.Errorf("reading a snapshot: %w", err)
 		}
-		if first {
+		if first || rec.Version > FormatVersion {
 			if err := checkVersion("snapshot", rec.Version); err != nil {
 				return nil, err
 			}
