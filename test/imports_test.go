@@ -10,7 +10,7 @@ import (
 // order lists the packages so that each imports only those before it. docs/architecture.md has the layers.
 var order = strings.Fields(`lsfconf codec text mig host resreq job conf
 	state sched admit
-	api stream client trust
+	api orders stream client trust
 	history gpu gpu/sim cgroup fence launch probe daemon
 	master agent replay
 	cli/option cli/table cli/lsf cli/basalt`)

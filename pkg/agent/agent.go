@@ -22,6 +22,7 @@ import (
 	"basalt/pkg/host"
 	"basalt/pkg/job"
 	"basalt/pkg/launch"
+	"basalt/pkg/orders"
 	"basalt/pkg/probe"
 	"basalt/pkg/trust"
 )
@@ -35,6 +36,7 @@ type agent struct {
 	policy                                      atomic.Pointer[api.HostPolicy] // the latest ordered
 	gpus                                        *gpu.Manager
 	probe                                       *probe.Probe
+	masters                                     suitors
 	leader                                      leader
 	trouble                                     daemon.Bell // something failed that a fresh look may find mended
 	news                                        daemon.Bell // there is something to report
@@ -48,7 +50,7 @@ type agent struct {
 	accounts              cache[string, launch.Account]
 
 	mu                      sync.Mutex
-	runs                    map[job.RunID]*run
+	runs                    orders.Roster[*run]
 	services                map[string]*service // that jobs use, by name
 	unsent                  map[job.RunID]bool
 	forgotten               []*launch.Run // by the leader, and still in the spool
@@ -64,9 +66,7 @@ func Run(ctx context.Context, settings *conf.Settings) error {
 	if err != nil {
 		return err
 	}
-	if err := a.leader.load(a.dirs); err != nil {
-		return err
-	}
+	a.leader.load(a.dirs)
 	listener, err := a.listen()
 	if err != nil {
 		return err
@@ -83,9 +83,7 @@ func Run(ctx context.Context, settings *conf.Settings) error {
 	slog.Info("started", "host", settings.Host)
 	go daemon.Accept(ctx, streams, a.keys, a.serveStream)
 	go a.acceptUsers(listener)
-	for _, master := range settings.Policy.Masters {
-		go a.court(ctx, master)
-	}
+	a.courtMasters(ctx)
 	a.watch(ctx)
 	return nil
 }
@@ -98,7 +96,7 @@ func EndJobs(ctx context.Context, settings *conf.Settings) error {
 	}
 	a.mu.Lock()
 	for _, r := range a.runs {
-		r.steer(api.Steering{Kill: job.TermAdmin})
+		r.Steer(api.Steering{Kill: job.TermAdmin})
 	}
 	a.mu.Unlock()
 	ended := make(chan struct{})
@@ -121,7 +119,7 @@ func EndJobs(ctx context.Context, settings *conf.Settings) error {
 func open(settings *conf.Settings) (*agent, error) {
 	a := &agent{
 		settings: settings, dirs: settings.Dirs(settings.Host), trouble: daemon.NewBell(), news: daemon.NewBell(),
-		modesDue: daemon.NewBell(), runs: map[job.RunID]*run{}, unsent: map[job.RunID]bool{}, indices: map[string]map[string]string{},
+		modesDue: daemon.NewBell(), runs: orders.Roster[*run]{}, unsent: map[job.RunID]bool{}, indices: map[string]map[string]string{},
 		load: &host.Load{}, refreshDue: daemon.NewBell(), usageDue: daemon.NewBell(), gpusChanged: daemon.NewBell(), services: map[string]*service{},
 	}
 	program, err := os.Executable()

@@ -1,9 +1,7 @@
 package agent
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -29,18 +27,13 @@ type leader struct {
 
 const reignFormat = "epoch %d term %d\n"
 
-func (l *leader) load(dirs conf.Dirs) error {
+// load takes a file that a power cut has torn for none, since it is only a second guard.
+func (l *leader) load(dirs conf.Dirs) {
 	l.file, l.readied = filepath.Join(dirs.Local, "reign"), make(chan struct{})
-	saved, err := os.ReadFile(l.file)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(saved) == 0 {
-		return nil
-	} else if err != nil {
-		return err
-	}
+	saved, _ := os.ReadFile(l.file)
 	if _, err := fmt.Sscanf(string(saved), reignFormat, &l.reign.Epoch, &l.reign.Term); err != nil {
-		return fmt.Errorf("%s: %w; remove the file", l.file, err)
+		l.reign = api.Reign{}
 	}
-	return nil
 }
 
 // follow turns to a master, unless a later one has been obeyed. It returns once

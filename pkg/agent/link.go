@@ -6,10 +6,8 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"math/rand/v2"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/hashicorp/yamux"
 
@@ -20,36 +18,9 @@ import (
 	"basalt/pkg/trust"
 )
 
-// court keeps a connection to one master, which answers when it leads. So the
-// host hears of a new leader at once, even while the old one hangs.
-func (a *agent) court(ctx context.Context, master string) {
-	var logged string
-	for since := time.Now(); ctx.Err() == nil; {
-		served, err := a.link(ctx, master)
-		if served {
-			since, logged = time.Now(), ""
-		}
-		if cause := rootCause(err); cause != logged && ctx.Err() == nil {
-			slog.Info("no link", "master", master, "cause", err)
-			logged = cause
-		}
-		// A master that has just gone is likely to be back soon.
-		pause := min(max(time.Since(since)/20, 10*time.Millisecond), time.Second)
-		time.Sleep(pause/2 + rand.N(pause))
-	}
-}
-
-// rootCause leaves out the port numbers, which differ in every attempt.
-func rootCause(err error) string {
-	if failure, ok := err.(*net.OpError); ok { //nolint:errorlint // only the outermost names ports
-		err = failure.Err
-	}
-	return err.Error()
-}
-
 // link always ends in an error. served is whether the master got to lead this host.
-func (a *agent) link(ctx context.Context, master string) (served bool, err error) {
-	conn, err := a.keys.Dial(ctx, master, a.settings.MasterAddress(master), trust.Link)
+func (a *agent) link(ctx context.Context, master api.MasterAddress) (served bool, err error) {
+	conn, err := a.keys.Dial(ctx, master.Name, master.Address, trust.Link)
 	if err != nil {
 		return false, err
 	}
@@ -76,7 +47,7 @@ func (a *agent) link(ctx context.Context, master string) (served bool, err error
 		return false, err
 	}
 	defer done()
-	slog.Info("following", "master", master, "term", welcome.Reign.Term)
+	slog.Info("following", "master", master.Name, "term", welcome.Reign.Term)
 
 	var reporter sync.WaitGroup
 	defer reporter.Wait()
@@ -89,19 +60,27 @@ func (a *agent) link(ctx context.Context, master string) (served bool, err error
 		}
 		if orders.Reign == welcome.Reign {
 			a.obey(orders)
+			a.heedLeader(orders)
 			a.leader.markReady(session)
 		}
+	}
+}
+
+// heedLeader takes what orders say of the masters and of this host's certificate.
+func (a *agent) heedLeader(orders api.Orders) {
+	if orders.Masters != nil {
+		a.heedMasters(orders.Masters)
+	}
+	if orders.Certificate == nil {
+		return
+	} else if err := a.keys.Install(orders.Certificate); err != nil {
+		slog.Error("cannot renew this host's certificate", "expires", a.keys.Identity().Expires, "error", err)
 	}
 }
 
 // report sends everything, and then what changes.
 func (a *agent) report(session *yamux.Session, stream net.Conn) {
 	defer session.Close()
-	a.mu.Lock()
-	for id := range a.runs {
-		a.unsent[id] = true
-	}
-	a.mu.Unlock()
 	var sentInventory []byte
 	var sentLoad *host.Load
 	for {
@@ -136,12 +115,7 @@ func (a *agent) takeNews(sentLoad *host.Load) api.Report {
 			}
 		}
 	}
-	for id := range a.unsent {
-		if r := a.runs[id]; r != nil {
-			report.Runs = append(report.Runs, r.progress)
-		}
-	}
-	clear(a.unsent)
+	report.Runs = a.runs.News(a.unsent, sentLoad == nil)
 	inventory.Fault = a.fault
 	a.mu.Unlock()
 	inventory.GPUs, inventory.WhyNoGPUs = a.gpus.Survey()

@@ -32,7 +32,11 @@ type run struct {
 
 func (r *run) over() bool { return r.progress.End != nil || r.progress.Declined }
 
-func (r *run) steer(steering api.Steering) {
+// Progress is how it stands.
+func (r *run) Progress() job.Progress { return r.progress }
+
+// Steer passes the latest steering on to its res.
+func (r *run) Steer(steering api.Steering) {
 	r.steering = &steering
 	r.steered.Ring()
 }
@@ -43,30 +47,20 @@ func (a *agent) add(id job.RunID) *run {
 	return r
 }
 
-// obey ignores what it has done before.
 func (a *agent) obey(orders api.Orders) {
 	a.gpus.SetManageMIG(orders.Policy.ManageMIG)
 	a.policy.Store(&orders.Policy)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for _, id := range orders.Forget {
-		if r := a.runs[id]; r != nil && r.over() {
-			if delete(a.runs, id); r.record != nil {
-				a.forgotten = append(a.forgotten, r.record)
-			}
+	a.runs.Obey(orders, func(order api.Start) *run {
+		r := a.add(order.Run)
+		a.running.Go(func() { a.execute(r, order, orders.Policy) })
+		return r
+	}, func(r *run) {
+		if r.record != nil {
+			a.forgotten = append(a.forgotten, r.record)
 		}
-	}
-	for _, order := range orders.Start {
-		if a.runs[order.Run] == nil {
-			r := a.add(order.Run)
-			a.running.Go(func() { a.execute(r, order, orders.Policy) })
-		}
-	}
-	for _, order := range orders.Steer {
-		if r := a.runs[order.Run]; r != nil {
-			r.steer(order.Steering)
-		}
-	}
+	})
 	if a.modeOrders = append(a.modeOrders, orders.Modes...); len(orders.Modes) > 0 {
 		a.modesDue.Ring()
 	}

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
@@ -19,6 +20,7 @@ import (
 const (
 	// maxCallsPerUser leaves room for others, and for a workflow's many bsub -K.
 	maxCallsPerUser = 4096
+	maxLargePerUser = 8
 	requestTimeout  = 10 * time.Second
 	replyTimeout    = 2 * time.Minute
 	leaderPatience  = time.Second
@@ -44,7 +46,7 @@ func (a *agent) listen() (*net.UnixListener, error) {
 }
 
 func (a *agent) acceptUsers(listener *net.UnixListener) {
-	calls := &callCounts{byUID: map[uint32]int{}}
+	allowed := allowance{daemon.NewQuota[uint32](maxCallsPerUser), daemon.NewQuota[uint32](maxLargePerUser)}
 	for {
 		conn, err := listener.AcceptUnix()
 		if errors.Is(err, net.ErrClosed) {
@@ -56,41 +58,34 @@ func (a *agent) acceptUsers(listener *net.UnixListener) {
 		}
 		go func() {
 			defer conn.Close()
-			if err := a.relay(conn, calls); err != nil {
+			if err := a.relay(conn, allowed); err != nil {
 				_ = codec.Write(conn, api.Reply{Error: err}) // the command may be gone
 			}
 		}()
 	}
 }
 
-type callCounts struct {
-	mu    sync.Mutex
-	byUID map[uint32]int
-}
-
-func (c *callCounts) add(uid uint32, n int) int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.byUID[uid] += n
-	return c.byUID[uid]
-}
+// allowance keeps one user from using up what lim has for all.
+type allowance struct{ calls, large *daemon.Quota[uint32] }
 
 func unsent(message string) *api.Error {
 	return &api.Error{Message: message, Retry: true, Unsent: true}
 }
 
 // relay passes one request to the leader with the caller's name, and the answer back.
-func (a *agent) relay(conn *net.UnixConn, calls *callCounts) *api.Error {
+func (a *agent) relay(conn *net.UnixConn, allowed allowance) *api.Error {
 	uid, err := api.PeerUID(conn)
 	if err != nil || conn.SetDeadline(time.Now().Add(requestTimeout)) != nil {
 		return unsent("lim cannot tell who is calling")
 	}
-	defer calls.add(uid, -1)
-	if calls.add(uid, 1) > maxCallsPerUser {
-		return unsent("you have too many commands running on this host")
+	if !allowed.calls.TryTake(uid, 1) {
+		return unsent(fmt.Sprintf("you have %d commands running on this host, which is the limit", maxCallsPerUser))
 	}
+	defer allowed.calls.Give(uid, 1)
+	request, done := allowed.large.Gate(uid, conn)
+	defer done()
 	var call api.Call
-	if err := codec.Read(conn, api.MaxRequest, &call.Request); errors.Is(err, os.ErrDeadlineExceeded) {
+	if err := codec.Read(request, api.MaxRequest, &call.Request); errors.Is(err, os.ErrDeadlineExceeded) {
 		return nil // closing makes a command that was stopped try again
 	} else if err != nil {
 		return api.Errorf("The request cannot be read: %v", err)
@@ -118,6 +113,7 @@ func (a *agent) relay(conn *net.UnixConn, calls *callCounts) *api.Error {
 	if codec.Write(stream, call) != nil {
 		return nil
 	} else if call.Request.Method == string(api.Attach) {
+		done() // a stream may last for days
 		return a.openStream(conn, call.Request, stream)
 	}
 	buffer := relayBuffers.Get().(*[32 << 10]byte)

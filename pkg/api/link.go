@@ -54,12 +54,20 @@ type RunUsage struct {
 // Orders is what a host must do, in the order of the fields. The first on a
 // link also says that the leader has committed the first Report.
 type Orders struct {
-	Reign  Reign            `cbor:"1,keyasint,omitempty"`
-	Policy HostPolicy       `cbor:"2,keyasint,omitempty"`
-	Forget []job.RunID      `cbor:"3,keyasint,omitempty"` // the masters are done with these
-	Start  []Start          `cbor:"4,keyasint,omitempty"`
-	Steer  []Steer          `cbor:"5,keyasint,omitempty"`
-	Modes  []host.GPUIntent `cbor:"6,keyasint,omitempty"`
+	Reign       Reign            `cbor:"1,keyasint,omitempty"`
+	Policy      HostPolicy       `cbor:"2,keyasint,omitempty"`
+	Forget      []job.RunID      `cbor:"3,keyasint,omitempty"` // the masters are done with these
+	Start       []Start          `cbor:"4,keyasint,omitempty"`
+	Steer       []Steer          `cbor:"5,keyasint,omitempty"`
+	Modes       []host.GPUIntent `cbor:"6,keyasint,omitempty"`
+	Masters     []MasterAddress  `cbor:"7,keyasint,omitempty"` // with the first orders, and after a reconfiguration
+	Certificate []byte           `cbor:"8,keyasint,omitempty"` // the host's, renewed
+}
+
+// MasterAddress is where a master is reached.
+type MasterAddress struct {
+	Name    string `cbor:"1,keyasint,omitempty"`
+	Address string `cbor:"2,keyasint,omitempty"`
 }
 
 // HostPolicy is the part of the configuration that hosts follow.

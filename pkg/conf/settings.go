@@ -17,6 +17,9 @@ import (
 // request for longer than this, so a retry applies once.
 const MaxRetry = 10 * time.Minute
 
+// DefaultCertificateLife is how long a certificate lasts. It is renewed halfway.
+const DefaultCertificateLife = 365 * 24 * time.Hour
+
 // Settings is lsf.conf, which each program reads for itself when it starts.
 type Settings struct {
 	Policy Policy
@@ -41,6 +44,7 @@ type Settings struct {
 	UnknownAfter    time.Duration
 	LogDir          string
 	DriverRoot      string // under which NVIDIA's files are, if not /
+	CertificateLife time.Duration
 	NVMLPatience    time.Duration
 	XIDs            map[int]host.XIDClass // those whose class the site has changed
 	// ForCommands is the settings that only commands read. A variable of the same name overrides each.
@@ -64,7 +68,7 @@ func ReadSettings(read ReadFile, envDir string) (*Settings, Problems, error) {
 		Policy: Policy{GPUAutoConfig: true, GPUResourceIgnore: true},
 		EnvDir: envDir, ConfDir: envDir, LocalDir: "/var/lib/basalt", RunDir: "/run/basalt", Port: 6881,
 		Retry: 2 * time.Minute, ElectionTimeout: 500 * time.Millisecond, SnapshotEntries: 8192,
-		LimPort: 7869, UnknownAfter: time.Minute,
+		LimPort: 7869, UnknownAfter: time.Minute, CertificateLife: DefaultCertificateLife,
 	}
 	for l := range src.lines(file) {
 		l.text = strings.TrimPrefix(l.text, "export ")
@@ -87,6 +91,8 @@ func ReadSettings(read ReadFile, envDir string) (*Settings, Problems, error) {
 	}
 	if n := len(s.Policy.Masters); n == 0 {
 		src.warnf(place{}, `LSF_MASTER_LIST is not set, so no master can start; name 1, 3 or 5 hosts, such as LSF_MASTER_LIST="m1 m2 m3"`)
+	} else if n == 2 {
+		src.warnf(place{}, "LSF_MASTER_LIST names two masters, which survive no failure: if either stops, so does the cluster; name a third")
 	} else if n%2 == 0 {
 		src.warnf(place{}, "LSF_MASTER_LIST names %d masters, which survive no more failures than %d; name 1, 3 or 5", n, n-1)
 	}
@@ -116,6 +122,8 @@ func (s *Settings) Set(key, value string) error {
 		return setPath(&s.DriverRoot, value)
 	case "BASALT_NVML_SECONDS":
 		return setDuration(&s.NVMLPatience, value, time.Second, 1, 3600)
+	case "BASALT_CERTIFICATE_SECONDS":
+		return setDuration(&s.CertificateLife, value, time.Second, 10, 10*int(DefaultCertificateLife/time.Second))
 	case "BASALT_HARMLESS_XIDS":
 		return s.setXIDs(value, host.XIDNotice)
 	case "BASALT_FATAL_XIDS":
@@ -205,6 +213,9 @@ func (s *Settings) Dirs(host string) Dirs {
 
 // Keys returns the directory of the host's certificates and private keys.
 func (d Dirs) Keys() string { return path.Join(d.Local, "keys") }
+
+// Founder returns a file that lets a master of a new cluster begin the raft log, once.
+func (d Dirs) Founder() string { return path.Join(d.Local, "found") }
 
 // Simulator returns the file that is the host's simulated hardware.
 func (d Dirs) Simulator() string { return path.Join(d.Local, "simulated-gpus.json") }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -22,30 +23,48 @@ func LinkConfig() *yamux.Config {
 	return config
 }
 
-// maxHandshakes bounds the connections that have not yet shown a certificate.
-const maxHandshakes = 1024
+// The most connections that have yet to show a certificate or a token: from one address, and in all.
+const (
+	MaxStrangers    = 1024
+	maxAllStrangers = 8 * MaxStrangers
+)
 
 // Accept serves each connection that shakes hands, on a goroutine of its own, until the listener is closed.
 func Accept(ctx context.Context, listener net.Listener, keys *trust.Credentials, serve func(net.Conn, trust.Protocol, trust.Identity)) {
-	for strangers := make(chan struct{}, maxHandshakes); ; {
-		strangers <- struct{}{}
+	all, byAddress := make(chan struct{}, maxAllStrangers), NewQuota[string](MaxStrangers)
+	var logged atomic.Int64
+	refuse := func(raw net.Conn, err error) {
+		if now := time.Now().Unix(); logged.Swap(now) != now { // strangers must not fill the disk
+			slog.Warn("refused a connection", "from", raw.RemoteAddr(), "error", err)
+		}
+		raw.Close()
+	}
+	for {
 		raw, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
 			slog.Warn("cannot accept a connection", "error", err)
-			<-strangers
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
+		from, _, _ := net.SplitHostPort(raw.RemoteAddr().String())
+		if !byAddress.TryTake(from, 1) {
+			refuse(raw, errors.New("too many from there have yet to shake hands"))
+			continue
+		}
+		all <- struct{}{}
 		go func() {
 			conn, protocol, peer, err := keys.Accept(ctx, raw)
-			if <-strangers; err != nil {
-				slog.Warn("refused a connection", "from", raw.RemoteAddr(), "error", err)
-				raw.Close()
-				return
+			if err != nil {
+				refuse(raw, err)
+			} else if protocol == trust.Join {
+				serve(conn, protocol, peer)
+			} else {
+				go serve(conn, protocol, peer) // without the stack that the handshake has grown
 			}
-			serve(conn, protocol, peer)
+			byAddress.Give(from, 1)
+			<-all
 		}()
 	}
 }

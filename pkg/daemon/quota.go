@@ -1,6 +1,9 @@
 package daemon
 
-import "sync"
+import (
+	"io"
+	"sync"
+)
 
 // Quota shares something out by user, so that one who floods a daemon keeps only their own calls waiting.
 type Quota[User comparable] struct {
@@ -70,4 +73,36 @@ func (q *Quota[User]) Give(user User, amount int) {
 	if s.taken == 0 {
 		delete(q.users, user)
 	}
+}
+
+// smallRequest is what anyone may send without waiting.
+const smallRequest = 64 << 10
+
+// Gate returns a reader that takes one of the user's quota before it reads more than a small request. done returns it.
+func (q *Quota[User]) Gate(user User, r io.Reader) (_ io.Reader, done func()) {
+	g := &gate[User]{quota: q, user: user, reader: r}
+	return g, func() {
+		if g.taken {
+			g.taken = false
+			q.Give(user, 1)
+		}
+	}
+}
+
+type gate[User comparable] struct {
+	quota  *Quota[User]
+	user   User
+	reader io.Reader
+	read   int
+	taken  bool
+}
+
+func (g *gate[User]) Read(p []byte) (int, error) {
+	if !g.taken && g.read > smallRequest {
+		g.quota.Take(g.user, 1)
+		g.taken = true
+	}
+	n, err := g.reader.Read(p)
+	g.read += n
+	return n, err
 }

@@ -1,7 +1,8 @@
 package master
 
 import (
-	"log/slog"
+	"cmp"
+	"fmt"
 	"os"
 	"slices"
 
@@ -16,9 +17,10 @@ import (
 func flip(c *call, s api.Switch) (names []string, err error) {
 	config := c.view.Config
 	var all, defaults []string
-	unknown := errNoQueue
+	unknown, subject, on, off := errNoQueue, state.OfQueue, "closed", "opened"
 	switch s.Switch {
 	case conf.HostClosed:
+		subject = state.OfHost
 		for _, h := range config.Hosts {
 			if h.Server {
 				all = append(all, h.Name)
@@ -34,7 +36,9 @@ func flip(c *call, s api.Switch) (names []string, err error) {
 		for _, q := range config.Queues {
 			all = append(all, q.Name)
 		}
-		defaults = config.Params.DefaultQueues
+		if defaults = config.Params.DefaultQueues; s.Switch == conf.QueueInactive {
+			on, off = "inactivated", "activated"
+		}
 	default:
 		return nil, api.Errorf("This cluster has no switch %q", s.Switch)
 	}
@@ -57,12 +61,12 @@ func flip(c *call, s api.Switch) (names []string, err error) {
 			}
 		}
 		command := state.Command{Switch: &state.Switch{Switch: s.Switch, On: s.On, Names: names, Comment: s.Comment}}
+		command.Deed = c.deed(subject, map[bool]string{true: on, false: off}[s.On], s.Comment, names...)
 		return command, checkSize("comment", "", len(s.Comment), admit.MaxText)
 	})
 	if err != nil {
 		return nil, err
 	}
-	slog.Info("an administrator has turned a switch", "user", c.Caller.User, "switch", s.Switch, "on", s.On, "names", s.Names, "comment", s.Comment)
 	return names, nil
 }
 
@@ -75,22 +79,26 @@ func changeGPUs(c *call, change api.GPUChange) (pending []host.GPUIntent, err er
 	if err := checkSize("comment or task", "", len(change.Comment)+len(change.Task), admit.MaxText); err != nil {
 		return nil, err
 	}
+	var indices []int
 	for _, card := range h.Cards(false) {
 		if len(change.GPUs) == 0 || slices.Contains(change.GPUs, card.Index) {
-			command.GPUs = append(command.GPUs, card.UUID)
+			command.GPUs, indices = append(command.GPUs, card.UUID), append(indices, card.Index)
 		}
 	}
 	if len(command.GPUs) < max(len(change.GPUs), 1) {
 		return nil, api.Errorf("%s has no such GPU; lshosts -gpu %[1]s lists those that it has", h.Name)
 	}
-	_, err = c.change(func() (state.Command, error) { return state.Command{ChangeGPUs: command}, nil })
+	task := cmp.Or(string(change.Task), map[bool]string{true: "mig on", false: "mig off"}[change.On])
+	deed := c.deed(state.OfHost, fmt.Sprintf("had <%s> asked of GPUs %v", task, indices), change.Comment, h.Name)
+	_, err = c.change(func() (state.Command, error) { return state.Command{ChangeGPUs: command, Deed: deed}, nil })
 	for _, uuid := range command.GPUs {
 		pending = append(pending, host.GPUIntent{GPU: uuid, On: change.On, Task: change.Task})
 	}
 	return pending, err
 }
 
-func setDebug(_ *call, classes []api.DebugClass) (api.None, error) {
+func setDebug(c *call, classes []api.DebugClass) (api.None, error) {
+	c.note(*c.deed(state.OfMaster, "had its logging changed", "", c.settings.Host))
 	daemon.SetDebug(classes)
 	return api.None{}, nil
 }
@@ -102,14 +110,12 @@ func reconfigure(c *call, _ api.None) (conf.Problems, error) {
 		return problems, nil
 	}
 	_, err := c.change(func() (state.Command, error) {
-		sorted := func(c *conf.Config) []string { return slices.Sorted(slices.Values(c.Policy.Masters)) }
-		switch old := c.view.Config; {
-		case config.Cluster != old.Cluster:
+		if old := c.view.Config; config.Cluster != old.Cluster {
 			return state.Command{}, api.Errorf("lsf.shared names the cluster %s, but its keys say %s; put that name back", config.Cluster, old.Cluster)
-		case !slices.Equal(sorted(config), sorted(old)):
-			return state.Command{}, api.Errorf("LSF_MASTER_LIST cannot be changed; put back %v", old.Policy.Masters)
+		} else if len(config.Policy.Masters) == 0 {
+			return state.Command{}, api.Errorf("LSF_MASTER_LIST names no master; put back %v", old.Policy.Masters)
 		}
-		return state.Command{Configure: config}, nil
+		return state.Command{Configure: config, Deed: c.deed(state.OfMaster, "was reconfigured", "", c.settings.Host)}, c.checkMasters(config.Policy.Masters)
 	})
 	return problems, err
 }

@@ -71,7 +71,8 @@ func (m *master) fillGaps(ctx context.Context) error {
 		return err
 	}
 	m.fetched = time.Now()
-	for _, peer := range m.settings.Policy.Masters {
+	voters, learners := m.members()
+	for _, peer := range append(voters, learners...) {
 		for i := 0; peer != m.settings.Host && i < len(gaps); i++ {
 			err = errors.Join(err, m.fetch(ctx, peer, gaps[i]))
 		}
@@ -79,6 +80,8 @@ func (m *master) fillGaps(ctx context.Context) error {
 	}
 	if len(gaps) == 0 {
 		return nil
+	} else if err == nil && m.peers.isNovice() {
+		return errors.New("this master does not know all the others yet")
 	} else if err == nil && !lost {
 		slog.Error("no master has these records of history", "serials", gaps)
 		m.archive.lost.Store(&gaps)
@@ -87,7 +90,7 @@ func (m *master) fillGaps(ctx context.Context) error {
 }
 
 func (m *master) fetch(ctx context.Context, peer string, gap history.Span) error {
-	conn, err := m.keys.Dial(ctx, peer, m.settings.MasterAddress(peer), trust.History)
+	conn, err := m.dialPeer(ctx, peer, trust.History)
 	if err != nil {
 		return err
 	}
@@ -133,6 +136,9 @@ func (m *master) export(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	dir := filepath.Join(cmp.Or(m.settings.ShareDir, m.settings.LocalDir), m.keys.Cluster, "logdir")
-	return m.archive.Export(ctx, dir, lost)
+	return m.archive.Export(ctx, m.acctDir(), lost)
+}
+
+func (m *master) acctDir() string {
+	return filepath.Join(cmp.Or(m.settings.ShareDir, m.settings.LocalDir), m.keys.Cluster, "logdir")
 }

@@ -36,12 +36,18 @@ func await(c *call, written string) (awaited api.Awaited, err error) {
 		if awaited.Verdict = condition.Judge(0, s.Tally); awaited.Verdict != job.Unmet {
 			return awaited, nil
 		}
-		select {
-		case <-changed:
-		case <-timeout:
-			return awaited, nil
-		case <-c.ctx.Done():
-			return awaited, errNoLeader
+		over := true
+		c.aside(func() {
+			select {
+			case <-changed:
+				over = false
+			case <-timeout:
+			case <-c.ctx.Done():
+				err = errNoLeader
+			}
+		})
+		if over {
+			return awaited, err
 		}
 	}
 }

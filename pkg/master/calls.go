@@ -12,6 +12,7 @@ import (
 	"basalt/pkg/conf"
 	"basalt/pkg/daemon"
 	"basalt/pkg/state"
+	"basalt/pkg/trust"
 )
 
 // access is who may make a call. What a user may do to a job, the state decides.
@@ -56,6 +57,9 @@ var methods = map[string]method{
 	string(api.SubmitBatch): {anyUser, changes, single(api.SubmitBatch, submitBatch)},
 	string(api.Control):     {anyUser, changes, single(api.Control, control)},
 	string(api.SetDebug):    {admins, reads, single(api.SetDebug, setDebug)},
+	string(api.Audit):       {anyUser, reads, single(api.Audit, listDeeds)},
+	string(api.Masters):     {anyUser, reads, single(api.Masters, listMasters)},
+	string(api.Revoke):      {admins, changes, single(api.Revoke, revoke)},
 	string(api.Flip):        {queueAdmins, changes, single(api.Flip, flip)},
 	string(api.Reconfigure): {admins, changes, single(api.Reconfigure, reconfigure)},
 }
@@ -74,18 +78,20 @@ type call struct {
 // callTimeout ends a call whose caller has stopped sending or reading.
 const callTimeout = 2 * time.Minute
 
-func (r *reign) serveCall(stream net.Conn, from string) {
+func (r *reign) serveCall(stream net.Conn, peer trust.Identity) {
 	defer stream.Close()
-	c := &call{reign: r, from: from, stream: stream}
-	if stream.SetDeadline(time.Now().Add(callTimeout)) != nil || codec.Read(stream, 2*api.MaxRequest, &c.Call) != nil {
+	c := &call{reign: r, from: peer.Name, stream: stream}
+	request, done := r.large.Gate(peer.Name, stream)
+	defer done()
+	if stream.SetDeadline(time.Now().Add(callTimeout)) != nil || codec.Read(request, 2*api.MaxRequest, &c.Call) != nil {
 		return
 	}
-	if err := c.serve(); err != nil {
+	if err := survive(func() error { return c.serve(peer) }); err != nil {
 		_ = codec.Write(stream, api.Reply{Error: refusal(err)}) // the caller may be gone
 	}
 }
 
-func (c *call) serve() error {
+func (c *call) serve(peer trust.Identity) error {
 	if err := api.CheckVersion(c.Request.Version); err != nil {
 		return err
 	}
@@ -96,15 +102,20 @@ func (c *call) serve() error {
 			return err
 		}
 	}
-	switch c.view = c.state(); {
-	case c.view.Host(c.from) == nil:
-		return errNotMember(c.from)
+	c.turns.Take(c.Caller.User, 1)
+	defer c.turns.Give(c.Caller.User, 1)
+	c.view = c.state()
+	switch err := checkMember(c.view, peer); {
+	case err != nil:
+		return err
 	case m.access == nobody:
 		return api.Errorf("This cluster has no call %q; use the commands of its own installation", c.Request.Method)
 	case m.access == admins && !c.admin(), m.access == queueAdmins && !c.admin() && len(c.actor().Queues) == 0:
 		return c.notAdmin()
 	case m.effect == changes && (c.Request.ID == "" || len(c.Request.ID) > 64):
 		return api.Errorf("A change needs a request ID of 1 to 64 bytes")
+	case m.effect == changes && c.view.Hoards(c.Caller.User):
+		return &api.Error{Message: "you have made more changes in the last minutes than the masters can remember", Retry: true}
 	}
 	return m.serve(c)
 }
@@ -143,10 +154,15 @@ func (c *call) change(build func() (state.Command, error)) (state.Result, error)
 			return state.Result{}, cmp.Or(c.confirm(), err)
 		}
 		command.Request = c.key()
-		if result, err := c.commit(command); !result.Stale {
+		if result, err := c.commitFairly(command); !result.Stale {
 			return result, err
 		}
 	}
+}
+
+func (c *call) reply(reply api.Reply) (err error) {
+	c.aside(func() { err = codec.Write(patientConn{c.stream}, &reply) })
+	return err
 }
 
 func refusal(err error) *api.Error {
@@ -167,12 +183,12 @@ func parts[Args, Result any](_ api.Method[Args, Result], f func(c *call, args Ar
 			return api.Errorf("The request cannot be read: %v", err)
 		}
 		last, err := f(c, args, func(part Result) error {
-			return cmp.Or(c.stream.SetDeadline(time.Now().Add(callTimeout)), codec.Write(c.stream, api.Reply{Result: codec.Marshal(part), More: true}))
+			return c.reply(api.Reply{Result: codec.Marshal(part), More: true})
 		})
 		if err != nil {
 			return err
 		}
-		return codec.Write(c.stream, api.Reply{Result: codec.Marshal(last)})
+		return c.reply(api.Reply{Result: codec.Marshal(last)})
 	}
 }
 

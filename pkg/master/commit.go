@@ -22,7 +22,7 @@ type proposal struct {
 
 // propose queues a command behind those proposed before it. If it fails, the reign ends.
 func (r *reign) propose(command state.Command) <-chan state.Result {
-	p := proposal{codec.Marshal(command), make(chan state.Result, 1)}
+	p := proposal{codec.Marshal(&command), make(chan state.Result, 1)}
 	select {
 	case r.proposals <- p:
 	case <-r.ctx.Done():
@@ -54,21 +54,38 @@ func (r *reign) commitProposals() {
 		case p := <-r.proposals:
 			batch = append(batch, p)
 		}
+		commands := []codec.Raw{batch[0].command}
 		for size := len(batch[0].command); size < maxEntry && len(r.proposals) > 0; {
 			p := <-r.proposals
-			batch, size = append(batch, p), size+len(p.command)
+			batch, commands, size = append(batch, p), append(commands, p.command), size+len(p.command)
 		}
-		entry := state.Entry{Version: state.FormatVersion, At: job.At(time.Now())}
-		for _, p := range batch {
-			entry.Commands = append(entry.Commands, p.command)
-		}
-		future := r.raft.Apply(codec.Marshal(entry), 0)
-		if err := future.Error(); err != nil {
+		err := r.exclusively(func() error {
+			results, err := r.append(commands...)
+			for i, result := range results {
+				batch[i].done <- result
+			}
+			return err
+		})
+		if err != nil {
 			r.end(err)
-			return
-		}
-		for i, result := range future.Response().([]state.Result) {
-			batch[i].done <- result
 		}
 	}
+}
+
+// exclusively lets nothing else into the log meanwhile.
+func (r *reign) exclusively(work func() error) error {
+	r.appending.Lock()
+	defer r.appending.Unlock()
+	if r.ctx.Err() != nil {
+		return errNoLeader
+	}
+	return work()
+}
+
+func (r *reign) append(commands ...codec.Raw) ([]state.Result, error) {
+	future := r.raft.Apply(codec.Marshal(state.Entry{Version: state.FormatVersion, At: job.At(time.Now()), Commands: commands}), 0)
+	if err := future.Error(); err != nil {
+		return nil, err
+	}
+	return future.Response().([]state.Result), nil
 }

@@ -30,9 +30,12 @@ func control(c *call, request api.JobControl) ([]job.Outcome, error) {
 		} else if err := checkSize("text", a.Text, len(a.Text), admit.MaxText); err != nil {
 			return state.Command{}, err
 		}
+		if a.Verb == job.Resume && len(request.Selection.Filter.Targets)+len(request.Selection.Only) == 0 {
+			request.Selection.Only = []job.Status{job.Held, job.UserSuspended}
+		}
 		command := &state.Control{Action: a, Actor: c.actor(), Only: request.Selection.Only}
 		command.Targets, refused, err = c.targets(request.Selection)
-		return state.Command{Control: command}, err
+		return state.Command{Control: command, Deed: c.deedOnJobs("had <"+string(a.Verb)+"> asked of it", a.Text, command.Targets)}, err
 	})
 	outcomes := slices.Concat(result.Outcomes, refused)
 	for i, o := range outcomes {

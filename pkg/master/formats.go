@@ -26,8 +26,8 @@ func checkFormats(dir string) error {
 			}
 		}
 	}
-	if _, err := os.Stat(dir + ".joined"); errors.Is(err, fs.ErrNotExist) {
-		return nil // a log may be half made until then
+	if exists(noviceFile(dir)) {
+		return nil // its log may be half made
 	}
 	name := filepath.Join(dir, "log.db")
 	log, err := raftboltdb.New(raftboltdb.Options{Path: name, BoltOptions: &bbolt.Options{ReadOnly: true, Timeout: time.Second}})

@@ -58,6 +58,10 @@ func (f *fsm) ApplyBatch(entries []*raft.Log) []any {
 	if observer := f.observer.Load(); observer != nil {
 		(*observer)(changes)
 	}
+	if changes.Replaced {
+		f.archive.changed.Ring()
+		f.snapshotDue.Ring()
+	}
 	for _, fault := range changes.Faults {
 		slog.Error("refused a command that this build fails on; please report it", "fault", fault)
 		f.snapshotDue.Ring() // so that a build without the fault does not replay it to another end

@@ -1,6 +1,6 @@
 // Package master is the daemon mbatchd: a raft node that, while it leads, serves
 // commands, runs the scheduler and orders the hosts. It is wiring and loops.
-// What may happen is decided in packages state and sched.
+// What may happen is decided in packages state, sched and orders.
 package master
 
 import (
@@ -13,6 +13,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -24,75 +25,107 @@ import (
 )
 
 type master struct {
-	settings *conf.Settings
-	keys     *trust.Credentials
-	fsm      *fsm
-	raft     *raft.Raft
-	peers    *peerStreams
-	stop     context.CancelCauseFunc
-	archive  archive
-	fetched  time.Time    // when history was last fetched
-	longAgo  atomic.Int64 // a job.Time: see ageReceipts
+	settings   *conf.Settings
+	dirs       conf.Dirs
+	keys       *trust.Credentials
+	authority  *trust.Authority
+	foundation uint32
+	fsm        *fsm
+	raft       *raft.Raft
+	peers      *peers
+	mourning   sync.Mutex
+	stop       context.CancelCauseFunc
+	archive    *archive
+	fetched    time.Time    // when history was last fetched
+	longAgo    atomic.Int64 // a job.Time: see ageReceipts
 
 	mu      sync.Mutex
 	current *reign        // nil unless this master leads and is ready
 	crowned chan struct{} // closed when current is next set
 }
 
+func newMaster(settings *conf.Settings) *master {
+	return &master{settings: settings, dirs: settings.Dirs(settings.Host), crowned: make(chan struct{}), archive: &archive{changed: daemon.NewBell()}}
+}
+
 // Run serves until ctx ends or the master cannot go on.
 func Run(ctx context.Context, settings *conf.Settings) error {
-	dirs := settings.Dirs(settings.Host)
-	if err := checkFormats(filepath.Join(dirs.Local, "raft")); err != nil {
+	if !slices.Contains(settings.Policy.Masters, settings.Host) {
+		return fmt.Errorf("this host, %s, is not in LSF_MASTER_LIST; run mbatchd on one of %v", settings.Host, settings.Policy.Masters)
+	}
+	for {
+		m := newMaster(settings)
+		err := m.run(ctx)
+		later, superseded := errors.AsType[supersededError](err)
+		if !superseded {
+			return err
+		}
+		slog.Warn("starting afresh", "cause", err)
+		if err := m.setAside("history", "raft"); err != nil {
+			return err
+		} else if err := writeSynced(foundationFile(m.raftDir()), fmt.Appendln(nil, later.foundation)); err != nil {
+			return err
+		}
+	}
+}
+
+// open reads the keys, and opens history.
+func (m *master) open() (err error) {
+	if m.keys, err = trust.Load(m.dirs.Keys(), trust.Master); err != nil {
+		return err
+	} else if m.authority, err = trust.LoadAuthority(m.dirs.Keys()); err != nil {
+		return err
+	} else if m.foundation, err = readFoundation(m.raftDir()); err != nil {
+		return err
+	} else if m.archive.Store, err = history.Open(filepath.Join(m.dirs.Local, "history")); err != nil {
 		return err
 	}
-	keys, err := trust.Load(dirs.Keys(), trust.Master)
-	if err != nil {
+	m.renewIfDue()
+	return nil
+}
+
+func (m *master) run(ctx context.Context) error {
+	if !exists(m.dirs.Founder()) {
+		if err := checkFormats(m.raftDir()); err != nil {
+			return err
+		}
+	}
+	if err := m.open(); err != nil {
 		return err
 	}
-	listener, err := listen(settings)
+	listener, err := listen(m.settings)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	m := &master{settings: settings, keys: keys, stop: stop, crowned: make(chan struct{})}
-	if m.archive.Store, err = history.Open(filepath.Join(dirs.Local, "history")); err != nil {
-		return err
-	}
-	m.archive.changed = daemon.NewBell()
-	closeRaft, err := m.openRaft(ctx, dirs)
+	ctx, m.stop = context.WithCancelCause(ctx)
+	defer m.stop(nil)
+	closeRaft, err := m.openRaft(ctx)
 	if err != nil {
 		return err
 	}
-	slog.Info("started", "master", settings.Host, "address", listener.Addr())
-	go daemon.Accept(ctx, listener, keys, func(conn net.Conn, protocol trust.Protocol, peer trust.Identity) {
-		switch {
-		case protocol == trust.Link:
-			m.serveHost(ctx, conn, peer.Name)
-		case !m.admitMaster(conn, peer.Name):
-		case protocol == trust.Raft:
-			m.peers.admit(conn)
-		default:
-			m.serveHistory(ctx, conn)
-		}
-	})
+	slog.Info("started", "master", m.settings.Host, "address", listener.Addr())
+	go daemon.Accept(ctx, listener, m.keys, func(conn net.Conn, protocol trust.Protocol, peer trust.Identity) { m.serve(ctx, conn, protocol, peer) })
 	var keepers sync.WaitGroup
 	keepers.Go(func() { m.archive.Write(ctx, m.archive.changed.Ring) })
 	keepers.Go(func() { m.keepHistory(ctx) })
 	go m.fsm.takeSnapshots(ctx, m.raft)
 	go m.ageReceipts(ctx)
+	go m.keepCertificate(ctx)
 	m.lead(ctx)
 
-	if m.raft.State() == raft.Leader && len(settings.Policy.Masters) > 1 {
+	if voters, _ := m.members(); m.raft.State() == raft.Leader && len(voters) > 1 {
 		_ = m.raft.LeadershipTransfer().Error() // failing that, the others hold an election
 	}
+	listener.Close()
 	keepers.Wait()
-	err = errors.Join(closeRaft(), m.export(context.WithoutCancel(ctx)), m.archive.Close())
-	if failure, ok := errors.AsType[fatalError](context.Cause(ctx)); ok {
-		return failure.error
+	switch cause := context.Cause(ctx); {
+	case errors.As(cause, new(supersededError)):
+		return errors.Join(cause, closeRaft(), m.archive.Close())
+	case errors.As(cause, new(fatalError)):
+		err = cause
 	}
-	return err
+	return errors.Join(err, closeRaft(), m.export(context.WithoutCancel(ctx)), m.archive.Close())
 }
 
 // fatalError is why a master stopped by itself.
@@ -103,7 +136,12 @@ func listen(settings *conf.Settings) (net.Listener, error) {
 	if !listed {
 		address = fmt.Sprintf(":%d", settings.Port)
 	}
-	return net.Listen("tcp", address)
+	// A master that has just been killed may let go of its lock before its port.
+	for began := time.Now(); ; time.Sleep(5 * time.Millisecond) {
+		if listener, err := net.Listen("tcp", address); !errors.Is(err, syscall.EADDRINUSE) || time.Since(began) > 2*time.Second {
+			return listener, err
+		}
+	}
 }
 
 // lead holds one reign after another, for as long as raft elects this master.
@@ -134,6 +172,13 @@ func (m *master) setReign(r *reign) {
 	}
 }
 
+// currentReign returns nil unless this master leads.
+func (m *master) currentReign() *reign {
+	now := make(chan struct{})
+	close(now)
+	return m.awaitReign(now)
+}
+
 // awaitReign returns when this master leads, or with nil when gone is closed.
 func (m *master) awaitReign(gone <-chan struct{}) *reign {
 	for {
@@ -149,14 +194,4 @@ func (m *master) awaitReign(gone <-chan struct{}) *reign {
 			return nil
 		}
 	}
-}
-
-// admitMaster closes the connection of a master that is not in LSF_MASTER_LIST.
-func (m *master) admitMaster(conn net.Conn, name string) bool {
-	listed := slices.Contains(m.settings.Policy.Masters, name)
-	if !listed {
-		slog.Warn("refused a master that is not in LSF_MASTER_LIST", "master", name)
-		conn.Close()
-	}
-	return listed
 }

@@ -25,7 +25,7 @@ func modify(c *call, request api.JobChange) ([]job.Outcome, error) {
 				return state.Command{}, err
 			}
 		}
-		return state.Command{Modify: command}, nil
+		return state.Command{Modify: command, Deed: c.deedOnJobs("had <modify> asked of it", "", targets)}, nil
 	})
 	outcomes := slices.Clone(result.Outcomes)
 	if len(outcomes) > 0 && outcomes[0].Refusal == "" { // the first stands for all, since judging one takes time

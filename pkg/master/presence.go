@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"basalt/pkg/api"
 	"basalt/pkg/host"
 	"basalt/pkg/job"
 )
@@ -23,7 +24,7 @@ type news struct {
 	load      *host.Load // nil unless its first report is committed and its link stands
 	lostAt    time.Time
 	inventory *host.Inventory // as reported, with the instances that the state leaves out
-	usage     map[job.RunID]job.Usage
+	usage     []api.RunUsage
 	address   string // for streams
 	life      uint64 // of its lim, for tickets
 }
@@ -66,10 +67,12 @@ func (p *presence) unknown(a *job.Allocation) bool {
 // usage adds up what a running job uses on its hosts, or returns nil if none has said.
 func (p *presence) usage(j *job.Job) (total *job.Usage) {
 	for _, share := range j.Allocation.Shares {
-		if used, known := p.of(share.Host).usage[j.RunID()]; known && total == nil {
-			total = &used
-		} else if known {
-			*total = total.Add(used)
+		for _, used := range p.of(share.Host).usage {
+			if used.Run == j.RunID() && total == nil {
+				total = &used.Usage
+			} else if used.Run == j.RunID() {
+				*total = total.Add(used.Usage)
+			}
 		}
 	}
 	return total
@@ -78,8 +81,8 @@ func (p *presence) usage(j *job.Job) (total *job.Usage) {
 // attach makes l its host's only link. An earlier one has wholly ended when it returns.
 func (p *presence) attach(l *link) (detach func()) {
 	p.mu.Lock()
-	earlier := p.links[l.host]
-	p.links[l.host] = l
+	earlier := p.links[l.peer.Name]
+	p.links[l.peer.Name] = l
 	p.mu.Unlock()
 	if earlier != nil {
 		earlier.session.Close()
@@ -89,11 +92,11 @@ func (p *presence) attach(l *link) (detach func()) {
 		defer close(l.detached)
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if p.links[l.host] == l {
-			delete(p.links, l.host)
+		if p.links[l.peer.Name] == l {
+			delete(p.links, l.peer.Name)
 		}
-		if p.news[l.host].load != nil {
-			p.news[l.host] = news{lostAt: time.Now()}
+		if p.news[l.peer.Name].load != nil {
+			p.news[l.peer.Name] = news{lostAt: time.Now()}
 		}
 	}
 }

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"math"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,70 +16,104 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
-
-	"basalt/pkg/conf"
-	"basalt/pkg/trust"
 )
 
-// openRaft starts the raft node. Its address is its host name, so a master may move.
-func (m *master) openRaft(ctx context.Context, dirs conf.Dirs) (closeRaft func() error, err error) {
-	masters := m.settings.Policy.Masters
-	if !slices.Contains(masters, m.settings.Host) {
-		return nil, fmt.Errorf("this host, %s, is not in LSF_MASTER_LIST; run mbatchd on one of %v", m.settings.Host, masters)
-	}
-	dir := filepath.Join(dirs.Local, "raft") // it holds users' scripts and environments
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	store, err := raftboltdb.New(raftboltdb.Options{
+// stores is what raft keeps on disk.
+type stores struct {
+	log       *raftboltdb.BoltStore
+	snapshots raft.SnapshotStore
+}
+
+// raftDir holds users' scripts and environments.
+func (m *master) raftDir() string { return filepath.Join(m.dirs.Local, "raft") }
+
+func (m *master) openStores(logger hclog.Logger) (s stores, err error) {
+	dir := m.raftDir()
+	s.log, err = raftboltdb.New(raftboltdb.Options{
 		Path:        filepath.Join(dir, "log.db"),
 		BoltOptions: &bbolt.Options{Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
 	})
 	if err != nil {
-		return nil, fmt.Errorf("opening the raft log in %s: %w", dir, err)
+		return s, fmt.Errorf("opening the raft log in %s: %w", dir, err)
 	}
-	config := m.raftConfig()
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(dir, 2, config.Logger)
-	if err != nil {
-		return nil, err
+	// Raft leaves one that a crash cut short.
+	unfinished, _ := fs.Glob(os.DirFS(dir), "snapshots/*.tmp")
+	for _, name := range unfinished {
+		_ = os.RemoveAll(filepath.Join(dir, name)) // raft warns of any that stays
 	}
-	cache, err := raft.NewLogCache(512, store)
-	if err != nil {
-		return nil, err
+	if s.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, 2, logger); err != nil {
+		return s, errors.Join(err, s.log.Close())
 	}
-	m.peers = &peerStreams{ctx: ctx, master: m, admitted: make(chan net.Conn), closed: make(chan struct{})}
-	transport := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: m.peers, MaxPool: 3, Timeout: 10 * time.Second, Logger: config.Logger, MsgpackUseNewTimeFormat: true,
-	})
+	return s, errors.Join(syncPath(dir), syncPath(m.dirs.Local))
+}
 
-	var voters raft.Configuration
-	for _, name := range masters {
-		voters.Servers = append(voters.Servers, raft.Server{ID: raft.ServerID(name), Address: raft.ServerAddress(name)})
-	}
-	// A master that forgot its log could vote for one that lacks acknowledged jobs.
-	joined := dir + ".joined"
-	if remembers, err := raft.HasExistingState(store, store, snapshots); err != nil {
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// openRaft starts the raft node. Its address is its host name, so a master may move.
+func (m *master) openRaft(ctx context.Context) (closeRaft func() error, err error) {
+	masters, dir, founds := m.settings.Policy.Masters, m.raftDir(), exists(m.dirs.Founder())
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
-	} else if _, err := os.Stat(joined); err == nil && !remembers {
-		return nil, fmt.Errorf("the raft log in %s is gone; once lsid names another master as leader, remove %s and start again", dir, joined)
-	} else if !remembers {
-		if err := raft.BootstrapCluster(config, store, store, snapshots, transport, voters); err != nil {
+	}
+	if !founds && !exists(filepath.Join(dir, "log.db")) {
+		if len(masters) == 1 {
+			return nil, fmt.Errorf("the raft log in %s is gone, and there is no other master; run basalt recover with a backup", dir)
+		} else if err := writeSynced(noviceFile(dir), nil); err != nil {
 			return nil, err
 		}
 	}
-	if err := errors.Join(syncDir(dir), os.WriteFile(joined, nil, 0o600), syncDir(dirs.Local)); err != nil {
+	config := m.raftConfig()
+	stores, err := m.openStores(config.Logger)
+	if err != nil {
 		return nil, err
 	}
-	m.fsm = newFSM(m.settings.SnapshotEntries, &m.archive)
-	if m.raft, err = raft.NewRaft(config, m.fsm, cache, store, snapshots, transport); err != nil {
+	cache, err := raft.NewLogCache(512, stores.log)
+	if err != nil {
 		return nil, err
 	}
+	m.peers = newPeers(ctx, m, config.Logger)
+	if founds {
+		err := raft.BootstrapCluster(config, stores.log, stores.log, stores.snapshots, m.peers, votersNamed(masters...))
+		if err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
+			return nil, err
+		} else if err := errors.Join(os.Remove(m.dirs.Founder()), syncPath(m.dirs.Local)); err != nil {
+			return nil, err
+		}
+	}
+	m.fsm = newFSM(m.settings.SnapshotEntries, m.archive)
+	if m.raft, err = raft.NewRaft(config, m.fsm, cache, stores.log, stores.snapshots, m.peers); err != nil {
+		return nil, err
+	}
+	go m.peers.relay()
 	// Shortening the timeouts makes raft stand for election at once, which
 	// pre-vote makes harmless. So a restart does not wait out a timeout.
 	timeouts := m.raft.ReloadableConfig()
 	timeouts.HeartbeatTimeout = m.settings.ElectionTimeout
 	timeouts.ElectionTimeout = m.settings.ElectionTimeout
-	return func() error { return errors.Join(m.raft.Shutdown().Error(), store.Close()) }, m.raft.ReloadConfig(timeouts)
+	return func() error { return errors.Join(m.raft.Shutdown().Error(), stores.log.Close()) }, m.raft.ReloadConfig(timeouts)
+}
+
+func votersNamed(names ...string) (voters raft.Configuration) {
+	for _, name := range names {
+		voters.Servers = append(voters.Servers, raft.Server{ID: raft.ServerID(name), Address: raft.ServerAddress(name)})
+	}
+	return voters
+}
+
+// members returns the masters that raft counts, and those that it only sends to, by name.
+func (m *master) members() (voters, learners []string) {
+	for _, server := range m.raft.GetConfiguration().Configuration().Servers {
+		if server.Suffrage == raft.Voter {
+			voters = append(voters, string(server.ID))
+		} else {
+			learners = append(learners, string(server.ID))
+		}
+	}
+	slices.Sort(voters)
+	return voters, learners
 }
 
 func (m *master) raftConfig() *raft.Config {
@@ -97,56 +131,18 @@ func (m *master) raftConfig() *raft.Config {
 	return config
 }
 
-// syncDir makes the names of new files survive a power cut.
-func syncDir(path string) error {
-	dir, err := os.Open(path)
+// syncPath makes a file, or the names in a directory, survive a power cut.
+func syncPath(path string) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return errors.Join(file.Sync(), file.Close())
 }
 
-// peerStreams is raft's network: mutual TLS among the masters alone.
-type peerStreams struct {
-	ctx      context.Context
-	master   *master
-	admitted chan net.Conn
-	closed   chan struct{}
-}
-
-func (p *peerStreams) admit(conn net.Conn) {
-	select {
-	case p.admitted <- conn:
-	case <-p.closed:
-		conn.Close()
+func writeSynced(path string, content []byte) error {
+	if err := errors.Join(os.WriteFile(path+".new", content, 0o600), syncPath(path+".new")); err != nil {
+		return err
 	}
+	return errors.Join(os.Rename(path+".new", path), syncPath(filepath.Dir(path)))
 }
-
-func (p *peerStreams) Accept() (net.Conn, error) {
-	select {
-	case conn := <-p.admitted:
-		return conn, nil
-	case <-p.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (p *peerStreams) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
-	// The handover of a stopping leader still needs to dial.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(p.ctx), timeout)
-	defer cancel()
-	name := string(address)
-	return p.master.keys.Dial(ctx, name, p.master.settings.MasterAddress(name), trust.Raft)
-}
-
-func (p *peerStreams) Close() error {
-	close(p.closed)
-	return nil
-}
-
-func (p *peerStreams) Addr() net.Addr { return hostName(p.master.settings.Host) }
-
-type hostName string
-
-func (hostName) Network() string  { return "basalt" }
-func (h hostName) String() string { return string(h) }

@@ -26,6 +26,12 @@ type reign struct {
 	proposals chan proposal
 	hosts     *presence
 	watchers  watchers
+	appending sync.Mutex
+	shares
+
+	confirming   atomic.Int32
+	reconfigured daemon.Bell
+	masterList   atomic.Pointer[masterList]
 
 	timersChanged daemon.Bell
 	planDue       daemon.Bell
@@ -42,7 +48,7 @@ var errDeposed = errors.New("raft's leader changed")
 func (m *master) reign(ctx context.Context) error {
 	r := &reign{
 		master: m, proposals: make(chan proposal, 1024), hosts: newPresence(m.settings.UnknownAfter),
-		reset: true, planDue: daemon.NewBell(), timersChanged: daemon.NewBell(),
+		reset: true, planDue: daemon.NewBell(), timersChanged: daemon.NewBell(), reconfigured: daemon.NewBell(), shares: newShares(),
 	}
 	r.ctx, r.end = context.WithCancelCause(ctx)
 	var duties sync.WaitGroup
@@ -60,6 +66,8 @@ func (m *master) reign(ctx context.Context) error {
 		slog.Info("leading", "term", r.id.Term)
 		duties.Go(r.schedule)
 		duties.Go(r.keepTime)
+		duties.Go(r.keepQuorum)
+		r.note(state.Deed{Subject: state.OfMaster, Names: []string{m.settings.Host}, Action: "began to lead"})
 		m.setReign(r)
 	}
 	duties.Wait()
@@ -75,6 +83,7 @@ func (r *reign) begin() error {
 		return err
 	}
 	r.id.Epoch = r.state().Epoch
+	r.confirming.Store(byEntry) // until keepQuorum has looked
 	r.fsm.observer.Store(new(r.observe))
 	if r.state().Config == nil {
 		config, problems := conf.Load(os.ReadFile, r.settings.EnvDir)
@@ -94,7 +103,14 @@ func (r *reign) state() *state.State { return r.fsm.view.Load() }
 
 // confirm makes sure that no other leader has committed what this one lacks.
 func (r *reign) confirm() error {
-	if r.raft.VerifyLeader().Error() != nil || r.raft.CurrentTerm() != r.id.Term {
+	var err error
+	switch r.confirming.Load() {
+	case byEntry:
+		_, err = r.commit(state.Command{})
+	case byHeartbeat:
+		err = r.raft.VerifyLeader().Error()
+	}
+	if err != nil || r.ctx.Err() != nil || r.raft.CurrentTerm() != r.id.Term {
 		r.end(errDeposed)
 		return errNoLeader
 	}
@@ -109,6 +125,12 @@ func (r *reign) observe(changes state.Changes) {
 	r.newsMu.Unlock()
 	if piledUp || changes.Waiting || changes.Everywhere || len(changes.Freed) > 0 {
 		r.replan(changes.Everywhere, changes.Freed...)
+	}
+	for _, deed := range changes.Deeds {
+		logDeed(deed)
+	}
+	if changes.Reconfigured {
+		r.reconfigured.Ring()
 	}
 	if changes.Timers {
 		r.timersChanged.Ring()
@@ -163,7 +185,11 @@ func (r *reign) schedule() {
 			}
 		}
 		in.Now = job.At(time.Now())
-		plan := scheduler.Plan(in)
+		var plan sched.Plan
+		if survive(func() error { plan = scheduler.Plan(in); return nil }) != nil {
+			// The cluster still answers, so the job that is to blame can be killed.
+			scheduler, plan = sched.Scheduler{}, sched.Plan{Again: in.Now.Add(time.Second)}
+		}
 		r.outlook.Store(scheduler.Outlook())
 		r.watchesLoad.Store(scheduler.WatchesLoad())
 		if !plan.Empty() {

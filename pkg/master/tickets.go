@@ -9,6 +9,7 @@ import (
 	"basalt/pkg/api"
 	"basalt/pkg/history"
 	"basalt/pkg/job"
+	"basalt/pkg/state"
 )
 
 // ticketLife allows for clocks that differ.
@@ -47,6 +48,9 @@ func issuePass(c *call, a api.Attachment) (pass api.Pass, err error) {
 		ticket.To = j.Allocation.Shares[0].Host
 	} else if j.Allocation.On(ticket.To) < 0 {
 		return pass, api.Errorf("%s is not one of the hosts of job <%v>; LSB_MCPU_HOSTS lists them", ticket.To, a.Job)
+	}
+	if a.Purpose == api.ToPeek && j.Spec.User != c.Caller.User && (a.Peek == nil || a.Peek.From <= 0) {
+		c.note(*c.deed(state.OfJob, "had its output read", "", a.Job.String()))
 	}
 	return c.sign(ticket, a)
 }

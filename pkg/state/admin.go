@@ -76,6 +76,7 @@ func (s *State) configure(config *conf.Config) Result {
 		s.queues.Delete(q.Name)
 	}
 	s.recount(config)
+	s.changes.Reconfigured = true
 	return Result{}
 }
 

@@ -32,6 +32,7 @@ type Command struct {
 	Batch      []Submit     `cbor:"12,keyasint,omitempty"` // taken in order, up to the first that is not
 	Rekey      *Rekey       `cbor:"13,keyasint,omitempty"`
 	Deed       *Deed        `cbor:"14,keyasint,omitempty"` // enters the audit trail, unless the command is refused
+	Replace    *Replace     `cbor:"15,keyasint,omitempty"`
 }
 
 // Result is what a command did.
@@ -49,15 +50,18 @@ type Result struct {
 
 // Changes tells the leader whom an entry should wake.
 type Changes struct {
-	Waiting    bool // more jobs wait, or a queue was switched
-	Everywhere bool // anything may fit anywhere now
-	Timers     bool
-	Freed      []string     // hosts that may have more room
-	Hosts      []string     // hosts whose jobs changed
-	Jobs       []job.ID     // whose state changed
-	Records    []job.Record // for history
-	Buckets    []Bucket     // that a record entered or left, or changed in
-	Faults     []string     // of commands that were refused because this build failed on them
+	Waiting      bool // more jobs wait, or a queue was switched
+	Everywhere   bool // anything may fit anywhere now
+	Timers       bool
+	Freed        []string     // hosts that may have more room
+	Hosts        []string     // hosts whose jobs changed
+	Jobs         []job.ID     // whose state changed
+	Records      []job.Record // for history
+	Buckets      []Bucket     // that a record entered or left, or changed in
+	Reconfigured bool
+	Replaced     bool // by a restore
+	Deeds        []*Deed
+	Faults       []string // of commands that were refused because this build failed on them
 }
 
 // Apply carries out an entry. An error means that this build cannot read it;
@@ -124,6 +128,9 @@ func (s *State) Do(at job.Time, c Command) Result {
 	if result, repeated := s.Receipt(c.Request); repeated {
 		return result
 	}
+	if s.Unjudged {
+		s.judgeAll()
+	}
 	result := s.do(c)
 	if c.Deed != nil && result.Refusal == "" && !result.Stale {
 		s.audit(*c.Deed)
@@ -135,7 +142,10 @@ func (s *State) Do(at job.Time, c Command) Result {
 }
 
 func (s *State) do(c Command) Result {
-	switch {
+	if c.Replace != nil {
+		return s.replace(c.Replace)
+	}
+	switch s.parts = nil; {
 	case c.Configure != nil:
 		return s.configure(c.Configure)
 	case s.Config == nil:

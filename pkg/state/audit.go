@@ -42,6 +42,7 @@ func (d *Deed) size() int {
 func (s *State) audit(d Deed) {
 	d.At = s.Now
 	s.keepDeed(&d)
+	s.changes.Deeds = append(s.changes.Deeds, &d)
 }
 
 func (s *State) keepDeed(d *Deed) {

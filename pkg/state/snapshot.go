@@ -27,6 +27,7 @@ type record struct {
 	Deed       *Deed      `cbor:"12,keyasint,omitempty"`
 	KeysOf     string     `cbor:"13,keyasint,omitempty"`
 	Generation Generation `cbor:"14,keyasint,omitempty"` // of those
+	Part       []byte     `cbor:"15,keyasint,omitempty"`
 }
 
 // Save writes the state. Equal states give equal bytes.
@@ -45,6 +46,9 @@ func (s *State) Save(to io.Writer) error {
 	s.receipts.Scan(func(_ RequestKey, r *receipt) bool { return write(record{Receipt: r}) })
 	s.deeds.Scan(func(_ uint64, d *Deed) bool { return write(record{Deed: d}) })
 	s.generations.Scan(func(name string, g Generation) bool { return write(record{KeysOf: name, Generation: g}) })
+	for _, part := range s.parts {
+		write(record{Part: part})
+	}
 	write(record{Last: true})
 	return w.Flush()
 }
@@ -96,6 +100,8 @@ func (s *State) restore(r record) {
 		s.accounts.Set(accountKey(r.Account.Queue, r.Account.Name), *r.Account)
 	case r.Job != nil:
 		s.put(nil, r.Job)
+	case r.Part != nil:
+		s.parts = append(s.parts, r.Part)
 	case r.Deed != nil:
 		s.keepDeed(r.Deed)
 	case r.KeysOf != "":

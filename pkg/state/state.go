@@ -33,6 +33,8 @@ type State struct {
 	deeds       *btree.Map[uint64, *Deed]
 	generations *btree.Map[string, Generation]
 
+	parts [][]byte // of a Replace
+
 	// Indexes, which a snapshot leaves out.
 	waiting    *btree.BTreeG[waiter]
 	endedOrder *btree.BTreeG[dated]
@@ -62,6 +64,7 @@ type Header struct {
 	LastRecord uint64       `cbor:"5,keyasint,omitempty"` // the serial number of history's latest
 	RestoredAt job.Time     `cbor:"6,keyasint,omitempty"` // runs that were booked until then may have run unseen
 	RunFloor   uint32       `cbor:"7,keyasint,omitempty"` // new runs are numbered above it, and so unlike any before a restore
+	Unjudged   bool         `cbor:"8,keyasint,omitempty"` // dependencies have not been judged since a restore
 }
 
 // Queue is a queue's switches and counters.
@@ -117,7 +120,7 @@ func (s *State) Copy() *State {
 		receiptAge: s.receiptAge.Copy(), arrays: s.arrays.Copy(), pools: s.pools.Copy(),
 		runTimes: s.runTimes.Copy(), accounts: s.accounts.Copy(), gauges: s.gauges.Copy(), displaced: s.displaced.Copy(),
 		owned: s.owned.Copy(), users: s.users.Copy(), blobUses: s.blobUses.Copy(),
-		deeds: s.deeds.Copy(), deedBytes: s.deedBytes, hardware: s.hardware, generations: s.generations.Copy(),
+		deeds: s.deeds.Copy(), deedBytes: s.deedBytes, hardware: s.hardware, parts: s.parts, generations: s.generations.Copy(),
 	}
 }
 

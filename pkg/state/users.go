@@ -142,6 +142,12 @@ func (s *State) Overflow(spec *job.Spec, blobs []Blob) string {
 	return ""
 }
 
+// Hoards reports whether the results of a user's latest requests take as much memory as their jobs may.
+func (s *State) Hoards(user string) bool {
+	_, mib := s.Config.Params.UserLimits()
+	return s.User(user).ReceiptBytes > int64(mib)<<20
+}
+
 func (s *State) pendingJobs() (n int) {
 	s.queues.Scan(func(_ string, q Queue) bool {
 		n += q.PendingJobs

@@ -4,15 +4,16 @@
 package trust
 
 import (
+	"crypto"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/pem"
 	"errors"
-	"os"
-	"path/filepath"
+	"strconv"
 	"time"
+
+	"basalt/pkg/conf"
 )
 
 // Role is what a certificate allows.
@@ -26,11 +27,11 @@ const (
 
 const (
 	authorityName = "authority"
-	lifetime      = 20 * 365 * 24 * time.Hour
+	authorityLife = 20 * 365 * 24 * time.Hour
 	clockSlack    = 24 * time.Hour
 )
 
-// Authority signs one cluster's certificates.
+// Authority signs one cluster's certificates. Every master has it, so that it outlasts any one of them.
 type Authority struct {
 	cert *x509.Certificate
 	key  ed25519.PrivateKey
@@ -38,67 +39,98 @@ type Authority struct {
 
 // NewAuthority makes the keys of a new cluster.
 func NewAuthority(cluster string) (*Authority, error) {
-	a := &Authority{}
-	cert, key, err := a.sign(&x509.Certificate{
+	template := &x509.Certificate{
 		Subject: pkix.Name{Organization: []string{cluster}, CommonName: authorityName},
 		IsCA:    true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
-	})
-	return &Authority{cert, key}, err
+	}
+	a := &Authority{template, newKey()}
+	der, err := a.sign(template, a.key.Public(), authorityLife)
+	if err == nil {
+		a.cert, err = x509.ParseCertificate(der)
+	}
+	return a, err
 }
 
-// sign gives template a new key. An Authority with no key yet signs itself.
-func (a *Authority) sign(template *x509.Certificate) (*x509.Certificate, ed25519.PrivateKey, error) {
-	public, private, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return nil, nil, err
-	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-clockSlack), time.Now().Add(lifetime)
-	parent, signer := a.cert, a.key
-	if parent == nil {
-		parent, signer = template, private
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, parent, public, signer)
-	if err != nil {
-		return nil, nil, err
-	}
-	cert, err := x509.ParseCertificate(der)
-	return cert, private, err
+func newKey() ed25519.PrivateKey {
+	_, key, _ := ed25519.GenerateKey(nil) // the system's generator does not fail
+	return key
 }
 
-// Enrol writes into dir what the named host needs to act in a role. A master
-// also gets the authority's key, so that the cluster's keys outlast any one of them.
-func (a *Authority) Enrol(dir, name string, role Role) error {
-	template := &x509.Certificate{
-		Subject:     pkix.Name{Organization: a.cert.Subject.Organization, OrganizationalUnit: []string{string(role)}, CommonName: name},
+// LoadAuthority reads it from a master's keys.
+func LoadAuthority(dir string) (*Authority, error) {
+	pair, err := loadPair(dir, authorityName)
+	if err != nil {
+		return nil, err
+	}
+	return &Authority{pair.Leaf, pair.PrivateKey.(ed25519.PrivateKey)}, nil
+}
+
+// Secret is an authority as it is sent to a new master, or kept in a backup.
+type Secret struct {
+	Certificate []byte `cbor:"1,keyasint,omitempty"`
+	Seed        []byte `cbor:"2,keyasint,omitempty"`
+}
+
+// Secret returns all that the authority is.
+func (a *Authority) Secret() Secret { return Secret{a.cert.Raw, a.key.Seed()} }
+
+// Open returns the authority.
+func (s Secret) Open() (*Authority, error) {
+	cert, err := x509.ParseCertificate(s.Certificate)
+	if err != nil || len(s.Seed) != ed25519.SeedSize || len(cert.Subject.Organization) != 1 {
+		return nil, errors.Join(errors.New("the cluster's keys are damaged"), err)
+	}
+	return &Authority{cert, ed25519.NewKeyFromSeed(s.Seed)}, nil
+}
+
+// Cluster returns the name that it signs for.
+func (a *Authority) Cluster() string { return a.cert.Subject.Organization[0] }
+
+// Equal reports whether both are one cluster's.
+func (a *Authority) Equal(other *Authority) bool { return a.key.Equal(other.key) }
+
+func (a *Authority) sign(template *x509.Certificate, key crypto.PublicKey, life time.Duration) ([]byte, error) {
+	template.NotBefore, template.NotAfter = time.Now().Add(-clockSlack), time.Now().Add(life)
+	return x509.CreateCertificate(rand.Reader, template, a.cert, key, a.key)
+}
+
+// Certify returns a certificate for an identity's name, role, generation and key.
+func (a *Authority) Certify(id Identity, life time.Duration) ([]byte, error) {
+	return a.sign(&x509.Certificate{
+		Subject: pkix.Name{
+			Organization: a.cert.Subject.Organization, OrganizationalUnit: []string{string(id.Role)}, CommonName: id.Name,
+			SerialNumber: strconv.FormatUint(id.Generation, 10),
+		},
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
-		DNSNames:    []string{name},
-	}
-	cert, key, err := a.sign(template)
+		DNSNames:    []string{id.Name},
+	}, id.Key, life)
+}
+
+// Renew gives credentials on this machine a new certificate.
+func (a *Authority) Renew(c *Credentials, life time.Duration) error {
+	cert, err := a.Certify(c.Identity(), life)
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
+	return c.Install(cert)
+}
+
+// Enrol writes into dir what a host of a new cluster needs to act in a role.
+func (a *Authority) Enrol(dir, name string, role Role) error {
+	return a.Equip(dir, Identity{Name: name, Role: role}, conf.DefaultCertificateLife)
+}
+
+// Equip writes a new key for an identity into dir, with all that goes with it.
+func (a *Authority) Equip(dir string, id Identity, life time.Duration) error {
+	key := newKey()
+	id.Key = key.Public()
+	cert, err := a.Certify(id, life)
+	if err == nil {
+		err = errors.Join(writePair(dir, string(id.Role), cert, key), writeCert(dir, authorityName, a.cert.Raw))
 	}
-	err = errors.Join(writeCert(dir, authorityName, a.cert), writeCert(dir, string(role), cert), writeKey(dir, string(role), key))
-	if err == nil && role == Master {
-		err = writeKey(dir, authorityName, a.key)
+	if err == nil && id.Role == Master {
+		err = writePair(dir, authorityName, a.cert.Raw, a.key)
 	}
 	return err
-}
-
-func certFile(dir, name string) string { return filepath.Join(dir, name+".crt") }
-func keyFile(dir, name string) string  { return filepath.Join(dir, name+".key") }
-
-func writeCert(dir, name string, cert *x509.Certificate) error {
-	return os.WriteFile(certFile(dir, name), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Raw}), 0o600)
-}
-
-func writeKey(dir, name string, key ed25519.PrivateKey) error {
-	der, err := x509.MarshalPKCS8PrivateKey(key)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(keyFile(dir, name), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), 0o600)
 }

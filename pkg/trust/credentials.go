@@ -1,51 +1,27 @@
 package trust
 
 import (
-	"context"
+	"crypto"
+	"crypto/ed25519"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
+	"errors"
 	"fmt"
-	"net"
 	"os"
+	"strconv"
+	"sync/atomic"
 	"time"
 )
 
-// Protocol is what a connection carries, chosen in the TLS handshake.
-type Protocol string
-
-// The protocols.
-const (
-	Raft    Protocol = "basalt-raft"
-	Link    Protocol = "basalt-link"
-	History Protocol = "basalt-history"
-	Stream  Protocol = "basalt-stream"
-)
-
-// speakers gives the one role that may call with each protocol, and the one that may answer.
-var speakers = map[Protocol]struct{ caller, server Role }{
-	Raft: {Master, Master}, History: {Master, Master}, Link: {Host, Master}, Stream: {Host, Host},
-}
-
-// checkRoles is run by both ends of a handshake.
-func (c *Credentials) checkRoles(s tls.ConnectionState, calling bool) error {
-	peer := identityOf(s.PeerCertificates[0])
-	caller, server := peer, c.Identity
-	if calling {
-		caller, server = server, caller
-	}
-	if roles, known := speakers[Protocol(s.NegotiatedProtocol)]; !known || caller.Role != roles.caller || server.Role != roles.server {
-		return fmt.Errorf("%s %q may not speak %q to %s %q", caller.Role, caller.Name, s.NegotiatedProtocol, server.Role, server.Name)
-	}
-	return nil
-}
-
-const handshakeTimeout = 5 * time.Second
-
 // Identity is what a certificate says.
 type Identity struct {
-	Cluster string
-	Role    Role
-	Name    string
+	Cluster    string
+	Role       Role
+	Name       string
+	Generation uint64 // of the host's keys; the masters know which are revoked
+	Key        crypto.PublicKey
+	Expires    time.Time
 }
 
 func identityOf(cert *x509.Certificate) Identity {
@@ -53,64 +29,69 @@ func identityOf(cert *x509.Certificate) Identity {
 	if len(s.Organization) != 1 || len(s.OrganizationalUnit) != 1 {
 		return Identity{}
 	}
-	return Identity{s.Organization[0], Role(s.OrganizationalUnit[0]), s.CommonName}
+	generation, _ := strconv.ParseUint(s.SerialNumber, 10, 64) // none is the first
+	return Identity{s.Organization[0], Role(s.OrganizationalUnit[0]), s.CommonName, generation, cert.PublicKey, cert.NotAfter}
+}
+
+// RenewIn returns how long it is until half of a life is left. A certificate that would last far longer is due at once.
+func (id Identity) RenewIn(life time.Duration) time.Duration {
+	if left := time.Until(id.Expires); left < 2*life {
+		return left - life/2
+	}
+	return 0
 }
 
 // Credentials is one host's key in one role.
 type Credentials struct {
-	Identity
-	cert      tls.Certificate
-	authority *x509.CertPool
+	Cluster string
+
+	dir       string
+	cert      atomic.Pointer[tls.Certificate]
+	authority *x509.Certificate
+	roots     *x509.CertPool
 }
 
-// Load reads what Enrol wrote. It refuses a key that anyone else could read.
+// Load reads a host's keys.
 func Load(dir string, role Role) (*Credentials, error) {
-	key := keyFile(dir, string(role))
-	info, err := os.Stat(key)
-	if err != nil {
-		return nil, fmt.Errorf("this host has no usable %s key: %w", role, err)
-	}
-	if mode := info.Mode().Perm(); mode&0o077 != 0 {
-		return nil, fmt.Errorf("%s has mode %04o, so others can reach it; run chmod 600 on it", key, mode)
-	}
-	cert, err := tls.LoadX509KeyPair(certFile(dir, string(role)), key)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", key, err)
-	}
-	authority, err := os.ReadFile(certFile(dir, authorityName))
+	pair, err := loadPair(dir, string(role))
 	if err != nil {
 		return nil, err
 	}
-	c := &Credentials{identityOf(cert.Leaf), cert, x509.NewCertPool()}
-	if !c.authority.AppendCertsFromPEM(authority) {
+	content, err := os.ReadFile(certFile(dir, authorityName))
+	if err != nil {
+		return nil, err
+	}
+	c := &Credentials{Cluster: identityOf(pair.Leaf).Cluster, dir: dir, roots: x509.NewCertPool()}
+	if block, _ := pem.Decode(content); block != nil {
+		c.authority, _ = x509.ParseCertificate(block.Bytes)
+	}
+	if c.authority == nil {
 		return nil, fmt.Errorf("%s holds no certificate; copy it from a master", certFile(dir, authorityName))
 	}
+	c.roots.AddCert(c.authority)
+	c.cert.Store(pair)
 	return c, nil
 }
 
-// Accept shakes hands as a server. The peer's role allows the protocol that it returns.
-func (c *Credentials) Accept(ctx context.Context, raw net.Conn) (net.Conn, Protocol, Identity, error) {
-	conn := tls.Server(raw, &tls.Config{
-		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{c.cert},
-		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: c.authority,
-		NextProtos: []string{string(Raft), string(Link), string(History), string(Stream)}, SessionTicketsDisabled: true,
-		VerifyConnection: func(s tls.ConnectionState) error { return c.checkRoles(s, false) },
-	})
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
-	defer cancel()
-	if err := conn.HandshakeContext(ctx); err != nil {
-		return nil, "", Identity{}, err
-	}
-	s := conn.ConnectionState()
-	return conn, Protocol(s.NegotiatedProtocol), identityOf(s.PeerCertificates[0]), nil
-}
+// Identity returns what the latest certificate says.
+func (c *Credentials) Identity() Identity { return identityOf(c.cert.Load().Leaf) }
 
-// Dial connects to the named master or host.
-func (c *Credentials) Dial(ctx context.Context, name, address string, protocol Protocol) (net.Conn, error) {
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: handshakeTimeout}, Config: &tls.Config{
-		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{c.cert},
-		RootCAs: c.authority, ServerName: name, NextProtos: []string{string(protocol)},
-		VerifyConnection: func(s tls.ConnectionState) error { return c.checkRoles(s, true) },
-	}}
-	return dialer.DialContext(ctx, "tcp", address)
+// Install takes a renewed certificate, for all later connections.
+func (c *Credentials) Install(der []byte) error {
+	cert, err := x509.ParseCertificate(der)
+	if err != nil {
+		return err
+	} else if _, err := cert.Verify(x509.VerifyOptions{Roots: c.roots}); err != nil {
+		return err
+	}
+	key, now, next := c.cert.Load().PrivateKey.(ed25519.PrivateKey), c.Identity(), identityOf(cert)
+	if !key.Public().(ed25519.PublicKey).Equal(cert.PublicKey) || next.Name != now.Name || next.Role != now.Role {
+		return errors.New("the certificate is another's")
+	} else if stored, err := loadPair(c.dir, string(now.Role)); err != nil || !key.Equal(stored.PrivateKey) {
+		return errors.Join(errors.New("the key has been replaced; restart the daemon"), err)
+	} else if err := writeCert(c.dir, string(now.Role), der); err != nil {
+		return err
+	}
+	c.cert.Store(&tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: cert})
+	return nil
 }

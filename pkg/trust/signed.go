@@ -21,8 +21,9 @@ var signedContext = &ed25519.Options{Context: "basalt ticket"}
 // Sign encodes and signs a value.
 func (c *Credentials) Sign(value any) ([]byte, error) {
 	message := codec.Marshal(value)
-	signature, err := c.cert.PrivateKey.(ed25519.PrivateKey).Sign(nil, message, signedContext)
-	return codec.Marshal(envelope{message, signature, c.cert.Leaf.Raw}), err
+	cert := c.cert.Load()
+	signature, err := cert.PrivateKey.(ed25519.PrivateKey).Sign(nil, message, signedContext)
+	return codec.Marshal(envelope{message, signature, cert.Leaf.Raw}), err
 }
 
 // Verify decodes a value that a master of this cluster has signed.
@@ -35,7 +36,7 @@ func (c *Credentials) Verify(signed []byte, value any) error {
 	if err != nil {
 		return err
 	}
-	if _, err := cert.Verify(x509.VerifyOptions{Roots: c.authority}); err != nil {
+	if _, err := cert.Verify(x509.VerifyOptions{Roots: c.roots}); err != nil {
 		return err
 	}
 	key, usable := cert.PublicKey.(ed25519.PublicKey)

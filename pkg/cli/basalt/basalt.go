@@ -21,7 +21,7 @@ import (
 func Main(args []string) int {
 	dir := &cli.StringFlag{Name: "dir", Usage: "the cluster's directory, `D`"}
 	app := &cli.App{
-		Name: "basalt", Usage: "run and inspect a local Basalt cluster", Version: lsf.Build, DisableSliceFlagSeparator: true,
+		Name: "basalt", Usage: "run, inspect and look after a Basalt cluster", Version: lsf.Build, DisableSliceFlagSeparator: true,
 		Commands: []*cli.Command{
 			{
 				Name: "up", Usage: "create a cluster in D if there is none, and start the daemons that are not running", Action: up,
@@ -50,6 +50,7 @@ func Main(args []string) int {
 		},
 		Action: unknownCommand, OnUsageError: usageError,
 	}
+	app.Commands = slices.Concat(app.Commands, backupCommands(), joinCommands())
 	setHandlers(app.Commands)
 	if err := app.Run(args); err != nil {
 		for line := range strings.SplitSeq(err.Error(), "\n") {
@@ -83,9 +84,16 @@ func unknownCommand(c *cli.Context) error {
 // top is the directory of a local cluster: its LSF_TOP.
 type top string
 
-func topOf(c *cli.Context) (top, error) {
+func checkOperands(c *cli.Context) error {
 	if want := len(strings.Fields(c.Command.ArgsUsage)); c.NArg() != want {
-		return "", fmt.Errorf("%q: want %s", c.Args().Slice(), strings.TrimSpace(c.Command.HelpName+" [options] "+c.Command.ArgsUsage))
+		return fmt.Errorf("%q: want %s", c.Args().Slice(), strings.TrimSpace(c.Command.HelpName+" [options] "+c.Command.ArgsUsage))
+	}
+	return nil
+}
+
+func topOf(c *cli.Context) (top, error) {
+	if err := checkOperands(c); err != nil {
+		return "", err
 	}
 	if c.String("dir") == "" {
 		return "", errors.New("no directory is given; add --dir D")

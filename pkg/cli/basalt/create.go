@@ -86,7 +86,7 @@ func (r *recipe) equipHosts(cluster string, settings *conf.Settings) error {
 		}
 		err := authority.Enrol(dirs.Keys(), name, trust.Host)
 		if slices.Contains(r.masters, name) {
-			err = errors.Join(err, authority.Enrol(dirs.Keys(), name, trust.Master))
+			err = errors.Join(err, authority.Enrol(dirs.Keys(), name, trust.Master), os.WriteFile(dirs.Founder(), nil, 0o600))
 		} else if len(r.gpus) > 0 {
 			machine, machineErr := r.machine()
 			err = errors.Join(err, machineErr, (&sim.File{Path: dirs.Simulator()}).Write(machine))

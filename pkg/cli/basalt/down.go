@@ -28,13 +28,13 @@ func down(c *cli.Context) error {
 		return err
 	}
 	defer unlock()
-	if err := each(cluster.masters(), cluster.stop); err != nil {
+	if err := each(cluster.everywhere(daemon.Master), cluster.stop); err != nil {
 		return err
 	}
-	if err := each(cluster.lims(), cluster.stop); err != nil {
+	if err := each(cluster.everywhere(daemon.Lim), cluster.stop); err != nil {
 		return err
 	}
-	err = each(cluster.lims(), cluster.endJobs)
+	err = each(cluster.everywhere(daemon.Lim), cluster.endJobs)
 	if err == nil {
 		fmt.Println("The cluster is down. Its state is kept.")
 	}

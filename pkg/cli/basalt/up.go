@@ -59,6 +59,9 @@ func up(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := cluster.renewExpired(); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(c.Context, startTimeout)
 	defer cancel()
 	identity, err := cluster.start(ctx)
@@ -88,6 +91,21 @@ func (t top) lock() (unlock func(), err error) {
 	return func() { dir.Close() }, nil
 }
 
+// renewExpired revives the hosts of a cluster that has been down for longer than their certificates last.
+func (c *cluster) renewExpired() error {
+	for _, name := range c.hosts {
+		keys, err := trust.Load(c.settings.Dirs(name).Keys(), trust.Host)
+		if masters := localMasters(c.settings); err == nil && time.Until(keys.Identity().Expires) < startTimeout && len(masters) > 0 {
+			if authority, err := trust.LoadAuthority(c.settings.Dirs(masters[0]).Keys()); err != nil {
+				return err
+			} else if err := authority.Renew(keys, c.settings.CertificateLife); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // process is one daemon of one host.
 type process struct{ daemon, host string }
 
@@ -98,16 +116,16 @@ func (c *cluster) masters() (all []process) {
 	return all
 }
 
-func (c *cluster) lims() (all []process) {
-	for _, name := range c.hosts {
-		all = append(all, process{daemon.Lim, name})
+func (c *cluster) everywhere(name string) (all []process) {
+	for _, host := range c.hosts {
+		all = append(all, process{name, host})
 	}
 	return all
 }
 
 // start goes round until all is well, since a daemon that has just been killed may still seem to run.
 func (c *cluster) start(ctx context.Context) (identity api.Identity, err error) {
-	all := slices.Concat(c.masters(), c.lims())
+	all := slices.Concat(c.masters(), c.everywhere(daemon.Lim))
 	started, failed := map[process]bool{}, make(chan error, len(all))
 	for waiting := slices.Clone(all); len(waiting) > 0; {
 		for _, p := range all {

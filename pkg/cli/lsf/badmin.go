@@ -13,11 +13,12 @@ import (
 
 type badmin struct {
 	debugging
+	audit   auditing
 	comment string
 }
 
 func (b *badmin) options() []option.Option {
-	return append(slices.Concat(configOptions(), b.debugging.options()), option.Text("C", "comment", &b.comment, "why; bhosts -l shows that of a host, and bhosts -gpu -l that of a GPU"))
+	return append(slices.Concat(configOptions(), b.debugging.options()), b.audit.option(), option.Text("C", "comment", &b.comment, "why; bhosts -l shows that of a host, and bhosts -gpu -l that of a GPU"))
 }
 
 func (b *badmin) subcommands() subcommands {
@@ -31,6 +32,12 @@ func (b *badmin) subcommands() subcommands {
 		{"qopen", queues, "undo qclose", b.flip(conf.QueueClosed, false, "Queue <%s> is opened")},
 		{"gpu", gpuOperands, "change GPUs; mig and reset wait for their jobs", b.changeGPUs},
 		{"mbddebug", "", "make the leader log more, until it restarts", b.tellLeader},
+		{"hist", "", "show what administrators and masters have done", b.audit.show("")},
+		{"hhist", "[host ...]", "show that of hosts", b.audit.show("Host")},
+		{"qhist", "[queue ...]", "show that of queues", b.audit.show("Queue")},
+		{"mbdhist", "", "show that of the masters", b.audit.show("mbatchd")},
+		{"masters", "", "show how each master stands", showMasters},
+		{"revoke", "host ...", "shut a host's keys out", b.revoke},
 		{"showstatus", "", "count the hosts, jobs and users", showStatus},
 	}, configSubcommands("mbd|sbd")...)
 }
@@ -38,8 +45,10 @@ func (b *badmin) subcommands() subcommands {
 func (b *badmin) moreHelp() string { return b.subcommands().help() }
 
 func (b *badmin) run(c *console, words []string) error {
-	if b.comment != "" && len(words) > 0 && !slices.Contains(strings.Fields("hclose hopen qclose qopen qinact qact gpu"), words[0]) {
-		return errors.New("-C goes with closing, opening, qinact and qact; leave it out")
+	if b.comment != "" && len(words) > 0 && !slices.Contains(strings.Fields("hclose hopen qclose qopen qinact qact gpu revoke"), words[0]) {
+		return errors.New("-C goes with closing, opening, qinact, qact and revoke; leave it out")
+	} else if b.audit.period != (api.Period{}) && len(words) > 0 && !strings.HasSuffix(words[0], "hist") {
+		return errors.New("-t goes with hist, hhist, qhist and mbdhist; leave it out")
 	}
 	return b.subcommands().run(c, words)
 }

@@ -1,0 +1,59 @@
+package master
+
+import (
+	"log/slog"
+	"slices"
+
+	"basalt/pkg/api"
+	"basalt/pkg/job"
+	"basalt/pkg/state"
+)
+
+func (c *call) deed(subject state.Subject, action, comment string, names ...string) *state.Deed {
+	return &state.Deed{User: c.Caller.User, From: c.from, Subject: subject, Names: names, Action: action, Comment: comment}
+}
+
+// deedOnJobs returns nil unless the caller acts on others' jobs, and may.
+func (c *call) deedOnJobs(action, comment string, targets []job.Target) *state.Deed {
+	actor := c.actor()
+	if !actor.Admin && len(actor.Queues) == 0 {
+		return nil
+	}
+	var names []string
+	for _, target := range targets {
+		if slices.ContainsFunc(c.view.Family(target.ID), func(j *job.Job) bool { return j.Spec.User != actor.User && actor.May(j) }) {
+			names = append(names, target.String())
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	} else if len(names) > maxNamedJobs {
+		names = append(names[:maxNamedJobs-1:maxNamedJobs-1], "... to "+names[len(names)-1])
+	}
+	return c.deed(state.OfJob, action, comment, names...)
+}
+
+// maxNamedJobs keeps one bkill from pushing much else out of the trail.
+const maxNamedJobs = 1000
+
+// note adds to the trail what no command does.
+func (r *reign) note(deed state.Deed) { r.propose(state.Command{Deed: &deed}) }
+
+// logDeed keeps a copy that outlasts the trail.
+func logDeed(d *state.Deed) {
+	slog.Info("audit", "subject", d.Subject, "names", d.Names, "action", d.Action, "user", d.User, "from", d.From, "comment", d.Comment)
+}
+
+func listDeeds(c *call, q api.AuditQuery) (deeds []api.Deed, _ error) {
+	slices.Sort(q.Names)
+	for d := range c.view.Deeds() {
+		names := slices.DeleteFunc(slices.Clone(d.Names), func(name string) bool {
+			_, named := slices.BinarySearch(q.Names, name)
+			return len(q.Names) > 0 && !named
+		})
+		if len(names) > 0 && q.Period.Has(d.At) && (q.Subject == "" || q.Subject == string(d.Subject)) {
+			deeds = append(deeds, api.Deed{At: d.At, User: d.User, From: d.From, Subject: string(d.Subject), Names: names, Action: d.Action, Comment: d.Comment})
+		}
+	}
+	return deeds, nil
+}

@@ -1,0 +1,209 @@
+package master
+
+import (
+	"archive/zip"
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"basalt/pkg/api"
+	"basalt/pkg/codec"
+	"basalt/pkg/conf"
+	"basalt/pkg/history"
+	"basalt/pkg/job"
+	"basalt/pkg/state"
+	"basalt/pkg/trust"
+)
+
+// A backup is a zip file. The state in it has a version of its own.
+const backupVersion = 1
+
+// Its members, beside the configuration files under "files".
+const (
+	manifestMember = "manifest"
+	stateMember    = "state"
+	historyMember  = "history"
+)
+
+type manifest struct {
+	Version   int          `cbor:"1,keyasint,omitempty"`
+	Authority trust.Secret `cbor:"2,keyasint,omitempty"`
+}
+
+// serveSteward does what basalt asks on a master. Whoever can read that master's key may.
+func (m *master) serveSteward(conn net.Conn, from string) {
+	var request api.Stewardship
+	if codec.Read(conn, maxGreeting, &request) != nil || conn.SetDeadline(time.Time{}) != nil {
+		return
+	}
+	r, deed := m.currentReign(), state.Deed{User: request.User, From: from, Subject: state.OfMaster, Names: []string{m.settings.Host}}
+	if r == nil || r.confirm() != nil {
+		answer(conn, func() (any, error) { return nil, errNoLeader })
+		return
+	}
+	switch request.Task {
+	case api.MakeToken:
+		answer(conn, func() (any, error) { return r.makeToken(request, deed) })
+	case api.Backup:
+		deed.Action = "was backed up"
+		if answer(conn, func() (any, error) { return api.None{}, r.prepareBackup(deed) }) {
+			_ = r.writeBackup(patientConn{conn}) // without its end, it does not open
+		}
+	case api.Restore:
+		if answer(conn, func() (any, error) { return api.None{}, nil }) {
+			answer(conn, func() (any, error) { return r.restore(patientConn{conn}, request, deed) })
+		}
+	}
+}
+
+// patientConn lets a transfer last for as long as it moves.
+type patientConn struct{ net.Conn }
+
+func (c patientConn) Read(p []byte) (int, error) {
+	_ = c.SetDeadline(time.Now().Add(callTimeout)) // a failure shows in the read
+	return c.Conn.Read(p)
+}
+
+func (c patientConn) Write(p []byte) (int, error) {
+	_ = c.SetDeadline(time.Now().Add(callTimeout)) // likewise
+	return c.Conn.Write(p)
+}
+
+func (r *reign) prepareBackup(deed state.Deed) error {
+	if !r.status().Whole {
+		return &api.Error{Message: "the leader is fetching history from the other masters, or cannot write it", Retry: true}
+	}
+	_, err := r.commit(state.Command{Deed: &deed})
+	return err
+}
+
+func (r *reign) writeBackup(to io.Writer) error {
+	s, archive := r.state(), zip.NewWriter(to)
+	err := r.archive.Flush()
+	add := func(name string, write func(io.Writer) error) {
+		header := &zip.FileHeader{Name: name, Method: zip.Deflate, Modified: time.Now()}
+		header.SetMode(map[bool]os.FileMode{true: 0o644, false: 0o600}[strings.HasPrefix(name, "files/")])
+		var w io.Writer
+		if err == nil {
+			w, err = archive.CreateHeader(header)
+		}
+		if err == nil {
+			err = write(w)
+		}
+	}
+	add(manifestMember, func(w io.Writer) error { return codec.Write(w, manifest{backupVersion, r.authority.Secret()}) })
+	add(stateMember, s.Save)
+	add(historyMember, func(w io.Writer) error {
+		if s.LastRecord == 0 {
+			return nil
+		}
+		return r.archive.Scan(r.ctx, history.Query{Serials: history.Span{First: 1, Last: s.LastRecord}}, func(record job.Record) error { return codec.Write(w, record) })
+	})
+	taken := map[string]bool{}
+	conf.Load(func(name string) ([]byte, error) {
+		content, err := os.ReadFile(name)
+		if err == nil && !taken[name] {
+			taken[name] = true
+			add(path.Join("files", path.Clean("/"+name)), func(w io.Writer) error {
+				_, err := w.Write(content)
+				return err
+			})
+		}
+		return content, err
+	}, r.settings.EnvDir)
+	if err != nil {
+		return err
+	}
+	return archive.Close()
+}
+
+// backup is one that has been read through, and found whole.
+type backup struct {
+	zip       *zip.Reader
+	authority *trust.Authority
+	state     *state.State
+}
+
+func openBackup(file io.ReaderAt, size int64) (b backup, err error) {
+	if b.zip, err = zip.NewReader(file, size); err != nil {
+		return b, fmt.Errorf("it is no backup, or is cut short: %w", err)
+	}
+	var m manifest
+	if err := b.read(manifestMember, func(r io.Reader) error { return codec.Read(r, maxGreeting, &m) }); err != nil {
+		return b, err
+	} else if m.Version != backupVersion {
+		return b, fmt.Errorf("it has format version %d, and this build reads 1 to %d; run the build that wrote it", m.Version, backupVersion)
+	} else if b.authority, err = m.Authority.Open(); err != nil {
+		return b, err
+	}
+	err = b.read(stateMember, func(r io.Reader) (err error) {
+		b.state, err = state.Load(r)
+		return err
+	})
+	if err != nil {
+		return b, err
+	}
+	return b, b.read(historyMember, func(io.Reader) error { return nil })
+}
+
+// read goes on to the member's end, where its checksum is compared.
+func (b backup) read(name string, use func(io.Reader) error) error {
+	member, err := b.zip.Open(name)
+	if err == nil {
+		defer member.Close()
+		err = use(member)
+	}
+	if err == nil {
+		_, err = io.Copy(io.Discard, member)
+	}
+	if err != nil {
+		return fmt.Errorf("reading its %s: %w", name, err)
+	}
+	return nil
+}
+
+// addHistory gives a store the records that it lacks.
+func (b backup) addHistory(store *history.Store) error {
+	return b.read(historyMember, func(member io.Reader) error {
+		for r, n := bufio.NewReader(member), 1; ; n++ {
+			var record job.Record
+			if err := codec.Read(r, codec.Unlimited, &record); errors.Is(err, io.EOF) {
+				return store.Sync()
+			} else if err != nil || record.Job == nil || record.Job.Spec == nil || record.Job.End == nil {
+				return errors.Join(errors.New("a record is damaged"), err)
+			}
+			if store.Add([]job.Record{record}); n%fetchBatch == 0 {
+				if err := store.Flush(); err != nil {
+					return err
+				}
+			}
+		}
+	})
+}
+
+// resume makes a state that may be behind fit to go on from, with what history knows beyond it.
+func (m *master) resume(ctx context.Context, s *state.State, restart state.Restart) (restored api.Restored, err error) {
+	restart.Now = job.At(time.Now())
+	if err := m.archive.Flush(); err != nil {
+		return restored, err
+	}
+	err = m.archive.Scan(ctx, history.Query{Serials: history.Span{First: s.LastRecord + 1, Last: 1 << 62}}, func(r job.Record) error {
+		s.CatchUp(r)
+		return nil
+	})
+	if err == nil {
+		restored.Held, err = s.Resume(restart)
+	}
+	for _, u := range s.Users() {
+		restored.Jobs += u.Jobs.Total
+	}
+	restored.NextID = s.LastID + 1
+	return restored, err
+}

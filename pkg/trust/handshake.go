@@ -1,0 +1,90 @@
+package trust
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"time"
+)
+
+// Protocol is what a connection carries, chosen in the TLS handshake.
+type Protocol string
+
+// The protocols.
+const (
+	Raft    Protocol = "basalt-raft"
+	History Protocol = "basalt-history"
+	Status  Protocol = "basalt-status"
+	Steward Protocol = "basalt-steward" // from basalt on a master
+	Link    Protocol = "basalt-link"
+	Stream  Protocol = "basalt-stream"
+	Join    Protocol = "basalt-join" // from a host that has a token, and no certificate
+)
+
+// speakers gives the one role that may call with each protocol, and the one that may answer.
+var speakers = map[Protocol]struct{ caller, server Role }{
+	Raft: {Master, Master}, History: {Master, Master}, Status: {Master, Master}, Steward: {Master, Master},
+	Link: {Host, Master}, Stream: {Host, Host}, Join: {"", Master},
+}
+
+// Protocols returns them all.
+func Protocols() []Protocol { return slices.Sorted(maps.Keys(speakers)) }
+
+func peerOf(s tls.ConnectionState) Identity {
+	if len(s.PeerCertificates) == 0 {
+		return Identity{}
+	}
+	return identityOf(s.PeerCertificates[0])
+}
+
+// checkRoles is run by both ends of a handshake.
+func checkRoles(s tls.ConnectionState, caller, server Identity) error {
+	if roles, known := speakers[Protocol(s.NegotiatedProtocol)]; !known || caller.Role != roles.caller || server.Role != roles.server {
+		return fmt.Errorf("%s %q may not speak %q to %s %q", caller.Role, caller.Name, s.NegotiatedProtocol, server.Role, server.Name)
+	}
+	return nil
+}
+
+const handshakeTimeout = 5 * time.Second
+
+// Accept shakes hands as a server. The peer's role allows the protocol that it returns.
+func (c *Credentials) Accept(ctx context.Context, raw net.Conn) (net.Conn, Protocol, Identity, error) {
+	conn := tls.Server(raw, &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: c.serverConfig})
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	if err := conn.HandshakeContext(ctx); err != nil {
+		return nil, "", Identity{}, err
+	}
+	s := conn.ConnectionState()
+	return conn, Protocol(s.NegotiatedProtocol), peerOf(s), nil
+}
+
+func (c *Credentials) serverConfig(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	config := &tls.Config{
+		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{*c.cert.Load()}, SessionTicketsDisabled: true,
+		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: c.roots, NextProtos: hello.SupportedProtos,
+		VerifyConnection: func(s tls.ConnectionState) error { return checkRoles(s, peerOf(s), c.Identity()) },
+	}
+	if slices.Equal(hello.SupportedProtos, []string{string(Join)}) {
+		own := &config.Certificates[0]
+		config.ClientAuth, own.Certificate = tls.NoClientCert, [][]byte{own.Leaf.Raw, c.authority.Raw}
+	}
+	return config, nil
+}
+
+// Dial connects to the named master or host.
+func (c *Credentials) Dial(ctx context.Context, name, address string, protocol Protocol) (net.Conn, error) {
+	return dial(ctx, address, protocol, &tls.Config{
+		Certificates: []tls.Certificate{*c.cert.Load()}, RootCAs: c.roots, ServerName: name,
+		VerifyConnection: func(s tls.ConnectionState) error { return checkRoles(s, c.Identity(), peerOf(s)) },
+	})
+}
+
+func dial(ctx context.Context, address string, protocol Protocol, config *tls.Config) (net.Conn, error) {
+	config.MinVersion, config.NextProtos = tls.VersionTLS13, []string{string(protocol)}
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: handshakeTimeout}, Config: config}
+	return dialer.DialContext(ctx, "tcp", address)
+}
