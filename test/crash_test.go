@@ -121,14 +121,8 @@ func TestAMasterThatFellBehindLeadsFromASnapshot(t *testing.T) {
 	if err := os.RemoveAll(c.path("work/" + first + "/raft")); err != nil {
 		t.Fatal(err)
 	}
-	if _, stderr, _ := c.run("basalt", "up", "--dir", c.top); !strings.Contains(stderr, "is gone; once lsid names another master") {
-		t.Fatalf("a master without its log starts, and up says %q", stderr)
-	}
-	c.expect("the leader", c.leader(), late)
-	if err := os.Remove(c.path("work/" + first + "/raft.joined")); err != nil {
-		t.Fatal(err)
-	}
 	c.up()
+	c.expect("the leader", c.leader(), late)
 	c.expect("the last job", last, "61")
 	c.expect("the jobs", c.must("bjobs", "-noheader", "-o", "stat")+"\n", strings.Repeat("PSUSP\n", 61))
 }

@@ -1,11 +1,12 @@
 package test
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -20,38 +21,70 @@ import (
 	"basalt/pkg/trust"
 )
 
-// callAs stands in for a host's lim, with that host's key, and makes one call for a user.
-func callAs(c *cluster, keysDir string, caller api.Caller, method string, args any) error {
+// hostLink stands in for a host's lim, with that host's key.
+type hostLink struct {
+	*yamux.Session
+	welcome func() error
+}
+
+func linkAs(c *cluster, master, keysDir string) (*hostLink, error) {
 	settings, _, err := client.ReadSettings(c.path("conf"))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	keys, err := trust.Load(keysDir, trust.Host)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	conn, err := keys.Dial(c.t.Context(), "master1", settings.MasterAddress("master1"), trust.Link)
+	conn, err := keys.Dial(c.t.Context(), master, settings.MasterAddress(master), trust.Link)
+	if err != nil {
+		return nil, err
+	}
+	session, _ := yamux.Client(conn, daemon.LinkConfig())
+	stream, err := session.Open()
+	if err != nil {
+		return nil, err
+	}
+	return &hostLink{session, sync.OnceValue(func() error {
+		var welcome api.Welcome
+		if err := codec.Read(stream, api.MaxReply, &welcome); err != nil || welcome.Error == nil {
+			return err
+		}
+		return welcome.Error
+	})}, codec.Write(stream, api.Hello{Version: api.Version})
+}
+
+// call sends its request without waiting for the welcome.
+func (l *hostLink) call(caller api.Caller, method string, args any) (codec.Raw, error) {
+	var reply api.Reply
+	stream, err := l.Open()
+	if err == nil {
+		defer stream.Close()
+		err = codec.Write(stream, api.Call{Caller: caller, Request: api.Request{Version: api.Version, Method: method, ID: rand.Text(), Args: codec.Marshal(args)}})
+	}
+	if err = cmp.Or(l.welcome(), err); err == nil {
+		err = codec.Read(stream, api.MaxReply, &reply)
+	}
+	if reply.Error != nil {
+		return nil, reply.Error
+	}
+	return reply.Result, err
+}
+
+func (l *hostLink) ask(caller api.Caller, method string, args, result any) error {
+	raw, err := l.call(caller, method, args)
+	return cmp.Or(err, codec.Unmarshal(raw, result))
+}
+
+// callAs makes one call for a user, from the host whose keys those are.
+func callAs(c *cluster, keysDir string, caller api.Caller, method string, args any) error {
+	link, err := linkAs(c, "master1", keysDir)
 	if err != nil {
 		return err
 	}
-	session, _ := yamux.Client(conn, daemon.LinkConfig())
-	defer session.Close()
-	exchange := func(out, in any) error {
-		stream, err := session.Open()
-		if err != nil {
-			return err
-		}
-		return errors.Join(codec.Write(stream, out), codec.Read(stream, api.MaxReply, in))
-	}
-	var reply api.Reply
-	request := api.Request{Version: api.Version, Method: method, ID: rand.Text(), Args: codec.Marshal(args)}
-	if err := errors.Join(exchange(api.Hello{Version: api.Version}, &api.Welcome{}), exchange(api.Call{Caller: caller, Request: request}, &reply)); err != nil {
-		return err
-	}
-	if reply.Error != nil {
-		return reply.Error
-	}
-	return nil
+	defer link.Close()
+	_, err = link.call(caller, method, args)
+	return err
 }
 
 func TestAnOrdinaryHostVouchesForNoAdministrator(t *testing.T) {
