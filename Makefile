@@ -9,7 +9,7 @@ export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 export RAPID_SEED ?= 1
 GOBUILD := go build -trimpath -buildvcs=false -tags urfave_cli_no_docs -ldflags '-X basalt/pkg/cli/lsf.Build=$(BUILD)'
 
-.PHONY: build demo test test-race test-clients chaos fuzz cross lint bench clean
+.PHONY: build demo test test-race test-clients simulation chaos fuzz cross lint bench clean
 
 # The commands and res are static, since start-up is most of their time.
 build:
@@ -21,7 +21,7 @@ demo: build
 	@sh test/demo.sh
 
 test: build
-	go test -count=1 ./pkg/... ./test/chaos
+	go test -count=1 ./pkg/... ./test/chaos ./test/simulation
 	go test -count=1 -parallel 4 -v ./test/ >bin/test.log || { grep -v '^=== ' bin/test.log; exit 1; }
 	@grep -E '^ *--- |needs root|^ok' bin/test.log
 
@@ -38,6 +38,10 @@ test-clients: build
 # Every program for other CPUs, with lim tried under qemu. It takes cross compilers. ARCHS=arm64 picks one.
 cross:
 	@GOBUILD="$(GOBUILD)" sh test/nvml/cross.sh $(ARCHS)
+
+# The seeded simulation, with more seeds than make test runs.
+simulation:
+	go test -count=1 -timeout 0 -v ./test/simulation -run NoSeed -seeds $(or $(SEEDS),10000)
 
 # Real daemons under faults, in network namespaces. It takes root. CHAOSFLAGS=-h lists the modes.
 chaos: build
