@@ -48,6 +48,8 @@ type player struct {
 	outcomes  []Outcome // by job ID, from 1
 	ends      endings
 	left      map[job.RunID]time.Duration // of the runs that are suspended
+	changed   []string                    // the hosts and buckets of which the scheduler has yet to hear
+	buckets   []state.Bucket
 
 	// audit, if not nil, sees the state after each plan.
 	audit func(*state.State, *sched.Outlook)
@@ -132,13 +134,15 @@ func (p *player) input() sched.Input {
 func (p *player) schedule() error {
 	for due := true; ; {
 		changes := p.state.TakeChanges()
+		p.changed, p.buckets = append(p.changed, changes.Hosts...), append(p.buckets, changes.Buckets...)
 		if !due && !changes.Everywhere && len(changes.Freed) == 0 {
 			return nil
 		} else if changes.Everywhere {
 			p.scheduler.Reset()
 		}
 		in := p.input()
-		in.Freed = changes.Freed
+		in.Freed, in.Changed, in.Buckets = changes.Freed, p.changed, p.buckets
+		p.changed, p.buckets = nil, nil
 		plan := p.scheduler.Plan(in)
 		p.again, due = plan.Again, plan.More
 		p.state.Do(p.now, state.Command{Dispatch: &plan.Dispatch})

@@ -27,9 +27,8 @@ func maySpan(spec *job.Spec) bool {
 	})
 }
 
-// allocate finds hosts for the first of a job's choices that fits. It drops from
-// the list hosts that are of no use to the job, nor then to the rest of its bucket.
-func (p *pass) allocate(j *job.Job, queue *conf.Queue, hosts *[]string) (state.Placement, bool) {
+// allocate finds hosts for the first of a job's choices that fits.
+func (p *pass) allocate(j *job.Job, queue *conf.Queue, hosts finder) (state.Placement, bool) {
 	for i, choice := range j.Spec.Needs.Alternatives() {
 		for most := p.slotHeadroom(max(j.Spec.Tasks, j.Spec.MaxTasks)); ; {
 			shares := p.allocateParts(j, queue, choice, most, hosts)
@@ -47,7 +46,7 @@ func (p *pass) allocate(j *job.Job, queue *conf.Queue, hosts *[]string) (state.P
 }
 
 // allocateParts returns shares for all of a choice's parts, with at most so many tasks, or nil.
-func (p *pass) allocateParts(j *job.Job, queue *conf.Queue, choice resreq.Choice, most int, hosts *[]string) (shares []job.Share) {
+func (p *pass) allocateParts(j *job.Job, queue *conf.Queue, choice resreq.Choice, most int, hosts finder) (shares []job.Share) {
 	fixed, _ := choice.FixedTasks()
 	for k := range choice.Parts {
 		part := &choice.Parts[k]
@@ -56,17 +55,12 @@ func (p *pass) allocateParts(j *job.Job, queue *conf.Queue, choice resreq.Choice
 			n.least = max(j.Spec.Tasks-fixed, 1)
 			n.most = max(n.least, most-fixed)
 		}
-		offers := p.offers(n, *hosts, shares)
-		if len(j.Spec.Needs.Choices) <= 1 && len(choice.Parts) == 1 {
-			*hosts = make([]string, len(offers))
-			for k, o := range offers {
-				(*hosts)[k] = o.Host
-			}
-			if len(p.trial.withheld) > 0 {
-				*hosts = slices.Compact(slices.Sorted(slices.Values(append(*hosts, p.trial.withheld...))))
-			}
-		}
+		offers, all := p.offers(n, hosts, shares, p.breadthFor(n))
 		more := p.choose(n, offers)
+		if more == nil && !all {
+			offers, _ = p.offers(n, hosts, shares, 0)
+			more = p.choose(n, offers)
+		}
 		if more == nil {
 			return nil
 		}
@@ -75,9 +69,26 @@ func (p *pass) allocateParts(j *job.Job, queue *conf.Queue, choice resreq.Choice
 	return shares
 }
 
-// offers returns the most that each host can do for a need.
-func (p *pass) offers(n need, hosts []string, taken []job.Share) (offers []offer) {
-	for _, name := range hosts {
+// breadthFor returns how many offers are compared, or 0 if only the best of all will do.
+func (p *pass) breadthFor(n need) int {
+	switch ranked := p.trial.preferring || len(n.part.Order)+len(n.part.Same) > 0 || n.part.GPU != nil && n.part.GPU.Pack; {
+	case p.ideal, p.whatIf != nil && !p.whatIf.priced:
+		return 1
+	case p.whatIf != nil && (p.trial.breadth > 0 || !maySpan(n.job.Spec)):
+		return maxVacancies
+	case ranked:
+		return 0
+	}
+	return p.trial.breadth
+}
+
+// offers returns the most that each host can do for a need. With a breadth it stops once it has so many, and they seem enough.
+func (p *pass) offers(n need, hosts finder, taken []job.Share, breadth int) (offers []offer, all bool) {
+	tasks, wanted := 0, max(breadth, n.part.Span.Hosts, n.job.Spec.WholeHosts)
+	if n.part.Span.Stripe != 0 {
+		wanted = max(wanted, n.most)
+	}
+	for name := range hosts(n) {
 		if slices.ContainsFunc(taken, func(s job.Share) bool { return s.Host == name }) {
 			continue
 		}
@@ -86,14 +97,22 @@ func (p *pass) offers(n need, hosts []string, taken []job.Share) (offers []offer
 		if obstacle != "" {
 			if p.refused != nil {
 				p.refused(h, obstacle)
+			} else if p.trial.breadth > 0 {
+				p.trial.refusing = append(p.trial.refusing, name)
 			}
 			continue
 		}
-		if offers = append(offers, o); (p.ideal || p.whatIf != nil && len(offers) == maxVacancies) && !maySpan(n.job.Spec) {
-			break
+		if offers = append(offers, o); n.part.Span.Hosts == 1 {
+			tasks = max(tasks, o.Tasks)
+		} else {
+			tasks += o.Tasks
+		}
+		// A range of tasks on one host takes what the sample has, since no host may have room for all.
+		if breadth > 0 && len(offers) >= wanted && (tasks >= n.most || n.part.Span.Hosts == 1) {
+			return offers, false
 		}
 	}
-	return offers
+	return offers, true
 }
 
 // largest finds the most tasks that a host can take, of those that the span allows on one.

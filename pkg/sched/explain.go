@@ -69,7 +69,7 @@ func (e *Explainer) Plan(j *job.Job) *Reservation {
 	}
 	e.foreseen++
 	p, queue := e.passFor(j, nil), e.in.State.Config.Queue(j.Spec.Queue)
-	placement, found := p.foresee(firstOf(j), queue)
+	placement, found := p.foresee(firstOf(j), queue, p.candidates(firstOf(j), queue, p.allHosts()))
 	expected := &Reservation{Placement: placement, Job: firstOf(j)}
 	if !found || !p.stake(expected, queue) {
 		return nil
@@ -137,11 +137,11 @@ func (e *Explainer) ownReason(j *job.Job) (reason string, settled bool) {
 
 func (e *Explainer) byHost(j *job.Job, own *Reservation) (reasons []string) {
 	p, refusals := e.passFor(j, own), map[string]state.Obstacle{}
-	if limit := p.limitOn(j.Spec, p.trial.meters); limit != "" {
+	if g, over := p.limitOn(j.Spec, p.trial.meters); over {
 		if why := Impossible(e.in.State, j.Spec); why != "" {
 			return []string{why}
 		}
-		return []string{string(limit)}
+		return []string{string(p.reached(g))}
 	}
 	p.refused = func(h *state.Host, obstacle state.Obstacle) {
 		if refusals[h.Name] == "" { // that of the first choice
@@ -149,7 +149,7 @@ func (e *Explainer) byHost(j *job.Job, own *Reservation) (reasons []string) {
 		}
 	}
 	hosts := p.allHosts()
-	if _, fits := p.allocate(j, p.config.Queue(j.Spec.Queue), new(hosts)); fits {
+	if _, fits := p.allocate(j, p.config.Queue(j.Spec.Queue), listed(hosts)); fits {
 		return []string{aboutToStart}
 	}
 	if own != nil && own.preempts {

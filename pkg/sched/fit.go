@@ -32,7 +32,7 @@ type offer struct {
 // compare goes by preference, then by order[], then by cost, and then takes the emptier host.
 func (o offer) compare(other offer) int {
 	return cmp.Or(other.preference-o.preference, slices.Compare(o.order, other.order), o.cost-other.cost,
-		(other.host.Slots()-other.host.UsedSlots)-(o.host.Slots()-o.host.UsedSlots))
+		(other.host.Slots()-other.host.UsedSlots)-(o.host.Slots()-o.host.UsedSlots), cmp.Compare(o.Host, other.Host))
 }
 
 // fit tries so many tasks on a host.
@@ -41,7 +41,6 @@ func (p *pass) fit(h *state.Host, n need, tasks int, first bool) (offer, state.O
 	if !p.ideal && obstacle != state.NotInQueue && obstacle != state.NotAsked && p.Load(h.Name) == nil {
 		obstacle = state.NoReport
 	}
-	p.trial.sawRoom = p.trial.sawRoom || h.UsedSlots < h.Slots() && (obstacle == "" || obstacle == state.NoSlots || obstacle == state.NotEmpty)
 	if obstacle != "" {
 		return offer{}, obstacle
 	}
@@ -149,16 +148,14 @@ func (p *pass) poolsHold(shares []job.Share) bool {
 
 // dependsOnLoad reports whether a job that does not fit might, after nothing but a new reading of the load.
 func (p *pass) dependsOnLoad(spec *job.Spec) bool {
-	for _, choice := range spec.Needs.Choices {
-		for _, part := range choice.Parts {
-			if slices.ContainsFunc(part.Select, func(c resreq.Condition) bool { return c.OnLoad }) ||
-				slices.ContainsFunc(part.Usage, func(u resreq.Usage) bool {
-					r, _ := p.config.Site().Find(u.Resource)
-					return r.Dynamic && u.Resource != "mem"
-				}) {
-				return true
-			}
-		}
-	}
-	return false
+	return anyPart(spec, func(part *resreq.Part) bool {
+		return slices.ContainsFunc(part.Select, func(c resreq.Condition) bool { return c.OnLoad }) ||
+			slices.ContainsFunc(part.Usage, func(u resreq.Usage) bool {
+				if u.Resource == "mem" {
+					return false
+				}
+				r, _ := p.config.Site().Find(u.Resource)
+				return r.Dynamic
+			})
+	})
 }

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"basalt/pkg/job"
@@ -137,7 +138,7 @@ func (p *pass) forecast(w *weather, h *state.Host) *hostForecast {
 		if i := len(f.cards); fresh && i < len(old.cards) && old.cards[i].GPU == c.GPU && sameJobs(old.cards[i].Holds, c.Holds) {
 			f.cards = append(f.cards, old.cards[i])
 		} else {
-			f.cards = append(f.cards, p.forecastCard(w, c))
+			f.cards = append(f.cards, p.forecastCard(w, c, nil))
 		}
 		for places, i := f.cards[len(f.cards)-1].places, 0; i < len(places); i++ {
 			mean, variance := &f.mean[places[i].Slices], &f.variance[places[i].Slices]
@@ -159,11 +160,12 @@ func sameJobs(a, b []state.Hold) bool {
 	return len(a) == len(b)
 }
 
-func (p *pass) forecastCard(w *weather, c state.Card) cardForecast {
+// forecastCard may reuse a list of places.
+func (p *pass) forecastCard(w *weather, c state.Card, reused []placeForecast) cardForecast {
 	if w.places[c.Model] == nil {
 		w.places[c.Model] = mig.UsualPlaces(c.Profiles)
 	}
-	f := cardForecast{Card: c, used: c.Used(), places: make([]placeForecast, 0, len(w.places[c.Model]))}
+	f := cardForecast{Card: c, used: c.Used(), places: slices.Grow(reused, len(w.places[c.Model]))}
 	for _, at := range w.places[c.Model] {
 		if at.Slices < sizes && at.Mask()&c.Stuck == 0 {
 			f.places = append(f.places, placeForecast{at, at.Mask(), curve{1, 1, 1, 1, 1, 1, 1}, 1})

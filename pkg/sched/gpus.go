@@ -35,17 +35,18 @@ type picker struct {
 
 // cardsOf is a host's cards. Hosts are never changed in place, so they are right for as long as it is the same host.
 type cardsOf struct {
-	host  *state.Host
+	of    *state.Host
 	cards []state.Card
 }
 
 // cards returns a host's cards, which must not be changed.
 func (p *pass) cards(h *state.Host) []state.Card {
-	known := p.knownCards[h.Name]
-	if known.host != h {
-		if known = (cardsOf{h, h.Cards(p.config.Policy.ManageMIG)}); p.whatIf == nil && p.knownCards != nil {
-			p.knownCards[h.Name] = known
-		}
+	if p.atlas == nil || p.whatIf != nil {
+		return h.Cards(p.config.Policy.ManageMIG)
+	}
+	known := &p.atlas.sites[p.atlas.numbers[h.Name]].cardsOf
+	if known.of != h {
+		*known = cardsOf{h, h.Cards(p.config.Policy.ManageMIG)}
 	}
 	return known.cards
 }

@@ -3,6 +3,7 @@ package sched
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -28,20 +29,33 @@ func idle(h *state.Host) *state.Host {
 	return &state.Host{Name: h.Name, Conf: h.Conf, Inventory: &inventory}
 }
 
+func idealPass(s *state.State, spec *job.Spec) *pass {
+	p := newPass(Input{State: s})
+	p.ideal, p.trial.meters = true, s.Config.Meters(spec)
+	return p
+}
+
 // ideally places a job on an idle cluster.
 func ideally(s *state.State, spec *job.Spec, refused func(*state.Host, state.Obstacle)) (state.Placement, bool) {
-	p := newPass(Input{State: s})
-	p.ideal, p.refused, p.trial.meters = true, refused, s.Config.Meters(spec)
-	return p.allocate(&job.Job{Spec: spec}, s.Config.Queue(spec.Queue), new(p.allHosts()))
+	p := idealPass(s, spec)
+	p.refused = refused
+	return p.allocate(&job.Job{Spec: spec}, s.Config.Queue(spec.Queue), func(need) iter.Seq[string] {
+		return func(yield func(string) bool) {
+			for h := range s.Hosts() {
+				if h.Conf.Server && !yield(h.Name) {
+					return
+				}
+			}
+		}
+	})
 }
 
 // Impossible says why the present hosts could not run a job even if they were
 // idle, or returns "". It names the host that comes nearest.
 func Impossible(s *state.State, spec *job.Spec) string {
-	alone := newPass(Input{State: s})
-	alone.ideal = true
-	if limit := alone.limitOn(spec, s.Config.Meters(spec)); limit != "" {
-		return fmt.Sprintf("The job by itself needs more than a limit allows, which blimits -c or bqueues -l shows (%s)", limit)
+	alone := idealPass(s, spec)
+	if g, over := alone.limitOn(spec, alone.trial.meters); over {
+		return fmt.Sprintf("The job by itself needs more than a limit allows, which blimits -c or bqueues -l shows (%s)", alone.reached(g))
 	}
 	var nearest *state.Host
 	var lack state.Obstacle
@@ -176,10 +190,12 @@ func describeGPUs(inventory *host.Inventory, managed bool) string {
 
 // HiddenDevices says why a process of the job may not see all of its MIG devices, or returns "".
 func HiddenDevices(s *state.State, spec *job.Spec) string {
-	if want := spec.Needs.Alternatives()[0].FirstGPU(); want == nil || want.MIG.Whole() {
-		return ""
-	}
 	placement, _ := ideally(s, spec, nil)
+	return hiddenDevices(s, placement)
+}
+
+// hiddenDevices says why a process of a job may not see all of its MIG devices, or returns "".
+func hiddenDevices(s *state.State, placement state.Placement) string {
 	for _, share := range placement.Shares {
 		if share.GPU == nil || share.GPU.MIG.Whole() {
 			continue

@@ -62,12 +62,9 @@ type keptLimit struct {
 
 // keepLimits stops smaller jobs from taking what is left of a limit, again and again, while a job waits for more of it.
 func (r *round) keepLimits(t *turn, j *job.Job) {
-	short, spans := r.trial.short, maySpan(j.Spec)
+	short, spans := r.trial.short, t.request.spans
 	short = slices.DeleteFunc(short, func(s shortfall) bool { return s.wanted > r.State.Most(s.Gauge) && (s.Host == "" || !spans) })
-	if len(short) > 0 && t.possible == nil {
-		t.possible = new(Impossible(r.State, j.Spec) == "")
-	}
-	if len(short) == 0 || !*t.possible {
+	if len(short) == 0 || !r.possible(j) {
 		return
 	}
 	if !spans { // one host is enough
@@ -76,13 +73,13 @@ func (r *round) keepLimits(t *turn, j *job.Job) {
 	for _, s := range short {
 		r.kept[s.Gauge], r.next.keptLimits = j.Key(), append(r.next.keptLimits, keptLimit{s.Gauge, j})
 	}
-	t.restless = true
+	r.trial.limited = true
 }
 
-// limitOn returns the limit that keeps a job off every host, or "". It judges by the least that the job could take.
-func (p *pass) limitOn(spec *job.Spec, meters []conf.Meter) state.Obstacle {
+// limitOn returns a gauge that keeps a job off every host. It judges by the least that the job could take.
+func (p *pass) limitOn(spec *job.Spec, meters []conf.Meter) (over state.Gauge, found bool) {
 	if len(meters) == 0 {
-		return ""
+		return over, false
 	}
 	least := job.Share{Tasks: max(spec.Tasks, spec.WholeHosts, 1)}
 	if choices := spec.Needs.Alternatives(); len(choices) == 1 && len(choices[0].Parts) == 1 {
@@ -95,10 +92,7 @@ func (p *pass) limitOn(spec *job.Spec, meters []conf.Meter) state.Obstacle {
 			least.Grants = []job.Grant{{Place: &mig.Place{Slices: size.GI}, CI: size.CI, Count: 1}}
 		}
 	}
-	if g, over := p.overLimit(meters, []job.Share{least}); over {
-		return p.reached(g)
-	}
-	return ""
+	return p.overLimit(meters, []job.Share{least})
 }
 
 // slotHeadroom returns the most slots that the limits leave a job, on whichever hosts.

@@ -2,132 +2,49 @@ package sched
 
 import (
 	"cmp"
-	"slices"
+	"container/heap"
 
-	"basalt/pkg/conf"
 	"basalt/pkg/job"
-	"basalt/pkg/state"
 )
 
-// bucket is what the scheduler knows of equal requests from one pass to the next.
-type bucket struct {
-	key        state.Bucket
-	queue      *conf.Queue
-	meters     []conf.Meter
-	path       []conf.Share
-	tier       int // among queues of one priority, each with fair share is served by itself
-	preemptive bool
-	possible   *bool // on an idle cluster; nil until that matters
-
-	asleep   bool     // it fits on no host, until that is freed
-	onLoad   bool     // a new reading of the load could wake it
-	withheld []string // hosts that only a reservation keeps from it
-	sawRoom  bool     // some host had a free slot, so others could overtake it
-	planAt   job.Time // no place could be foreseen for it, and none is looked for until then
+// node is a part of the line: a turn, a party's scout, or an account with all that is below it.
+// The line is a tree of heaps, so a start moves only the accounts that it is charged to.
+type node struct {
+	position // of the first below it
+	below    nodes
+	turn     *turn
+	scout    *scout
 }
 
-func newBucket(c *conf.Config, key state.Bucket, spec *job.Spec) *bucket {
-	b := &bucket{key: key, queue: c.Queue(spec.Queue), meters: c.Meters(spec), path: c.SharePath(spec)}
-	if len(b.queue.Shares) > 0 {
-		b.tier = 1 + slices.IndexFunc(c.Queues, func(q conf.Queue) bool { return q.Name == spec.Queue })
-	}
-	for i := range c.Queues {
-		_, may := b.queue.Preempts(&c.Queues[i])
-		b.preemptive = b.preemptive || may
-	}
-	return b
-}
-
-// turn is a bucket's next job in one pass.
-type turn struct {
-	*bucket
-	first    *job.Job // the bucket's first record
+// position is a job's place among those of one queue priority.
+type position struct {
+	party    *party
 	record   *job.Job
-	placed   int // of the record's elements
-	accounts []*account
-	reserves bool // its first job had a reservation when the pass began
-
-	woken []string // the hosts on which something may have changed for it
-	hosts []string // those of them on which it may still fit
-	tried []string // those that a reservation has kept from it
-
-	passed   int          // records that have been passed over
-	waiting  []state.Kind // theirs
-	blocked  bool         // one of them did not fit
-	restless bool         // it waits for something other than room, and must not sleep
+	reserves bool // it had a reservation when the pass began
+	booked   bool // it has been displaced
 }
 
-func (r *round) newTurn(b *bucket, first *job.Job) *turn {
-	t := &turn{bucket: b, first: first, record: first}
-	for _, share := range b.path {
-		t.accounts = append(t.accounts, r.account(b.queue.Name, share))
+func (p *position) compare(other *position) int {
+	if p.booked != other.booked || p.party.tier != other.party.tier {
+		return cmp.Or(trueFirst(p.booked, other.booked), p.party.tier-other.party.tier)
 	}
-	t.reserves = len(b.path) > 0 && r.before.reservation(t.job()) != nil
-	return t
-}
-
-func (t *turn) job() *job.Job {
-	if len(t.record.Indices) > 0 {
-		return t.record.Element(t.record.Indices.At(t.placed))
-	}
-	return t.record
-}
-
-// advance moves on by so many elements, and reports whether any job is left.
-func (t *turn) advance(s *state.State, elements int) bool {
-	t.asleep, t.reserves = t.blocked && !t.restless, false
-	if t.placed += elements; t.placed == t.record.Count() {
-		t.record, t.placed = s.NextInBucket(t.key, t.record), 0
-	}
-	return t.record != nil
-}
-
-// settle puts a bucket that does not fit to sleep.
-func (t *turn) settle() {
-	t.asleep, t.withheld = !t.restless, slices.Compact(slices.Sorted(slices.Values(t.tried)))
-}
-
-// standing is the priority that someone has given a job, as against that which comes of use or age.
-type standing struct{ queue, job int }
-
-func (t *turn) standing() standing { return standing{t.queue.Priority, t.record.Spec.Priority} }
-
-func (s standing) below(other standing) bool {
-	return s.queue < other.queue || s.queue == other.queue && s.job < other.job
-}
-
-type turns []*turn
-
-func (ts turns) Len() int           { return len(ts) }
-func (ts turns) Swap(i, j int)      { ts[i], ts[j] = ts[j], ts[i] }
-func (ts turns) Less(i, j int) bool { return ts[i].compare(ts[j]) < 0 }
-func (ts *turns) Push(t any)        { *ts = append(*ts, t.(*turn)) }
-
-func (ts *turns) Pop() any {
-	last := (*ts)[len(*ts)-1]
-	*ts = (*ts)[:len(*ts)-1]
-	return last
-}
-
-func (t *turn) compare(other *turn) int {
-	if order := cmp.Or(other.queue.Priority-t.queue.Priority, trueFirst(t.record.Booked(), other.record.Booked()), t.tier-other.tier); order != 0 {
-		return order
-	}
-	for i := range min(len(t.accounts), len(other.accounts)) {
-		if a, b := t.accounts[i], other.accounts[i]; t.favoured(a) != other.favoured(b) {
-			return cmp.Compare(other.favoured(b), t.favoured(a))
+	for i := range min(len(p.party.accounts), len(other.party.accounts)) {
+		if a, b := p.party.accounts[i], other.party.accounts[i]; p.favoured(a) > other.favoured(b) {
+			return -1
+		} else if p.favoured(a) < other.favoured(b) {
+			return 1
 		} else if a != b {
 			break
 		}
 	}
-	return t.record.Rank().Compare(other.record.Rank())
+	return p.record.Rank().Compare(other.record.Rank())
 }
 
-// favoured is an account's priority for this turn. Fair share changes the order all the time, so a reservation
+// favoured is an account's priority for this job. Fair share changes the order all the time, so a reservation
 // would be worth nothing without a lead. One that always came first would let its owner pass every share.
-func (t *turn) favoured(a *account) float64 {
+func (p *position) favoured(a *account) float64 {
 	const lead = 1.1
-	if t.reserves {
+	if p.reserves {
 		return lead * a.priority
 	}
 	return a.priority
@@ -141,4 +58,102 @@ func trueFirst(a, b bool) int {
 		return -1
 	}
 	return 1
+}
+
+type nodes []*node
+
+func (ns nodes) Len() int           { return len(ns) }
+func (ns nodes) Swap(i, j int)      { ns[i], ns[j] = ns[j], ns[i] }
+func (ns nodes) Less(i, j int) bool { return ns[i].compare(&ns[j].position) < 0 }
+func (ns *nodes) Push(n any)        { *ns = append(*ns, n.(*node)) }
+
+func (ns *nodes) Pop() any {
+	last := (*ns)[len(*ns)-1]
+	(*ns)[len(*ns)-1], *ns = nil, (*ns)[:len(*ns)-1]
+	return last
+}
+
+// line is the turns and scouts of one level.
+type line struct {
+	root node
+	path []*node // from the root down to the parent of the first
+}
+
+// arrange makes a line of just these.
+func (l *line) arrange(leaves []*node) {
+	l.root.below = l.root.below[:0]
+	for _, leaf := range leaves {
+		for _, a := range leaf.party.accounts {
+			a.node.below = a.node.below[:0]
+		}
+	}
+	for _, n := range leaves {
+		accounts := n.party.accounts
+		if n.booked { // it is ahead of all that are not, whatever their accounts
+			accounts = nil
+		}
+		for ; len(accounts) > 0; accounts = accounts[:len(accounts)-1] {
+			parent := &accounts[len(accounts)-1].node
+			if parent.below, n = append(parent.below, n), parent; len(parent.below) > 1 {
+				break // it is in the line already
+			}
+		}
+		if len(accounts) == 0 {
+			l.root.below = append(l.root.below, n)
+		}
+	}
+	l.root.order()
+}
+
+func (n *node) order() {
+	for _, child := range n.below {
+		child.order()
+	}
+	if len(n.below) > 0 {
+		heap.Init(&n.below)
+		n.position = n.below[0].position
+	}
+}
+
+// first returns the leaf whose turn it is, or nil.
+func (l *line) first() *node {
+	n := &l.root
+	for l.path = l.path[:0]; len(n.below) > 0; n = n.below[0] {
+		l.path = append(l.path, n)
+	}
+	if n == &l.root {
+		return nil
+	}
+	return n
+}
+
+// moved puts the first leaf in its new place, unless it has left. beside, if not nil, joins its account.
+func (l *line) moved(stays bool, beside *node) {
+	for i := len(l.path) - 1; i >= 0; i-- {
+		parent := l.path[i]
+		if stays {
+			heap.Fix(&parent.below, 0)
+		} else {
+			heap.Pop(&parent.below)
+		}
+		if beside != nil {
+			heap.Push(&parent.below, beside)
+			beside = nil
+		}
+		if stays = len(parent.below) > 0; stays {
+			parent.position = parent.below[0].position
+		}
+	}
+}
+
+// leaves adds those below a node to a list.
+func (n *node) leaves(all []*node) []*node {
+	for _, child := range n.below {
+		if len(child.below) == 0 {
+			all = append(all, child)
+		} else {
+			all = child.leaves(all)
+		}
+	}
+	return all
 }

@@ -2,8 +2,9 @@ package sched
 
 import (
 	"math"
-	"slices"
+	"math/bits"
 
+	"basalt/pkg/conf"
 	"basalt/pkg/job"
 	"basalt/pkg/mig"
 	"basalt/pkg/resreq"
@@ -16,14 +17,17 @@ import (
 type market struct {
 	*pass
 	*weather
-	line turns
+	backlog *backlog
 
-	open   bool // what follows has been worked out, which only a MIG job that fits makes worth it
-	all    []*hostForecast
+	open   bool            // what follows has been worked out, which only a MIG job that fits makes worth it
+	all    []*hostForecast // of the hosts that are watched
 	index  map[string]int
+	weight float32 // the hosts that each of them stands for
 	supply supply
 	queued [sizes]float64 // jobs that wait
-	gpus   int
+	lowest *standing      // of those
+
+	other cardForecast // the latest of a card that is not watched
 }
 
 // The figures of the price, here and below, were found by search on replays.
@@ -43,16 +47,18 @@ const (
 	mixPower = 0.75
 	// The queue's demand is taken from so many records of each bucket, and of all.
 	maxQueuedEach, maxQueued = 64, 512
+	// The supply is taken from so many hosts, spread evenly over the cluster.
+	maxWatched = 64
 )
 
-func newMarket(p *pass, w *weather, line turns) *market {
+func newMarket(p *pass, w *weather, all *backlog) *market {
 	typical := unknownRunTime.Seconds()
 	if runs := p.State.RunTimes(state.Kinds{Broad: state.MIGJobs})[0]; runs.Count > 0 {
 		mean, _ := learned(runs)
 		typical = math.Exp(mean)
 	}
 	w.rescale(typical)
-	return &market{pass: p, weather: w, line: slices.Clone(line)}
+	return &market{pass: p, weather: w, backlog: all}
 }
 
 // migSize returns the size of the GPU instance that a job asks for first, or 0.
@@ -68,25 +74,74 @@ func (m *market) survey() {
 		return
 	}
 	m.open, m.index = true, map[string]int{}
-	for _, name := range m.allHosts() {
-		if h := m.host(name); h.Inventory != nil && len(h.Inventory.GPUs) > 0 {
-			f := m.forecast(m.weather, h)
-			m.index[name], m.all, m.gpus = len(m.all), append(m.all, f), m.gpus+len(f.cards)
-			m.supply.add(&f.supply, 1)
-		}
+	hosts := 0
+	for _, word := range m.atlas.withMIG {
+		hosts += bits.OnesCount64(word)
 	}
-	budget := maxQueued
-	for _, t := range m.line {
-		j := t.first
-		size := migSize(j.Spec)
-		if size == 0 || j.Booked() || m.State.Throttled(j, 0) || m.limitOn(j.Spec, t.meters) != "" {
+	if len(m.hosts) > 4*maxWatched {
+		clear(m.hosts) // most are watched no longer
+	}
+	step, seen := (hosts+maxWatched-1)/maxWatched, 0
+	for i := range m.atlas.withMIG.all() {
+		if name := m.atlas.sites[i].name; seen%step == 0 && m.Load(name) != nil {
+			m.index[name], m.all = len(m.all), append(m.all, m.forecast(m.weather, m.host(name)))
+		}
+		seen++
+	}
+	m.weight = 1
+	if step > 1 {
+		m.weight = float32(hosts) / float32(max(len(m.all), 1))
+	}
+	for _, f := range m.all {
+		m.supply.add(&f.supply, m.weight)
+	}
+	m.countQueued()
+}
+
+// countQueued takes the demand from the first records of each bucket. In a long queue one of each will do.
+func (m *market) countQueued() {
+	starts := func(q *conf.Queue) bool { return m.State.Queue(q.Name).Starts() }
+	long := len(m.backlog.migBuckets) > maxQueued
+	for class, buckets := range m.backlog.migCounts {
+		if !starts(class.queue) {
 			continue
 		}
-		for n := 0; j != nil && n < maxQueuedEach && (n == 0 || budget > 0); n, budget = n+1, budget-1 {
-			m.queued[size] += float64(min(j.Count(), maxQueuedEach))
-			j = m.State.NextInBucket(t.key, j)
+		if s := (standing{class.queue.Priority, class.priority}); m.lowest == nil || s.below(*m.lowest) {
+			m.lowest = &s
+		}
+		if long {
+			m.queued[class.size] += float64(buckets)
 		}
 	}
+	if long {
+		return
+	}
+	total, counted := 0.0, 0.0
+	for b := range m.backlog.migBuckets {
+		// This is no trial of the job, so what it is short of is not noted.
+		short := m.trial.short
+		_, over := m.limitOn(b.first.Spec, b.party.meters)
+		if m.trial.short = short; over || !starts(b.party.queue) || m.State.Throttled(b.first, 0) {
+			continue
+		}
+		if b.depth == 0 {
+			for j, n := b.first, 0; j != nil && n < maxQueuedEach; j, n = m.State.NextInBucket(b.key, j), n+1 {
+				b.depth += int32(min(j.Count(), maxQueuedEach))
+			}
+		}
+		m.queued[migSize(b.first.Spec)] += float64(b.depth)
+		total, counted = total+float64(b.depth), counted+1
+	}
+	for size := 0; total > maxQueued+counted && size < sizes; size++ {
+		m.queued[size] *= (maxQueued + counted) / total
+	}
+}
+
+// standing is the priority that someone has given a job, as against that which comes of use or age.
+type standing struct{ queue, job int }
+
+func (s standing) below(other standing) bool {
+	return s.queue < other.queue || s.queue == other.queue && s.job < other.job
 }
 
 // started keeps the market up with a job that the plan has booked.
@@ -98,9 +153,9 @@ func (m *market) started(j *job.Job, shares []job.Share) {
 			}
 		}
 		if i, known := m.index[share.Host]; known && len(share.Grants) > 0 {
-			m.supply.add(&m.all[i].supply, -1)
+			m.supply.add(&m.all[i].supply, -m.weight)
 			m.all[i] = m.forecast(m.weather, m.host(share.Host))
-			m.supply.add(&m.all[i].supply, 1)
+			m.supply.add(&m.all[i].supply, m.weight)
 		}
 	}
 	size := migSize(j.Spec)
@@ -169,17 +224,26 @@ func (b *bid) costOnceFree(card *cardForecast, at *placeForecast) (cost float32)
 const costUnit = 1e7
 
 // price returns what the job on trial pays for a free place of a host's card.
-func (m *market) price(claim state.Claim, host string, c *state.Card, at mig.Place) (int, bool) {
+func (m *market) price(claim state.Claim, host string, c *state.Card, at mig.Place) int {
 	if m.trial.bid == nil {
 		m.trial.bid = m.bidOf(claim.Job, claim.Want.MIG.GI)
 	}
-	i, known := m.index[host]
-	for k := 0; known && k < len(m.all[i].cards); k++ {
+	card := m.forecastOf(host, c)
+	return 1 + int(float64(m.trial.bid.cost(card, at.Mask(), c.Used()&^card.used))/m.typical*costUnit)
+}
+
+func (m *market) forecastOf(host string, c *state.Card) *cardForecast {
+	if m.other.GPU == c.GPU && sameJobs(m.other.Holds, c.Holds) {
+		return &m.other
+	}
+	i, watched := m.index[host]
+	for k := 0; watched && k < len(m.all[i].cards); k++ {
 		if card := &m.all[i].cards[k]; card.GPU == c.GPU {
-			return 1 + int(float64(m.trial.bid.cost(card, at.Mask(), c.Used()&^card.used))/m.typical*costUnit), true
+			return card
 		}
 	}
-	return 0, false
+	m.other = m.forecastCard(m.weather, *c, m.other.places[:0])
+	return &m.other
 }
 
 // patience returns for how long a MIG job's wait is left to prices. After that it takes
@@ -192,7 +256,7 @@ func (m *market) patience() job.Time {
 	m.survey()
 	own := m.typical * float64(m.config.Params.MIGPatience) / 100
 	// What all jobs wait is no sign that this one is being passed over.
-	return job.Time(1000 * (own + min(m.waited, longestLine*own)) * min(float64(m.gpus-1)/manyGPUs, 1))
+	return job.Time(1000 * (own + min(m.waited, longestLine*own)) * min(float64(m.atlas.migGPUs-1)/manyGPUs, 1))
 }
 
 // patientUntil returns when a job's patience ends. Only a plain request for one
@@ -201,10 +265,14 @@ func (r *round) patientUntil(t *turn, j *job.Job) job.Time {
 	choices := j.Spec.Needs.Alternatives()
 	want := choices[0].FirstGPU()
 	if want == nil || want.MIG.Whole() || want.Shares() || want.Pack || want.Devices(max(j.Spec.Tasks, j.Spec.MaxTasks)) > 1 || len(choices) > 1 ||
-		maySpan(j.Spec) || j.Spec.Exclusive || j.Spec.Extras().Terminal != "" || r.lowest != nil && r.lowest.below(t.standing()) || r.owed(t) {
+		t.request.spans || j.Spec.Exclusive || j.Spec.Extras().Terminal != "" {
 		return 0
 	}
-	return j.SubmittedAt + r.market.patience()
+	until, m := j.SubmittedAt+r.market.patience(), r.market
+	if until <= r.Now || m.lowest != nil && m.lowest.below(standing{t.party.queue.Priority, j.Spec.Priority}) {
+		return 0
+	}
+	return until
 }
 
 const (
@@ -223,10 +291,13 @@ func (r *round) defers(t *turn, j *job.Job, placement state.Placement) bool {
 	}
 	at, now := *share.Grants[0].Place, float32(float64(r.trial.cost)/costUnit*m.typical)
 	worthIt := float32(m.soon() * waitCost * float64(at.Slices) * (1 + rivalCost*max(m.queued[at.Slices]-1, 0)))
+	if now*2*maxCards <= worthIt || r.owed(t) { // no card saves more than the place costs now
+		return false
+	}
 	part, saving, cards := &j.Spec.Needs.Alternatives()[0].Parts[0], float32(0), 0
 	for i := 0; i < len(m.all) && cards < maxCards && saving <= worthIt; i++ {
 		f := m.all[i]
-		if f.host.Obstacle(j, t.queue, 0) == "" && r.selects(f.host, part.Select) {
+		if f.host.Obstacle(j, t.party.queue, 0) == "" && r.selects(f.host, part.Select) {
 			saving, cards = saving+r.trial.bid.saving(f, share.GPU, at, now), cards+len(f.cards)
 		}
 	}

@@ -1,8 +1,6 @@
 package sched
 
 import (
-	"slices"
-
 	"basalt/pkg/conf"
 	"basalt/pkg/job"
 	"basalt/pkg/mig"
@@ -12,19 +10,18 @@ import (
 // pass is the state plus what one plan has booked and reserved so far.
 type pass struct {
 	Input
-	config     *conf.Config
-	booked     map[string]*state.Host
-	pools      map[string]int64
-	planned    map[job.ID]int
-	charged    map[state.Gauge]int64
-	kept       map[state.Gauge]job.Key // limits whose rest is for a job that needs more of them
-	accounts   map[[2]string]*account
-	claims     map[string][]*claim
-	evicted    map[job.Key]bool
-	knownCards map[string]cardsOf // nil outside a Scheduler
-	all        []string
-	market     *market // nil where only geometry chooses among places
-	trial      trial
+	config  *conf.Config
+	booked  map[string]*state.Host
+	pools   map[string]int64
+	planned map[job.ID]int
+	charged map[state.Gauge]int64
+	kept    map[state.Gauge]job.Key // limits whose rest is for a job that needs more of them
+	claims  map[string][]*claim
+	evicted map[job.Key]bool
+	atlas   *atlas // nil outside a Scheduler
+	all     []string
+	market  *market // nil where only geometry chooses among places
+	trial   trial
 
 	// ideal makes every host idle, open and well, and takes the first that fits.
 	ideal bool
@@ -42,8 +39,10 @@ type trial struct {
 	profilesOf profileQuery
 	bid        *bid
 	cost       int            // of the best offer
-	withheld   []string       // hosts that would fit but for a reservation
-	sawRoom    bool           // a host that it may use has a free slot
+	breadth    int            // how many offers are enough, or 0 for all
+	preferring bool           // it ranks hosts by name, so that no sample will do
+	refusing   []string       // the hosts that did not fit, if there is a breadth
+	withheld   bool           // a host would fit but for a reservation
 	overLimit  state.Obstacle // a limit that its hosts pass only together
 	short      []shortfall
 	limited    bool // by a limit that counts on several hosts
@@ -53,7 +52,7 @@ func newPass(in Input) *pass {
 	in.Now = max(in.Now, in.State.Now)
 	return &pass{
 		Input: in, config: in.State.Config, booked: map[string]*state.Host{}, pools: map[string]int64{}, planned: map[job.ID]int{},
-		charged: map[state.Gauge]int64{}, kept: map[state.Gauge]job.Key{}, accounts: map[[2]string]*account{}, claims: map[string][]*claim{}, evicted: map[job.Key]bool{},
+		charged: map[state.Gauge]int64{}, kept: map[state.Gauge]job.Key{}, claims: map[string][]*claim{}, evicted: map[job.Key]bool{},
 	}
 }
 
@@ -68,16 +67,10 @@ func (p *pass) host(name string) *state.Host {
 	return p.State.Host(name)
 }
 
-func (p *pass) usable(names []string) []string {
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool {
-		return p.State.Host(name) == nil || p.Load(name) == nil
-	})
-}
-
 func (p *pass) allHosts() []string {
 	if p.all == nil {
 		for h := range p.State.Hosts() {
-			if h.Conf.Server && (p.ideal || p.refused != nil || p.Load(h.Name) != nil) {
+			if h.Conf.Server && (p.refused != nil || p.Load(h.Name) != nil) {
 				p.all = append(p.all, h.Name)
 			}
 		}

@@ -22,7 +22,7 @@ const (
 )
 
 func wantsGPUs(spec *job.Spec) bool {
-	return slices.ContainsFunc(spec.Needs.Choices, func(c resreq.Choice) bool { return c.FirstGPU() != nil })
+	return anyPart(spec, func(p *resreq.Part) bool { return p.GPU != nil })
 }
 
 // victims returns the jobs that a queue's job may remove from a host, and those that are leaving anyway.
@@ -53,25 +53,29 @@ func (p *pass) victims(h *state.Host, j *job.Job, queue *conf.Queue) (leavers []
 // preempt makes room for a job at the cost of others, if its queue may. It reports
 // whether the job has started, or has a place that its victims are leaving.
 func (r *round) preempt(t *turn, j *job.Job, own *Reservation) bool {
-	if !t.preemptive {
+	queue, rooms := t.party.queue, t.request.scope.cleared
+	if rooms == nil {
 		return false
 	} else if len(r.next.Reservations) >= maxPreemptors {
-		t.restless = true
+		r.trial.limited = true
 		return false
 	}
-	cleared := r.suppose(true, func(h *state.Host) []leaver { return r.victims(h, j, t.queue) })
+	cleared := r.suppose(true, func(h *state.Host) []leaver { return r.victims(h, j, queue) })
 	cleared.whatIf.before = r.present
 	var placement state.Placement
 	var fits bool
 	if own != nil {
 		var hosts []string
 		for _, share := range own.Shares {
-			hosts = append(hosts, share.Host)
+			if r.State.Host(share.Host) != nil {
+				hosts = append(hosts, share.Host)
+			}
 		}
-		placement, fits = cleared.placeOn(j, t.queue, r.usable(hosts))
+		placement, fits = cleared.allocate(j, queue, listed(hosts))
 	}
 	if !fits {
-		if placement, fits = cleared.placeOn(j, t.queue, t.woken); !fits {
+		if placement, fits = cleared.allocate(j, queue, r.hostsFor(t, rooms)); !fits {
+			r.trial.limited = r.trial.limited || cleared.trial.limited
 			return false
 		}
 	}
@@ -90,8 +94,9 @@ func (r *round) preempt(t *turn, j *job.Job, own *Reservation) bool {
 		}
 	}
 	if mustWait || !r.fitsOnceSuspended(j, placement, suspended) {
-		t.restless = true // the slots are taken only once the GPUs are free
-		if !r.keep(Reservation{Placement: placement, Job: j, made: r.Now, preempts: true}, t.queue) {
+		// The slots are taken only once the GPUs are free.
+		if !r.keep(t, Reservation{Placement: placement, Job: j, made: r.Now, preempts: true}) {
+			r.trial.limited = true
 			for _, e := range r.plan.Evictions[earlier:] {
 				delete(r.evicted, e.Run.Key)
 			}
@@ -100,7 +105,7 @@ func (r *round) preempt(t *turn, j *job.Job, own *Reservation) bool {
 		}
 		// Those behind it must not kill for a start that a limit would then forbid.
 		r.planned[j.ID]++
-		r.charge(t.meters, placement.Shares)
+		r.charge(t.party.meters, placement.Shares)
 		return true
 	}
 	for _, victim := range suspended {
@@ -147,12 +152,13 @@ func (r *round) fitsOnceSuspended(j *job.Job, placement state.Placement, suspend
 }
 
 // rebook changes a running job's bookings on all its hosts.
-func (p *pass) rebook(j *job.Job, change func(state.Booking) state.Booking) {
+func (r *round) rebook(j *job.Job, change func(state.Booking) state.Booking) {
 	for i := range j.Allocation.Shares {
 		if share := &j.Allocation.Shares[i]; !share.Over {
-			h := p.host(share.Host)
+			h := r.host(share.Host)
 			b := h.Bookings[slices.IndexFunc(h.Bookings, func(b state.Booking) bool { return b.Share == share })]
-			p.booked[share.Host] = h.With(b, -1).With(change(b), 1)
+			r.booked[share.Host] = h.With(b, -1).With(change(b), 1)
+			r.rechart(share.Host)
 		}
 	}
 }

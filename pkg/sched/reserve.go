@@ -21,6 +21,7 @@ type Reservation struct {
 	Held     []job.Share // for each share, the slots and memory that are free and kept for it
 	Blockers []job.Key   // the jobs that must end first
 
+	bucket   state.Bucket
 	made     job.Time // jobs that began later never put off Start for those that backfill
 	review   job.Time // when another place is looked for
 	backfill job.Time // by when a job must end to use the place
@@ -61,6 +62,12 @@ const (
 	maxReservations = 8
 	// maxSurveyed bounds the running jobs whose ends are estimated to find one host.
 	maxSurveyed = 512
+	// On a large cluster a millisecond pays for surveying so many jobs, and a pass may borrow so much time.
+	surveyedPerMillisecond, surveyCredit = 4, 250 * time.Millisecond
+	// maxLooks is how many buckets of each kind that have no room, from the head of the line, are considered for a reservation.
+	maxLooks = 64
+	// maxWithheld is how many jobs that would delay a reservation a pass tries, before it leaves the reserved room alone.
+	maxWithheld = 192
 )
 
 // future returns a host as it is once the reservations made so far have started.
@@ -97,8 +104,8 @@ func (p *pass) ending(h *state.Host) (leavers []leaver) {
 	return leavers
 }
 
-// foresee returns the place that is expected to be free first.
-func (p *pass) foresee(j *job.Job, queue *conf.Queue) (state.Placement, bool) {
+// foresee returns the place on those hosts that is expected to be free first.
+func (p *pass) foresee(j *job.Job, queue *conf.Queue, hosts []string) (state.Placement, bool) {
 	leavers := map[string][]leaver{}
 	within := func(wait int, priced bool) *pass {
 		return p.suppose(priced, func(h *state.Host) []leaver {
@@ -108,7 +115,6 @@ func (p *pass) foresee(j *job.Job, queue *conf.Queue) (state.Placement, bool) {
 			return slices.DeleteFunc(slices.Clone(leavers[h.Name]), func(l leaver) bool { return l.toll > wait })
 		})
 	}
-	hosts := p.candidates(j, queue)
 	waits := []int{0}
 	for _, name := range hosts {
 		leavers[name] = p.ending(p.future(name))
@@ -119,91 +125,158 @@ func (p *pass) foresee(j *job.Job, queue *conf.Queue) (state.Placement, bool) {
 	slices.Sort(waits)
 	waits = slices.Compact(waits)
 	first := sort.Search(len(waits)-1, func(i int) bool {
-		_, fits := within(waits[i], false).placeOn(j, queue, hosts)
+		_, fits := within(waits[i], false).allocate(j, queue, listed(hosts))
 		return fits
 	})
-	return within(waits[first], true).placeOn(j, queue, hosts)
+	return within(waits[first], true).allocate(j, queue, listed(hosts))
 }
 
-// candidates returns the hosts among which a place is looked for. Of a large cluster,
-// a job for one host sees a part, and another part at each review.
-func (p *pass) candidates(j *job.Job, queue *conf.Queue) (hosts []string) {
-	all, jobs := p.allHosts(), 0
+// candidates returns those of the hosts among which a place is looked for. Of a large
+// cluster a job sees a part, and another part at each review.
+func (p *pass) candidates(j *job.Job, queue *conf.Queue, all []string) (hosts []string) {
 	emptied := p.suppose(false, func(h *state.Host) (leavers []leaver) {
 		for _, b := range h.Bookings {
 			leavers = append(leavers, leaver{Booking: b})
 		}
 		return leavers
 	})
-	if maySpan(j.Spec) {
-		if _, fits := emptied.placeOn(j, queue, all); fits {
-			return all
-		}
+	enough := func(hosts ...string) bool {
+		_, fits := emptied.allocate(j, queue, listed(hosts))
+		return fits
+	}
+	if len(all) == 0 {
 		return nil
 	}
-	for i := 0; i < len(all) && len(hosts) < maxVacancies && jobs < maxSurveyed; i++ {
-		name := all[(i+int(j.ID%job.ID(len(all)))+int(p.Now/1000))%len(all)]
-		if _, fits := emptied.placeOn(j, queue, []string{name}); fits {
-			hosts, jobs = append(hosts, name), jobs+len(p.host(name).Bookings)
+	from := (int(j.ID%job.ID(len(all))) + int(p.Now/1000)) % len(all)
+	if maySpan(j.Spec) {
+		all = slices.Concat(all[from:], all[:from])
+		for count := maxVacancies / 2; hosts == nil && count < 2*max(len(all), maxVacancies); count *= 2 {
+			if enough(all[:min(count, len(all))]...) {
+				hosts = all[:min(2*count, len(all))] // so that it has a choice
+			}
+		}
+	} else {
+		for i, jobs := 0, 0; i < len(all) && len(hosts) < maxVacancies && jobs < maxSurveyed; i++ {
+			if name := all[(from+i)%len(all)]; enough(name) {
+				hosts, jobs = append(hosts, name), jobs+len(p.host(name).Bookings)
+			}
 		}
 	}
 	slices.Sort(hosts)
 	return hosts
 }
 
-// needsReservation reports whether smaller jobs could keep a job waiting. Any freed slot serves one that wants nothing else.
-func needsReservation(spec *job.Spec) bool {
-	return spec.Tasks > 1 || spec.Exclusive || slices.ContainsFunc(spec.Needs.Choices, func(c resreq.Choice) bool {
-		return slices.ContainsFunc(c.Parts, func(p resreq.Part) bool { return p.GPU != nil || p.Affinity != nil || len(p.Usage) > 0 })
-	})
+// reserving is a kind of reservation. GPU jobs and others are counted apart, so that neither kind uses up the other's.
+type reserving uint8
+
+const (
+	never reserving = iota // any freed slot serves a job that wants nothing else
+	withoutGPUs
+	withGPUs
+	reservings
+)
+
+func reservingOf(spec *job.Spec) reserving {
+	switch {
+	case wantsGPUs(spec):
+		return withGPUs
+	case spec.Tasks > 1 || spec.Exclusive || anyPart(spec, func(p *resreq.Part) bool { return p.Affinity != nil || len(p.Usage) > 0 }):
+		return withoutGPUs
+	}
+	return never
 }
 
-// mayReserve counts GPU jobs and others apart, so that neither kind uses up the other's reservations.
-// A fair-share account has one, since jobs that have reserved have a lead.
-func (r *round) mayReserve(t *turn, j *job.Job) bool {
-	alike := 0
-	for _, other := range r.next.Reservations {
-		if spec := other.Job.Spec; wantsGPUs(spec) != wantsGPUs(j.Spec) {
-			continue
-		} else if alike++; len(t.path) > 0 && spec.Queue == j.Spec.Queue && slices.Equal(r.config.SharePath(spec), t.path) {
-			return false
-		}
-	}
-	return alike < maxReservations
+// hasReserved reports whether a party's account has its one reservation of a kind. It gets no more, since jobs that have reserved have a lead.
+func (r *round) hasReserved(p *party, kind reserving) bool {
+	return len(p.accounts) > 0 && p.accounts[len(p.accounts)-1].reserved[kind] == r.serial
+}
+
+// planDue reports whether a place may be looked for, and else asks for a pass when one may.
+func (r *round) planDue(b *bucket) bool {
+	r.wakeAt(b.planAt)
+	return b.planAt <= r.Now
+}
+
+func (r *round) surveysSpent() bool { return r.scheduler.restedAt > r.Now.Add(surveyCredit) }
+
+func (r *round) possible(j *job.Job) bool {
+	return r.scheduler.prospects.judge(r.State, j.Spec).impossible == ""
 }
 
 // reserve keeps or finds a place for the first job of a bucket that does not fit.
 func (r *round) reserve(t *turn, j *job.Job, own *Reservation) {
-	if !needsReservation(j.Spec) || !r.mayReserve(t, j) {
+	b, kind := t.bucket, t.request.reserving
+	if r.looks[kind]--; kind == never || r.reserved[kind] >= maxReservations || r.hasReserved(t.party, kind) {
 		return
 	}
-	if own != nil && !own.preempts && r.Now < own.review && r.keep(*own, t.queue) {
+	if own != nil && !own.preempts && (r.Now < own.review || r.surveysSpent()) && r.keep(t, *own) {
 		return
 	}
-	if own == nil && (!t.sawRoom || r.Now < t.planAt) {
-		r.wakeAt(t.planAt)
+	b.sawRoom = b.sawRoom || r.atlas.free.suffice(lowestFloor, t.request.scope.hosts)
+	if own == nil && (!r.planDue(b) || !b.sawRoom) || r.surveysSpent() {
 		return
 	}
-	if until := r.patientUntil(t, j); own == nil && r.Now < until {
+	if until := r.patientUntil(t, j); own == nil && r.Now < until && !r.owed(t) {
 		r.wakeAt(until)
 		return
 	}
 	// Each place is kept for as long as the job has waited so far. So one is, in the
 	// end, kept for longer than the jobs on it run, however wrong their estimates are.
 	review := r.Now.Add(max(r.Now.Sub(j.SubmittedAt), time.Second))
-	placement, found := r.foresee(j, t.queue)
-	if !found || !r.keep(Reservation{Placement: placement, Job: j, made: r.Now, review: review}, t.queue) {
-		t.planAt = min(review, r.Now.Add(time.Minute))
+	placement, found := r.survey(t, j)
+	if !found || !r.keep(t, Reservation{Placement: placement, Job: j, made: r.Now, review: review}) {
+		b.planAt = min(review, r.Now.Add(time.Minute))
 	}
 }
 
-func (r *round) keep(res Reservation, queue *conf.Queue) bool {
-	if !r.stake(&res, queue) {
+// survey is foresee, paid for in time.
+func (r *round) survey(t *turn, j *job.Job) (state.Placement, bool) {
+	if !r.possible(j) {
+		return state.Placement{}, false
+	}
+	hosts := r.candidates(j, t.party.queue, r.atlas.names(t.request.scope.hosts))
+	if s, jobs := r.scheduler, 0; r.atlas.large() {
+		for _, name := range hosts {
+			jobs += len(r.host(name).Bookings)
+		}
+		s.restedAt = max(s.restedAt, r.Now) + job.Time(max(jobs, maxSurveyed/2)/surveyedPerMillisecond)
+	}
+	return r.foresee(j, t.party.queue, hosts)
+}
+
+func (r *round) keep(t *turn, res Reservation) bool {
+	if res.bucket = t.bucket.key; !r.stake(&res, t.party.queue) {
 		return false
 	}
 	r.next.Reservations = append(r.next.Reservations, &res)
+	kind := max(t.request.reserving, withoutGPUs)
+	if accounts := t.party.accounts; len(accounts) > 0 {
+		accounts[len(accounts)-1].reserved[kind] = r.serial
+	}
+	if r.reserved[kind]++; r.reserved[kind] >= maxReservations && len(r.config.Limits) == 0 {
+		r.looks[kind] = 0
+	}
+	if r.backfillClosed() {
+		r.closeReserved(&res)
+	}
 	r.wakeAt(res.review)
 	return true
+}
+
+func (r *round) backfillClosed() bool { return r.withheld >= maxWithheld }
+
+func (r *round) noteWithheld() {
+	if r.withheld++; r.backfillClosed() {
+		for _, res := range r.next.Reservations {
+			r.closeReserved(res)
+		}
+	}
+}
+
+func (r *round) closeReserved(res *Reservation) {
+	for _, share := range res.Shares {
+		r.rechart(share.Host)
+	}
 }
 
 // stake puts a reservation in force for the rest of the pass, and brings its times up to date.
@@ -286,9 +359,7 @@ func (p *pass) fitAround(h *state.Host, n need, tasks int, first bool) (offer, s
 		around.host = h
 		return around, ""
 	}
-	if !slices.Contains(p.trial.withheld[max(len(p.trial.withheld)-1, 0):], h.Name) {
-		p.trial.withheld = append(p.trial.withheld, h.Name)
-	}
+	p.trial.withheld = true
 	blamed := max(slices.IndexFunc(delayed, func(c *claim) bool { return sameGPU(c.Share, &o.Share) }), 0)
 	return offer{}, state.Obstacle(fmt.Sprintf("Free resources are reserved for job <%v>", delayed[blamed].Booking.Job.Key()))
 }

@@ -3,7 +3,6 @@
 package sched
 
 import (
-	"container/heap"
 	"slices"
 
 	"basalt/pkg/conf"
@@ -20,14 +19,18 @@ const (
 	maxRetrials   = 128  // of those, that are tried on hosts
 )
 
-// Scheduler remembers between passes which buckets did not fit, so that a pass
-// costs what changed, and what it has reserved. The zero Scheduler is ready for use.
+// Scheduler keeps indexes of the hosts' free room and of the waiting jobs, so that a pass costs
+// what changed. It must be told of every change. The zero Scheduler is ready for use.
 type Scheduler struct {
-	config  *conf.Config // that the buckets were made under
-	buckets map[state.Bucket]*bucket
-	outlook *Outlook
-	weather weather
-	cards   map[string]cardsOf
+	config     *conf.Config // that the indexes were made under
+	atlas      *atlas
+	backlog    *backlog
+	serial     serial
+	everywhere bool
+	outlook    *Outlook
+	weather    weather
+	prospects  Prospects
+	restedAt   job.Time // when the surveys made so far are paid for
 }
 
 // Input is what one pass sees.
@@ -48,192 +51,155 @@ type Plan struct {
 	Again job.Time // when a pass is due even if nothing happens, or 0
 }
 
-// Reset makes the next pass judge every bucket on every host.
-func (s *Scheduler) Reset() { s.buckets, s.cards = nil, nil }
+// Reset makes the next pass take every host as freed.
+func (s *Scheduler) Reset() { s.everywhere = true }
 
 // Outlook returns what the latest pass had in mind for the jobs that it did not start. It may be nil.
 func (s *Scheduler) Outlook() *Outlook { return s.outlook }
 
 // WatchesLoad reports whether a change of load could start a job.
-func (s *Scheduler) WatchesLoad() bool {
-	for _, b := range s.buckets {
-		if b.asleep && b.onLoad {
-			return true
-		}
-	}
-	return false
-}
+func (s *Scheduler) WatchesLoad() bool { return s.backlog != nil && s.backlog.onLoad > 0 }
 
 // Plan considers the waiting jobs by queue priority, fair share, job priority and then age.
 func (s *Scheduler) Plan(in Input) Plan {
-	r := &round{pass: newPass(in), before: s.outlook, next: &Outlook{}, rivals: map[*account]bool{}}
-	if s.config != r.config {
-		s.config = r.config
-		s.Reset()
-	}
-	if s.cards == nil {
-		s.cards = map[string]cardsOf{}
-	}
-	r.knownCards = s.cards
-	line := s.lineUp(r)
-	r.market = newMarket(r.pass, &s.weather, line)
+	r := s.newRound(in)
 	r.protectPreemptors()
-	for heap.Init(&line); len(line) > 0 && r.shares < maxPlan; {
-		t, booked := line[0], r.shares
-		if r.serve(t) {
-			heap.Fix(&line, 0)
-		} else {
-			heap.Pop(&line)
-		}
-		if len(t.accounts) > 0 && r.shares > booked {
-			heap.Init(&line) // the priorities of others have changed with its own
-		}
+	turns := r.standingTurns()
+	for _, level := range s.backlog.levels {
+		r.serveLevel(level, turns[level])
 	}
-	for _, t := range line {
-		t.asleep = false // it has not seen the hosts that were freed
-		if own := r.before.reservation(t.job()); own != nil {
-			r.next.Reservations = append(r.next.Reservations, own)
-		}
+	if s.outlook = r.next; r.surveysSpent() {
+		r.wakeAt(s.restedAt)
 	}
-	s.outlook, r.plan.More = r.next, len(line) > 0
 	return r.plan
-}
-
-// lineUp returns a turn for each displaced job, and for each bucket whose queue starts jobs.
-func (s *Scheduler) lineUp(r *round) (line turns) {
-	freed, reloaded := r.usable(r.Freed), r.usable(slices.Concat(r.Freed, r.Reloaded))
-	buckets := make(map[state.Bucket]*bucket, len(s.buckets))
-	for key, first := range r.State.Buckets() {
-		if !r.State.Queue(first.Spec.Queue).Starts() {
-			continue
-		}
-		b := s.buckets[key]
-		if b == nil {
-			b = newBucket(r.config, key, first.Spec)
-		}
-		t := r.newTurn(b, first)
-		if t.woken = freed; b.onLoad {
-			t.woken = reloaded
-		}
-		if len(b.withheld) > 0 {
-			t.woken = r.usable(slices.Concat(t.woken, b.withheld))
-		}
-		if t.hosts = t.woken; !b.asleep || len(t.woken) > 0 && (maySpan(first.Spec) || b.onLoad && len(r.config.Pools) > 0) {
-			t.woken, t.hosts = r.allHosts(), r.hostsWithSlots()
-		}
-		buckets[key], line = b, append(line, t)
-	}
-	for j := range r.State.Displaced() {
-		if !j.Leaving() {
-			line = append(line, r.newTurn(newBucket(r.config, "", j.Spec), j))
-		}
-	}
-	for _, t := range line {
-		if migSize(t.record.Spec) > 0 && (r.lowest == nil || t.standing().below(*r.lowest)) {
-			r.lowest = new(t.standing())
-		}
-		if migSize(t.record.Spec) > 0 && len(t.accounts) > 0 {
-			r.rivals[t.accounts[0]] = true
-		}
-	}
-	s.buckets = buckets
-	return line
 }
 
 // round is a pass whose outcome is carried out.
 type round struct {
 	*pass
+	scheduler    *Scheduler
+	backlog      *backlog
+	serial       serial
 	plan         Plan
 	before, next *Outlook
 	shares       int // in the plan
-	notFull      []string
 	passedOver   int
 	retrials     int
-	lowest       *standing         // of the MIG jobs that wait
-	rivals       map[*account]bool // their accounts at the top of the tree
+	withheld     int             // jobs that only a reservation has kept waiting
+	looks        [reservings]int // how many more buckets that have no room get a turn, so as to reserve
+	reserved     [reservings]int
+	refusing     map[*request]hostSet
+	words        []hostWord
+	rivals       map[*level][]*account // at the top of the tree, of the MIG jobs that wait; nil until that matters
 }
 
-// hostsWithSlots returns those that were not full when the pass began. On a busy cluster they are few.
-func (r *round) hostsWithSlots() []string {
-	if r.notFull == nil {
-		r.notFull = []string{}
-		for h := range r.State.Hosts() {
-			if h.UsedSlots < h.Slots() && r.Load(h.Name) != nil {
-				r.notFull = append(r.notFull, h.Name)
-			}
+// newRound brings the indexes up to date.
+func (s *Scheduler) newRound(in Input) *round {
+	s.serial++
+	r := &round{pass: newPass(in), scheduler: s, serial: s.serial, before: s.outlook, next: &Outlook{}, refusing: map[*request]hostSet{}}
+	anew := s.config != r.config
+	if anew {
+		s.config, s.atlas, s.backlog = r.config, newAtlas(r.pass), newBacklog(r.config)
+	}
+	r.atlas, r.backlog = s.atlas, s.backlog
+	r.catchUp(anew || s.everywhere)
+	if s.everywhere = false; anew {
+		for key, first := range r.State.Buckets() {
+			r.file(key, first)
 		}
 	}
-	return r.notFull
+	for i, key := range in.Buckets {
+		if !anew && (i == 0 || key != in.Buckets[i-1]) {
+			r.file(key, r.State.FirstInBucket(key))
+		}
+	}
+	r.market = newMarket(r.pass, &s.weather, s.backlog)
+	if len(r.config.Limits) > 0 || !r.surveysSpent() {
+		r.looks = [reservings]int{withoutGPUs: maxLooks, withGPUs: maxLooks}
+	}
+	return r
 }
 
-// serve deals with the job whose turn it is, and reports whether the turn goes on.
-func (r *round) serve(t *turn) bool {
-	j := t.job()
-	if j.DisplacedBy != nil {
-		r.resume(j)
-		return false
+// standingTurns returns those of the displaced jobs, and of the buckets that have reserved.
+func (r *round) standingTurns() map[*level][]*node {
+	turns := map[*level][]*node{}
+	for _, res := range r.before.reservations() {
+		b := r.backlog.buckets[res.bucket]
+		if b == nil || b.turnIn == r.serial || !r.State.Queue(b.party.queue.Name).Starts() {
+			continue
+		}
+		if t := r.newTurn(b); t != nil {
+			t.reserves = len(b.party.accounts) > 0 && r.before.reservation(t.job()) != nil
+			turns[b.party.level] = append(turns[b.party.level], &t.node)
+		}
 	}
-	r.trial = trial{meters: t.meters}
-	own := r.before.reservation(j)
-	r.unstake(own)
-	if r.State.Throttled(j, r.planned[j.ID]) || r.limitOn(j.Spec, t.meters) != "" {
-		r.keepLimits(t, j)
-		t.asleep = false // an end on one host lets it start on any
-		return false
+	for j := range r.State.Displaced() {
+		if t, queue := new(turn), r.config.Queue(j.Spec.Queue); !j.Leaving() {
+			t.node = node{position: position{party: r.partyAlone(j.Spec, queue), record: j, booked: true}, turn: t}
+			turns[t.party.level] = append(turns[t.party.level], &t.node)
+		}
 	}
-	if t.passed > 0 && !r.worthTrying(t, j) {
-		return r.passOver(t, j)
-	}
-	placement, fits := r.allocate(j, t.queue, &t.hosts)
-	switch {
-	case fits && own == nil && r.defers(t, j, placement):
-		t.restless = true
-		return r.passOver(t, j)
-	case fits:
-		r.start(t, j, placement)
-		return t.advance(r.State, 1)
-	}
-	t.restless = t.restless || r.trial.limited
-	t.tried = append(t.tried, r.trial.withheld...)
-	if t.sawRoom = t.sawRoom || r.trial.sawRoom; !t.blocked && r.preempt(t, j, own) {
-		return t.advance(r.State, 1)
-	}
-	if !t.blocked {
-		t.blocked, t.onLoad = true, r.dependsOnLoad(j.Spec)
-		r.keepLimits(t, j)
-		r.reserve(t, j, own)
-	}
-	if t.settle(); len(r.trial.withheld) == 0 {
-		return false
-	}
-	return r.passOver(t, j) // a shorter job may still backfill
+	return turns
 }
 
-// worthTrying reports whether a job might start although others of its bucket, ahead of it, wait.
-// Jobs of one kind start in order.
-func (r *round) worthTrying(t *turn, j *job.Job) bool {
-	if r.retrials == maxRetrials || slices.Contains(t.waiting, state.KindsOf(j.Spec).Named) || t.blocked && r.estimate(j).bound == 0 {
+// serveLevel gives those turns, and one to each other bucket of the level that is worth it, in their order.
+func (r *round) serveLevel(level *level, leaves []*node) {
+	var queue *conf.Queue
+	starts := false
+	for i := 0; i < len(level.parties) && r.shares < maxPlan; i++ {
+		p := level.parties[i]
+		if p.queue != queue {
+			queue, starts = p.queue, r.State.Queue(p.queue.Name).Starts()
+		}
+		if starts && r.sendScout(p) {
+			leaves = append(leaves, &p.scout.node)
+		}
+	}
+	for _, leaf := range leaves {
+		for _, a := range leaf.party.accounts {
+			r.reckon(a)
+		}
+	}
+	var l line
+	l.arrange(leaves)
+	for idle := 0; r.shares < maxPlan && l.first() != nil; {
+		if r.serveFirst(&l) {
+			idle = 0
+		} else if idle++; idle > len(leaves)/32+8 {
+			// The room has run out. It is quicker to ask all scouts at once than each in its turn.
+			leaves, idle = slices.DeleteFunc(l.root.leaves(leaves[:0]), func(n *node) bool { return n.scout != nil && !r.seek(n.scout) }), 0
+			l.arrange(leaves)
+		}
+	}
+	r.plan.More = r.shares >= maxPlan
+	for _, leaf := range l.root.leaves(nil) {
+		if leaf.turn == nil {
+			continue
+		} else if own := r.before.reservation(leaf.turn.job()); own != nil {
+			r.next.Reservations = append(r.next.Reservations, own)
+		}
+	}
+}
+
+// serveFirst reports whether the first of the line had a job for it.
+func (r *round) serveFirst(l *line) bool {
+	first := l.path[len(l.path)-1].below[0]
+	if first.turn != nil {
+		l.moved(r.serve(first.turn), nil)
+		return true
+	}
+	s, expected := first.scout, first.record
+	if more := r.seek(s); !more || s.record != expected {
+		l.moved(more, nil)
 		return false
 	}
-	r.retrials++
+	t, more := r.newTurn(s.bucket()), s.step()
+	if t != nil && r.serve(t) {
+		l.moved(more, &t.node)
+	} else {
+		l.moved(more, nil)
+	}
 	return true
-}
-
-func (r *round) passOver(t *turn, j *job.Job) bool {
-	t.waiting = append(t.waiting, state.KindsOf(j.Spec).Named)
-	t.passed, r.passedOver = t.passed+1, r.passedOver+1
-	return t.advance(r.State, t.record.Count()-t.placed) && t.passed < maxLookAhead && r.passedOver < maxPassedOver
-}
-
-func (r *round) start(t *turn, j *job.Job, placement state.Placement) {
-	r.book(j, placement)
-	r.charge(t.meters, placement.Shares)
-	for _, a := range t.accounts {
-		a.charge(placement.Shares)
-	}
-	r.market.started(j, placement.Shares)
-	r.plan.Placements, r.shares = append(r.plan.Placements, placement), r.shares+len(placement.Shares)
-	t.sawRoom, t.planAt = false, 0
 }
 
 // wakeAt asks for a pass no later than that.
@@ -265,9 +231,16 @@ func (o *Outlook) Current(s *state.State) *Outlook {
 // Defers reports whether a job that fits may be waiting, for a better place or behind one that waits for a limit.
 func (o *Outlook) Defers() bool { return o != nil && len(o.deferred)+len(o.keptLimits) > 0 }
 
+func (o *Outlook) reservations() []*Reservation {
+	if o == nil {
+		return nil
+	}
+	return o.Reservations
+}
+
 func (o *Outlook) reservation(j *job.Job) *Reservation {
-	for i := 0; o != nil && i < len(o.Reservations); i++ {
-		if r := o.Reservations[i]; r.Job.Key() == j.Key() && r.Job.Revision == j.Revision && r.Job.Run == j.Run {
+	for _, r := range o.reservations() {
+		if r.Job.Key() == j.Key() && r.Job.Revision == j.Revision && r.Job.Run == j.Run {
 			return r
 		}
 	}

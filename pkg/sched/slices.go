@@ -40,6 +40,7 @@ type choice struct {
 // next finds the grant with most of the missing devices, so that they take few
 // GPU instances, and then the cheapest.
 func (k picker) next(cards []state.Card, missing int) (best choice) {
+	var idle *state.Card
 	for i := range cards {
 		c := &cards[i]
 		consider := func(at *mig.Place, count, cost int) {
@@ -60,6 +61,12 @@ func (k picker) next(cards []state.Card, missing int) (best choice) {
 			continue
 		}
 		used := c.Used()
+		if used == 0 && k.managed && k.vacancy == nil {
+			if idle != nil && idle.Model == c.Model && idle.Driver == c.Driver && len(idle.Profiles) == len(c.Profiles) {
+				continue // it offers the same, and no more cheaply
+			}
+			idle = c
+		}
 		for rank, profile := range k.profiles(c) {
 			for _, start := range profile.Starts {
 				at := profile.At(start)
@@ -119,9 +126,7 @@ func (k picker) placeCost(c *state.Card, at mig.Place, rank int) int {
 		return 1 + rank
 	}
 	if k.market != nil {
-		if price, known := k.market.price(k.Claim, k.host, c, at); known {
-			return price
-		}
+		return k.market.price(k.Claim, k.host, c, at)
 	}
 	if used == 0 {
 		return freshGPU + mig.Loss(c.Profiles, used, at)

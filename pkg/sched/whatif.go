@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"basalt/pkg/conf"
 	"basalt/pkg/job"
 	"basalt/pkg/mig"
 	"basalt/pkg/state"
@@ -59,13 +58,8 @@ func (w *whatIf) host(name string) *state.Host {
 func (p *pass) suppose(priced bool, leavers func(h *state.Host) []leaver) *pass {
 	other := *p
 	other.whatIf = &whatIf{p.future, leavers, priced, map[string]*vacancy{}}
-	other.market, other.claims, other.refused, other.trial = nil, nil, nil, trial{meters: p.trial.meters}
+	other.market, other.claims, other.refused, other.trial = nil, nil, nil, trial{meters: p.trial.meters, breadth: p.trial.breadth}
 	return &other
-}
-
-// placeOn is allocate for a list of hosts that is not to be narrowed.
-func (p *pass) placeOn(j *job.Job, queue *conf.Queue, hosts []string) (state.Placement, bool) {
-	return p.allocate(j, queue, &hosts)
 }
 
 // toll returns that of the jobs on a place of a GPU, or on any part of it if at is nil.

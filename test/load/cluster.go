@@ -70,54 +70,59 @@ func (c *cluster) start() error {
 	return err
 }
 
+// configuration returns the files of a cluster whose daemons keep theirs in a directory.
+func configuration(admin, work string) map[string]string {
+	// All of 127/8 is loopback, so an address of its own keeps the cluster apart from others.
+	name, ip := fmt.Sprintf("load-%08x", rand.Uint32()), fmt.Sprintf("127.%d.%d.%d", 1+rand.N(254), rand.N(256), 1+rand.N(254))
+	var masterNames, addresses []string
+	rows := []string{"HOSTNAME server", loginHost + " 0"}
+	for i := range *masters {
+		masterNames = append(masterNames, fmt.Sprint("master", i+1))
+		addresses, rows = append(addresses, fmt.Sprintf("%s=%s:%d", masterNames[i], ip, 16881+i)), append(rows, masterNames[i]+" 0")
+	}
+	for number := range hostCount() {
+		rows = append(rows, hostName(number)+" 1")
+	}
+	files := map[string]string{
+		"lsf.conf": fmt.Sprintf("LSF_MASTER_LIST=%q\nBASALT_MASTER_ADDRESSES=%q\nBASALT_LOCALDIR=%[3]q\nBASALT_RUNDIR=%[3]q\nLSB_SHAREDIR=%[3]q\n"+
+			"BASALT_HOST=%[4]s\nBASALT_ADMIN_HOSTS=%[4]s\nBASALT_GPU_HOSTS=%[5]s\nLSF_LIM_PORT=0\nLSF_ROOT_USER=Y\nLSF_MANAGE_MIG=Y\nLSF_UNIT_FOR_LIMITS=MB\n%[6]s\n",
+			strings.Join(masterNames, " "), strings.Join(addresses, " "), work, loginHost, hostName(0), *settings),
+		"lsf.shared":          section("Cluster", "ClusterName", name),
+		"lsf.cluster." + name: section("ClusterAdmins", "Administrators="+admin) + section("Host", rows...),
+	}
+	for file, content := range policyFiles() {
+		files[filepath.Join("lsbatch", name, "configdir", file)] = content
+	}
+	return files
+}
+
 func (c *cluster) configure() error {
 	admin, err := user.Current()
 	if err != nil {
 		return err
 	}
-	// All of 127/8 is loopback, so an address of its own keeps the cluster apart from others.
-	name, ip := fmt.Sprintf("load-%08x", rand.Uint32()), fmt.Sprintf("127.%d.%d.%d", 1+rand.N(254), rand.N(256), 1+rand.N(254))
-	var masterNames, addresses []string
-	for i := range *masters {
-		masterNames = append(masterNames, fmt.Sprint("master", i+1))
-		addresses = append(addresses, fmt.Sprintf("%s=%s:%d", masterNames[i], ip, 16881+i))
-	}
-	hosts, rows := []string{loginHost}, []string{"HOSTNAME server", loginHost + " 0"}
-	for _, master := range masterNames {
-		rows = append(rows, master+" 0")
-	}
-	for number := range hostCount() {
-		hosts, rows = append(hosts, hostName(number)), append(rows, hostName(number)+" 1")
-	}
-	files := map[string]string{
-		"lsf.conf": fmt.Sprintf("LSF_MASTER_LIST=%q\nBASALT_MASTER_ADDRESSES=%q\nBASALT_LOCALDIR=%[3]q\nBASALT_RUNDIR=%[3]q\nLSB_SHAREDIR=%[3]q\n"+
-			"BASALT_HOST=%[4]s\nBASALT_ADMIN_HOSTS=%[4]s\nBASALT_GPU_HOSTS=%[5]s\nLSF_LIM_PORT=0\nLSF_ROOT_USER=Y\nLSF_MANAGE_MIG=Y\nLSF_UNIT_FOR_LIMITS=MB\n%[6]s\n",
-			strings.Join(masterNames, " "), strings.Join(addresses, " "), filepath.Join(c.dir, "work"), loginHost, hostName(0), *settings),
-		"lsf.shared":          section("Cluster", "ClusterName", name),
-		"lsf.cluster." + name: section("ClusterAdmins", "Administrators="+admin.Username) + section("Host", rows...),
-	}
-	for file, content := range policyFiles() {
-		files[filepath.Join("lsbatch", name, "configdir", file)] = content
-	}
-	for file, content := range files {
+	for file, content := range configuration(admin.Username, filepath.Join(c.dir, "work")) {
 		path := filepath.Join(c.dir, file)
-		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644))
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return err
-	} else if _, problems := conf.Load(os.ReadFile, c.dir); problems.Fatal() {
+	config, problems := conf.Load(os.ReadFile, c.dir)
+	if problems.Fatal() {
 		return fmt.Errorf("the configuration has errors: %v", problems)
 	} else if c.settings, _, err = client.ReadSettings(c.dir); err != nil {
 		return err
 	}
-	return c.enrol(name, hosts)
+	return c.enrol(config)
 }
 
-func (c *cluster) enrol(name string, hosts []string) error {
-	authority, err := trust.NewAuthority(name)
-	for role, names := range map[trust.Role][]string{trust.Master: c.settings.Policy.Masters, trust.Host: hosts} {
-		for i := 0; i < len(names) && err == nil; i++ {
-			err = authority.Enrol(c.settings.Dirs(names[i]).Keys(), names[i], role)
+func (c *cluster) enrol(config *conf.Config) error {
+	authority, err := trust.NewAuthority(config.Cluster)
+	for i := 0; i < len(config.Hosts) && err == nil; i++ {
+		name := config.Hosts[i].Name
+		dirs := c.settings.Dirs(name)
+		if err = authority.Enrol(dirs.Keys(), name, trust.Host); slices.Contains(config.Policy.Masters, name) {
+			err = errors.Join(err, authority.Enrol(dirs.Keys(), name, trust.Master), os.WriteFile(filepath.Join(dirs.Local, "found"), nil, 0o600))
 		}
 	}
 	return err

@@ -123,16 +123,17 @@ func paced(count, rate int, do func(i int)) {
 // Numbers is the jobs from one number to before another.
 type Numbers struct{ From, To int }
 
-// Submit submits this fleet's part of the jobs, each by a call of its own.
+// Submit submits the jobs of this fleet's part of the users. Each is a job of its own, and a user sends some at a time.
 func (f *Fleet) Submit(jobs Numbers, _ *int) error {
-	const submitters = 256
-	failures := make([]error, submitters)
+	const submitters, batchSize = 8, 50
+	failures, users := make([]error, submitters), userCount()
 	var all sync.WaitGroup
 	for i := range submitters {
 		all.Go(func() {
-			for number := jobs.From + *part + i*fleetCount(); number < jobs.To && failures[i] == nil; number += submitters * fleetCount() {
-				caller, submission := jobOf(number)
-				failures[i] = call(f.hosts[i%min(8, len(f.hosts))], caller, api.Submit, submission)
+			for from := jobs.From; from < jobs.To; from += users * batchSize {
+				for user := *part + i*fleetCount(); user < users && failures[i] == nil; user += submitters * fleetCount() {
+					failures[i] = f.hosts[i%len(f.hosts)].submit(from+user, min(from+users*batchSize, jobs.To), users)
+				}
 			}
 		})
 	}

@@ -173,20 +173,38 @@ func (h *fakeHost) endOldest(timed bool) bool {
 	return true
 }
 
-// call makes a call for a user, as lim relays one.
-func call[Args, Result any](h *fakeHost, caller api.Caller, method api.Method[Args, Result], args Args) error {
-	request := api.Request{Version: api.Version, Method: string(method), ID: client.NewID(), Args: codec.Marshal(args)}
-	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
-		reply, err := h.relay(api.Call{Caller: caller, Request: request})
-		if err == nil && reply.Error != nil {
-			if err = reply.Error; !reply.Error.Retry {
-				return err
-			}
-		}
-		if err == nil || time.Now().After(deadline) {
+// submit sends some jobs of one user: every so many, from one number to before another.
+func (h *fakeHost) submit(from, to, step int) error {
+	caller := userOf(from)
+	batch := api.Batch{Env: environmentOf(caller)}
+	for number := from; number < to; number += step {
+		batch.Jobs = append(batch.Jobs, api.BatchJob{Submission: jobOf(number)})
+	}
+	for len(batch.Jobs) > 0 {
+		taken, err := call(h, caller, api.SubmitBatch, batch)
+		if err != nil {
 			return err
 		}
+		batch.Jobs = batch.Jobs[len(taken):]
 	}
+	return nil
+}
+
+// call makes a call for a user, as lim relays one.
+func call[Args, Result any](h *fakeHost, caller api.Caller, method api.Method[Args, Result], args Args) (result Result, err error) {
+	request := api.Request{Version: api.Version, Method: string(method), ID: client.NewID(), Args: codec.Marshal(args)}
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+		var reply api.Reply
+		if reply, err = h.relay(api.Call{Caller: caller, Request: request}); err == nil && reply.Error == nil {
+			err = codec.Unmarshal(reply.Result, &result)
+			break
+		} else if err == nil {
+			if err = reply.Error; !reply.Error.Retry {
+				break
+			}
+		}
+	}
+	return result, err
 }
 
 func (h *fakeHost) relay(c api.Call) (reply api.Reply, err error) {

@@ -128,8 +128,8 @@ func (t *trial) submitAll() error {
 		return err
 	}
 	began := time.Now()
-	err := t.submit(scaled(1_000_000) + jobsPerHost*hostCount())
-	report("Separate submissions by the hosts", float64(t.submitted)/time.Since(began).Seconds(), "/s", "")
+	err := t.submit(jobCount())
+	report("Submissions, 50 at a time", float64(t.submitted)/time.Since(began).Seconds(), "/s", "")
 	return err
 }
 

@@ -86,16 +86,25 @@ func requestOf(number int) []job.Option {
 	return options
 }
 
-// jobOf returns the same job for a number each time. The users take turns.
-func jobOf(number int) (api.Caller, api.Submission) {
-	users, kinds := scaled(1000), scaled(*requests)
-	user := number % users
-	request := (user*max(kinds/users, 1) + number/users%*each) % kinds
-	name := "user" + strconv.Itoa(user)
-	return api.Caller{User: name, UID: uint32(100_000 + user)}, api.Submission{
-		Command: "./train --input part" + strconv.Itoa(number), Dir: "/home/" + name, Umask: 0o022, Options: requestOf(request),
-		Env: []string{"HOME=/home/" + name, "PATH=" + strings.Repeat("/opt/tools/bin:", 40) + "/usr/bin"},
-	}
+func jobCount() int { return scaled(1_000_000) + jobsPerHost*hostCount() }
+
+func userCount() int { return scaled(1000) }
+
+// userOf returns the owner of a job. The users take turns.
+func userOf(number int) api.Caller {
+	user := number % userCount()
+	return api.Caller{User: "user" + strconv.Itoa(user), UID: uint32(100_000 + user)}
+}
+
+func environmentOf(c api.Caller) []string {
+	return []string{"HOME=/home/" + c.User, "PATH=" + strings.Repeat("/opt/tools/bin:", 200) + "/usr/bin"}
+}
+
+// jobOf returns the same job for a number each time.
+func jobOf(number int) api.Submission {
+	users, kinds := userCount(), scaled(*requests)
+	request := (number%users*max(kinds/users, 1) + number/users%*each) % kinds
+	return api.Submission{Command: "./train --input part" + strconv.Itoa(number), Dir: "/home/" + userOf(number).User, Umask: 0o022, Options: requestOf(request)}
 }
 
 // policyFiles returns lsb.queues and the like, by name.

@@ -1,0 +1,69 @@
+package sched
+
+import (
+	"cmp"
+	"slices"
+
+	"basalt/pkg/conf"
+	"basalt/pkg/job"
+	"basalt/pkg/state"
+)
+
+// Prospects says what is amiss with requests, and remembers that for as long as the hardware and
+// the configuration last. The zero Prospects is ready for use, by one goroutine at a time.
+type Prospects struct {
+	hardware  uint64
+	verdicts  map[digest]verdict
+	witnesses []*state.Host // idle: some that have been able to run a job, and are asked first
+}
+
+type verdict struct{ impossible, hidden string }
+
+const maxVerdicts, maxWitnesses = 1 << 14, 16
+
+// Warning says why no host could ever run a job, or why it would not see all of its devices, or returns "".
+func (ps *Prospects) Warning(s *state.State, spec *job.Spec) string {
+	v := ps.judge(s, spec)
+	return cmp.Or(v.impossible, v.hidden)
+}
+
+func (ps *Prospects) judge(s *state.State, spec *job.Spec) verdict {
+	if ps.verdicts == nil || ps.hardware != s.Hardware() {
+		*ps = Prospects{hardware: s.Hardware(), verdicts: map[digest]verdict{}}
+	} else if len(ps.verdicts) == maxVerdicts {
+		clear(ps.verdicts)
+	}
+	// On an idle cluster it does not matter whose the job is.
+	terms := termsOf(spec)
+	for _, m := range s.Config.Meters(spec) {
+		terms.Meters = append(terms.Meters, conf.Meter{Limit: m.Limit})
+	}
+	key := digestOf(&terms)
+	v, known := ps.verdicts[key]
+	if !known {
+		placement, fits := ps.place(s, spec)
+		if v.hidden = hiddenDevices(s, placement); !fits {
+			v.impossible = Impossible(s, spec)
+		}
+		ps.verdicts[key] = v
+	}
+	return v
+}
+
+func (ps *Prospects) place(s *state.State, spec *job.Spec) (state.Placement, bool) {
+	p := idealPass(s, spec)
+	var names []string
+	for _, h := range ps.witnesses {
+		names, p.booked[h.Name] = append(names, h.Name), h
+	}
+	if _, over := p.limitOn(spec, p.trial.meters); over {
+		return state.Placement{}, false
+	} else if placement, fits := p.allocate(&job.Job{Spec: spec}, s.Config.Queue(spec.Queue), listed(names)); fits {
+		return placement, true
+	}
+	placement, fits := ideally(s, spec, nil)
+	if fits && !slices.Contains(names, placement.Shares[0].Host) {
+		ps.witnesses = append(ps.witnesses[max(len(ps.witnesses)-maxWitnesses+1, 0):], idle(s.Host(placement.Shares[0].Host)))
+	}
+	return placement, fits
+}

@@ -1,0 +1,97 @@
+package sched
+
+import (
+	"slices"
+
+	"basalt/pkg/conf"
+	"basalt/pkg/state"
+)
+
+// scout goes through a party's buckets in one pass, and stops only at those that are worth a turn.
+type scout struct {
+	node
+	shelf, at int
+	stopAt    bool   // the next bucket has a turn whatever it needs
+	barred    uint16 // the features of which a limit leaves the party nothing
+	noMemory  bool   // likewise
+}
+
+// sendScout reports whether a party has a bucket that is worth a turn.
+func (r *round) sendScout(p *party) bool {
+	s := &p.scout
+	*s = scout{node: node{position: position{party: p}, scout: s}}
+	if !r.seek(s) {
+		return false
+	}
+	if len(p.meters) > 0 { // its first job may have to keep what is left of a limit, even if no host has room for it
+		s.shelf, s.at, s.stopAt = 0, 0, true
+		s.record = s.bucket().first
+	}
+	return true
+}
+
+func (s *scout) bucket() *bucket { return s.party.shelves[s.shelf].entries[s.at].bucket }
+
+// step moves on by one bucket, and reports whether there is one.
+func (s *scout) step() bool {
+	if s.at, s.stopAt = s.at+1, false; s.at == len(s.party.shelves[s.shelf].entries) {
+		s.shelf, s.at = s.shelf+1, 0
+	}
+	if s.shelf < len(s.party.shelves) {
+		s.record = s.bucket().first
+	}
+	return s.shelf < len(s.party.shelves)
+}
+
+// seek moves on to a bucket that might fit or reserve, and reports whether there is one.
+func (r *round) seek(s *scout) bool {
+	if s.stopAt && s.bucket().turnIn != r.serial {
+		return true
+	}
+	sc := s.party.key.scope
+	mayFit := func(f floor) bool {
+		return s.barred>>f.feature&1 == 0 && (!s.noMemory || f.memoryMiB == 0) && r.mayFit(sc, f)
+	}
+	var looking [reservings]bool
+	for kind := withoutGPUs; kind < reservings; kind++ {
+		looking[kind] = r.looks[kind] > 0 && s.barred == 0 && !s.noMemory && !r.hasReserved(s.party, kind)
+	}
+	for s.stopAt = false; s.shelf < len(s.party.shelves); s.shelf, s.at = s.shelf+1, 0 {
+		shelf := s.party.shelves[s.shelf]
+		look := looking[withGPUs] && shelf.reserving[withGPUs] || looking[withoutGPUs] && shelf.reserving[withoutGPUs]
+		if !look && !slices.ContainsFunc(shelf.front, mayFit) {
+			continue
+		}
+		whole := s.at == 0
+		for ; s.at < len(shelf.entries); s.at++ {
+			e := &shelf.entries[s.at]
+			if (look && looking[e.request.reserving] && r.planDue(e.bucket) || mayFit(e.floor) && r.woken(e.request)) && e.bucket.turnIn != r.serial {
+				s.record = e.bucket.first
+				return true
+			}
+		}
+		if whole && shelf.loose {
+			shelf.summarize()
+		}
+	}
+	return false
+}
+
+// bar spares a party's other buckets the turn in which each would find that a gauge has nothing left.
+func (r *round) bar(s *scout, g state.Gauge) {
+	const migPlaces, gpus = 1<<features - 2<<migPlace, 1<<features - 1<<someGPU
+	if r.headroom(g) > 0 {
+		return
+	}
+	switch r.config.Limits[g.Limit].Caps[g.Cap].Resource {
+	case conf.Slots, conf.Jobs:
+		s.shelf = len(s.party.shelves)
+	case conf.GPUs:
+		s.barred |= gpus
+	case conf.MIGSlices:
+		s.barred |= migPlaces
+	case "mem":
+		s.noMemory = true
+	}
+	s.stopAt = false
+}
