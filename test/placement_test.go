@@ -136,7 +136,8 @@ func (w *world) end(t *rapid.T, id job.Key) {
 
 // settle starts what fits. The strict simulator refuses an illegal placement.
 func (w *world) settle(t *rapid.T) {
-	input := sched.Input{State: w.state, Load: func(string) *host.Load { return &host.Load{} }, Freed: w.state.TakeChanges().Freed}
+	changes := w.state.TakeChanges()
+	input := sched.Input{State: w.state, Load: func(string) *host.Load { return &host.Load{} }, Freed: changes.Freed, Changed: changes.Hosts, Buckets: changes.Buckets}
 	plan := w.scheduler.Plan(input).Placements
 	w.commit(t, state.Command{Dispatch: &state.Dispatch{Placements: plan}})
 	for _, p := range plan {
@@ -151,8 +152,7 @@ func (w *world) settle(t *rapid.T) {
 		w.devices[j.Key()] = devices
 	}
 	// A pass that judges all again may make other reservations, and those leave other room.
-	awake := w.scheduler
-	awake.Reset()
+	var awake sched.Scheduler
 	if missed := awake.Plan(input).Placements; len(missed) > 0 && reservedBefore(awake, missed[0].Job) == reservedBefore(w.scheduler, missed[0].Job) {
 		t.Fatalf("a sleeping bucket fits: %s", w.state.Job(missed[0].Job).Spec.Written("gpu"))
 	}

@@ -18,6 +18,7 @@ import (
 var (
 	scale    = flag.Float64("scale", 1, "the part of 10,000 hosts, 1,000,000 pending jobs, 1,000 users and 5,000 requests")
 	masters  = flag.Int("masters", 1, "1, which is restarted, or 3, which fail over")
+	pending  = flag.Int("pending", 1_000_000, "jobs that wait once the cluster is full, before -scale")
 	requests = flag.Int("requests", 5000, "different requests, before -scale")
 	each     = flag.Int("each", 200, "how many of the requests each user makes")
 	queues   = flag.Int("queues", 1, "fair-share queues; those after the first each have a part of the hosts")

@@ -86,7 +86,7 @@ func requestOf(number int) []job.Option {
 	return options
 }
 
-func jobCount() int { return scaled(1_000_000) + jobsPerHost*hostCount() }
+func jobCount() int { return scaled(*pending) + jobsPerHost*hostCount() }
 
 func userCount() int { return scaled(1000) }
 
