@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"basalt/pkg/admit"
 	"basalt/pkg/api"
 	"basalt/pkg/conf"
 	"basalt/pkg/job"
@@ -30,16 +31,24 @@ func identify(c *call, _ api.None) (api.Identity, error) {
 	return api.Identity{Cluster: c.view.Config.Cluster, Leader: c.settings.Host}, nil
 }
 
+const maxPatterns = 256
+
 // hostsNamed expands groups and patterns, and returns each host once, by name.
 func (c *call) hostsNamed(words []string) (names []string, err error) {
-	for _, word := range words {
+	patterns := 0
+	for _, word := range slices.Compact(slices.Sorted(slices.Values(words))) {
+		if c.view.Host(word) == nil {
+			if patterns++; patterns > maxPatterns || len(word) > admit.MaxText {
+				return nil, api.Errorf("More than %d groups and patterns are named, or one has more than %d bytes; name fewer", maxPatterns, admit.MaxText)
+			}
+		}
 		more, err := c.view.Config.HostsNamed(word)
 		if err != nil {
 			return nil, errNoHost(word)
 		}
-		names = slices.Compact(slices.Sorted(slices.Values(append(names, more...))))
+		names = append(names, more...)
 	}
-	return names, nil
+	return slices.Compact(slices.Sorted(slices.Values(names))), nil
 }
 
 func listHosts(c *call, q api.HostQuery) (api.HostList, error) {

@@ -20,8 +20,9 @@ func modify(c *call, request api.JobChange) ([]job.Outcome, error) {
 			return state.Command{}, err
 		}
 		command := &state.Modify{Refused: refused}
+		room := int64(maxModification)
 		for _, target := range targets {
-			if err := c.addChanges(command, target, request); err != nil {
+			if err := c.addChanges(command, target, request, &room); err != nil {
 				return state.Command{}, err
 			}
 		}
@@ -34,8 +35,11 @@ func modify(c *call, request api.JobChange) ([]job.Outcome, error) {
 	return outcomes, err
 }
 
+// maxModification is some 200,000 ordinary jobs.
+const maxModification = 256 << 20
+
 // addChanges changes a whole array's pending elements, and those that run too where a running job allows the change.
-func (c *call) addChanges(command *state.Modify, target job.Target, request api.JobChange) error {
+func (c *call) addChanges(command *state.Modify, target job.Target, request api.JobChange, room *int64) error {
 	change := func(report job.Key, jobs ...*job.Job) error {
 		refusal, before := state.NoSuchJob, len(command.Changes)
 		for _, j := range jobs {
@@ -53,6 +57,9 @@ func (c *call) addChanges(command *state.Modify, target job.Target, request api.
 				spec, err := c.respecify(j, request)
 				if err != nil {
 					return err
+				}
+				if *room -= state.Weight(&job.Job{Spec: spec}); *room < 0 {
+					return api.Errorf("The change would rewrite more than %d MiB of jobs; name whole arrays, or fewer jobs at a time", maxModification>>20)
 				}
 				command.Changes = append(command.Changes, state.Change{
 					Job: j.Key(), Revision: j.Revision, Queued: j.Queued(), Spec: spec, Event: describeChange(j, spec, request, c.Caller.User), Report: report,

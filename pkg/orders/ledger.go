@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 
@@ -43,6 +44,9 @@ func NewLedger(name string, reign api.Reign) *Ledger {
 // Inventory returns the host's as it was reported, or nil before the first report.
 func (l *Ledger) Inventory() *host.Inventory { return l.inventory }
 
+// maxRuns is far more than any host has slots.
+const maxRuns = 1 << 18
+
 // Take returns what a report changes in the state, or nil. That of the first must be applied before Reconcile is called.
 func (l *Ledger) Take(s *state.State, report api.Report) (*state.Report, error) {
 	if l.inventory == nil && (report.Inventory == nil || report.Load == nil) {
@@ -59,6 +63,9 @@ func (l *Ledger) Take(s *state.State, report api.Report) (*state.Report, error) 
 		run := l.runs[p.Run]
 		run.over = p.End != nil || p.Declined
 		l.runs[p.Run] = run
+	}
+	if len(l.runs) > maxRuns {
+		return nil, fmt.Errorf("it reports more than %d runs", maxRuns)
 	}
 	if change.Inventory == nil && len(change.Runs)+len(change.Modes) == 0 {
 		return nil, nil

@@ -121,3 +121,16 @@ func TestANewerFormatIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestACommandThatPanicsIsRefusedAlone(t *testing.T) {
+	s, entry := oneHost(), Entry{Version: FormatVersion, At: 2}
+	broken := submission("ann", "broken")
+	broken.Submit.Spec.Depend = &job.Dependency{Steps: []job.DependStep{{Op: "&&"}}} // it fails once the job is in the state
+	for _, c := range []Command{submission("ann", "a"), broken, submission("ann", "b")} {
+		entry.Commands = append(entry.Commands, codec.Marshal(c))
+	}
+	results, err := s.Apply(codec.Marshal(entry))
+	if err != nil || results[0].Job != 1 || results[1].Refusal != Failed || results[2].Job != 2 || s.User("ann").Pending != 2 || len(s.TakeChanges().Faults) != 1 {
+		t.Errorf("got %+v, %v, and %+v", results, err, s.User("ann"))
+	}
+}

@@ -51,7 +51,7 @@ func (s *State) countUse(old, next *job.Job) {
 			if j.Queued() {
 				u.Pending += sign * j.Count()
 			}
-			u.JobBytes += int64(sign) * weightOf(j)
+			u.JobBytes += int64(sign) * Weight(j)
 		}
 		if next != nil && (old == nil || old.Spec != next.Spec) {
 			u.JobBytes += s.countBlobs(next.Spec, 1)
@@ -62,8 +62,8 @@ func (s *State) countUse(old, next *job.Job) {
 	})
 }
 
-// weightOf estimates a record's memory. An element shares its array's spec until it is changed.
-func weightOf(j *job.Job) int64 {
+// Weight estimates a record's memory. An element shares its array's spec until it is changed.
+func Weight(j *job.Job) int64 {
 	const record, item = 512, 32
 	size := record
 	for _, e := range j.Events {
@@ -124,7 +124,7 @@ func (s *State) Overflow(spec *job.Spec, blobs []Blob) string {
 	if spec.Array != nil {
 		count = spec.Array.Indices.Len()
 	}
-	size := u.JobBytes + weightOf(&job.Job{Spec: spec})
+	size := u.JobBytes + Weight(&job.Job{Spec: spec})
 	for _, b := range blobs {
 		if _, charged := s.blobUses.Get(blobUse{digest: b.Digest, user: spec.User}); !charged {
 			size += int64(len(b.Data))
