@@ -120,8 +120,9 @@ func TestConnectionsAreLimited(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer dir.Close()
-	// Each call waits for a job that never ends, so it keeps its connection.
-	request := api.Request{Version: api.Version, Method: string(api.Await), Args: codec.Marshal("ended(" + c.submit("-H", "true") + ")")}
+	// Each call waits for a held job, so it keeps its connection.
+	held := c.submit("-H", "true")
+	request := api.Request{Version: api.Version, Method: string(api.Await), Args: codec.Marshal("ended(" + held + ")")}
 	refusals := make(chan *api.Error, 8192)
 	for range 4096 + 1 {
 		var conn net.Conn
@@ -144,6 +145,7 @@ func TestConnectionsAreLimited(t *testing.T) {
 		t.Fatal("no call is refused")
 	}
 	c.must("bsub", "-K", "-m", "host2", "true")
+	c.must("bkill", held)
 
 	// Strangers from one address that never shake hands keep out no host.
 	settings, _, _ := client.ReadSettings(c.path("conf"))

@@ -30,7 +30,7 @@ func modify(c *call, request api.JobChange) ([]job.Outcome, error) {
 	})
 	outcomes := slices.Clone(result.Outcomes)
 	if len(outcomes) > 0 && outcomes[0].Refusal == "" { // the first stands for all, since judging one takes time
-		outcomes[0].Warnings = slices.Concat(c.warnings, prospects(c.state(), outcomes[0].Job))
+		outcomes[0].Warnings = slices.Concat(c.warnings, c.prospects(c.state(), outcomes[0].Job))
 	}
 	return outcomes, err
 }

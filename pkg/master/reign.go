@@ -26,6 +26,8 @@ type reign struct {
 	proposals chan proposal
 	hosts     *presence
 	watchers  watchers
+	judging   sync.Mutex
+	judged    sched.Prospects
 	appending sync.Mutex
 	shares
 

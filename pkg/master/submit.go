@@ -14,7 +14,6 @@ import (
 	"basalt/pkg/conf"
 	"basalt/pkg/history"
 	"basalt/pkg/job"
-	"basalt/pkg/sched"
 	"basalt/pkg/state"
 )
 
@@ -53,7 +52,7 @@ func submitBatch(c *call, batch api.Batch) (taken []api.Submitted, err error) {
 		if i < len(in.warnings) {
 			one.Warnings = in.warnings[i]
 		}
-		one.Warnings = append(one.Warnings, prospects(s, job.Key{ID: one.Job})...)
+		one.Warnings = append(one.Warnings, c.prospects(s, job.Key{ID: one.Job})...)
 		taken = append(taken, one)
 	}
 	return taken, err
@@ -112,14 +111,17 @@ func (in *intake) add(next api.BatchJob) error {
 }
 
 // prospects warns of a job that no host could run, or that would not see all of its devices.
-func prospects(s *state.State, key job.Key) []string {
+func (r *reign) prospects(s *state.State, key job.Key) []string {
 	j := s.Job(key)
 	if j == nil {
 		j = append(s.Family(key.ID), nil)[0]
 	}
 	if j == nil || j.End != nil {
 		return nil
-	} else if warning := cmp.Or(sched.Impossible(s, j.Spec), sched.HiddenDevices(s, j.Spec)); warning != "" {
+	}
+	r.judging.Lock()
+	defer r.judging.Unlock()
+	if warning := r.judged.Warning(s, j.Spec); warning != "" {
 		return []string{warning}
 	}
 	return nil
