@@ -44,34 +44,51 @@ type Charge struct {
 
 // Add counts a record of jobs that have ended.
 func (a *Accounts) Add(j *job.Job) {
-	first, count := a.Done+a.Exited == 0, j.Count()
-	if j.End.Succeeded() {
-		a.Done += count
-	} else {
-		a.Exited += count
-	}
-	add := func(s *Spread, value float64) {
-		if s.Total += value * float64(count); first {
-			s.Least = value
-		}
-		s.Least, s.Most = min(s.Least, value), max(s.Most, value)
-	}
+	count := j.Count()
+	spread := func(value float64) Spread { return Spread{value * float64(count), value, value} }
 	cpu, turnaround, run := time.Duration(j.End.Usage.CPUMillis)*time.Millisecond, j.End.At.Sub(j.SubmittedAt), j.RunTime(0)
-	add(&a.CPU, cpu.Seconds())
-	add(&a.Wait, j.PendTime(0).Seconds())
-	add(&a.Turnaround, turnaround.Seconds())
-	add(&a.Run, run.Seconds())
-	add(&a.Hog, cpu.Seconds()/max(turnaround.Seconds(), 1))
-	add(&a.Expansion, turnaround.Seconds()/max(run.Seconds(), 1))
-	a.First, a.Last = min(cmp.Or(a.First, j.SubmittedAt), j.SubmittedAt), max(a.Last, j.End.At)
-
-	key := Charge{User: j.Spec.User, Project: j.Spec.Project}
-	i, known := slices.BinarySearchFunc(a.Charges, key, func(a, b Charge) int { return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Project, b.Project)) })
-	if !known {
-		a.Charges = slices.Insert(a.Charges, i, key)
-	}
-	charge := &a.Charges[i]
 	gpus, computeSlices := j.Allocation.GPUUse()
-	charge.Jobs, charge.SlotHours = charge.Jobs+count, charge.SlotHours+float64(j.Tasks())*run.Hours()
-	charge.GPUHours, charge.SliceHours = charge.GPUHours+float64(gpus)*run.Hours(), charge.SliceHours+float64(computeSlices)*run.Hours()
+	one := Accounts{
+		CPU: spread(cpu.Seconds()), Wait: spread(j.PendTime(0).Seconds()), Turnaround: spread(turnaround.Seconds()), Run: spread(run.Seconds()),
+		Hog: spread(cpu.Seconds() / max(turnaround.Seconds(), 1)), Expansion: spread(turnaround.Seconds() / max(run.Seconds(), 1)),
+		First: j.SubmittedAt, Last: j.End.At,
+	}
+	if j.End.Succeeded() {
+		one.Done = count
+	} else {
+		one.Exited = count
+	}
+	a.Merge(&one)
+	a.charge(Charge{j.Spec.User, j.Spec.Project, count, float64(j.Tasks()) * run.Hours(), float64(gpus) * run.Hours(), float64(computeSlices) * run.Hours()})
+}
+
+// Merge counts the jobs of other accounts, which have at least one.
+func (a *Accounts) Merge(other *Accounts) {
+	merge := func(s *Spread, other Spread) {
+		if a.Done+a.Exited == 0 {
+			s.Least = other.Least
+		}
+		*s = Spread{s.Total + other.Total, min(s.Least, other.Least), max(s.Most, other.Most)}
+	}
+	merge(&a.CPU, other.CPU)
+	merge(&a.Wait, other.Wait)
+	merge(&a.Turnaround, other.Turnaround)
+	merge(&a.Run, other.Run)
+	merge(&a.Hog, other.Hog)
+	merge(&a.Expansion, other.Expansion)
+	a.Done, a.Exited = a.Done+other.Done, a.Exited+other.Exited
+	a.First, a.Last = min(cmp.Or(a.First, other.First), other.First), max(a.Last, other.Last)
+	for _, charge := range other.Charges {
+		a.charge(charge)
+	}
+}
+
+func (a *Accounts) charge(more Charge) {
+	i, known := slices.BinarySearchFunc(a.Charges, more, func(a, b Charge) int { return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Project, b.Project)) })
+	if !known {
+		a.Charges = slices.Insert(a.Charges, i, more)
+		return
+	}
+	c := &a.Charges[i]
+	c.Jobs, c.SlotHours, c.GPUHours, c.SliceHours = c.Jobs+more.Jobs, c.SlotHours+more.SlotHours, c.GPUHours+more.GPUHours, c.SliceHours+more.SliceHours
 }

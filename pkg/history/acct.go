@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -17,26 +18,51 @@ import (
 // cursorFormat has a fixed width, so that one write replaces it.
 const cursorFormat = "%020d %020d\n"
 
-// Export appends to lsb.acct in dir the records that it lacks, stopping at a gap
-// unless skipGaps is set. A cursor beside the file, under a lock, lets any
-// number of masters share the directory and write each record once.
-func (s *Store) Export(ctx context.Context, dir string, skipGaps bool) error {
+// lockCursor returns the last record in lsb.acct, and the file's size after it.
+func lockCursor(dir string) (cursor *os.File, written uint64, size int64, err error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
+		return nil, 0, 0, err
 	}
-	cursor, err := os.OpenFile(filepath.Join(dir, ".lsb.acct.cursor"), os.O_CREATE|os.O_RDWR, 0o600)
+	if cursor, err = os.OpenFile(filepath.Join(dir, ".lsb.acct.cursor"), os.O_CREATE|os.O_RDWR, 0o600); err != nil {
+		return nil, 0, 0, err
+	}
+	if err = syscall.Flock(int(cursor.Fd()), syscall.LOCK_EX); err == nil {
+		_, err = fmt.Fscanf(cursor, "%d %d", &written, &size)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		cursor.Close()
+		return nil, 0, 0, fmt.Errorf("%s: %w", cursor.Name(), err)
+	}
+	return cursor, written, size, nil
+}
+
+func saveCursor(cursor *os.File, written uint64, size int64) error {
+	_, err := cursor.WriteAt(fmt.Appendf(nil, cursorFormat, written, size), 0)
+	return errors.Join(err, cursor.Sync())
+}
+
+// RewindExport makes Export go on after last, if it has got further: a recovery uses serial numbers again.
+func RewindExport(dir string, last uint64) error {
+	cursor, written, size, err := lockCursor(dir)
 	if err != nil {
 		return err
 	}
 	defer cursor.Close()
-	if err := syscall.Flock(int(cursor.Fd()), syscall.LOCK_EX); err != nil {
+	if written <= last {
+		return nil
+	}
+	return saveCursor(cursor, last, size)
+}
+
+// Export appends to lsb.acct in dir the records that it lacks, stopping at a gap
+// unless skipGaps is set. A cursor beside the file, under a lock, lets any
+// number of masters share the directory and write each record once.
+func (s *Store) Export(ctx context.Context, dir string, skipGaps bool) error {
+	cursor, written, size, err := lockCursor(dir)
+	if err != nil {
 		return err
 	}
-	var written uint64
-	var size int64
-	if _, err := fmt.Fscanf(cursor, "%d %d", &written, &size); err != nil && !errors.Is(err, io.EOF) {
-		return fmt.Errorf("%s: %w", cursor.Name(), err)
-	}
+	defer cursor.Close()
 	file, err := os.OpenFile(filepath.Join(dir, "lsb.acct"), os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o644)
 	if err != nil {
 		return err
@@ -44,9 +70,9 @@ func (s *Store) Export(ctx context.Context, dir string, skipGaps bool) error {
 	defer file.Close()
 	save := func(serial uint64) (err error) {
 		if size, err = file.Seek(0, io.SeekEnd); err == nil {
-			_, err = cursor.WriteAt(fmt.Appendf(nil, cursorFormat, serial, size), 0)
+			err = saveCursor(cursor, serial, size)
 		}
-		return errors.Join(err, cursor.Sync())
+		return err
 	}
 	// resume takes back a write that was cut short. A file of any other size has been rotated or added to.
 	resume := func(next []byte) error {
@@ -61,7 +87,7 @@ func (s *Store) Export(ctx context.Context, dir string, skipGaps bool) error {
 	}
 
 	w, last, errGap := bufio.NewWriterSize(file, 64<<10), written, errors.New("gap")
-	err = s.Scan(ctx, Query{Serials: Span{written + 1, 1 << 62}}, func(r job.Record) error {
+	err = s.scanSpan(ctx, Span{written + 1, math.MaxInt64}, func(r job.Record) error {
 		if r.Serial != last+1 && !skipGaps {
 			return errGap
 		}

@@ -24,7 +24,11 @@ func (l *line) add(fields ...any) {
 	for _, field := range fields {
 		switch field := field.(type) {
 		case string:
-			*l = append(*l, `"`+strings.ReplaceAll(text.Printable(field), `"`, `""`)+`"`...)
+			*l = append(append(append(*l, '"'), strings.ReplaceAll(text.Printable(field), `"`, `""`)...), '"')
+		case int:
+			*l = strconv.AppendInt(*l, int64(field), 10)
+		case int64:
+			*l = strconv.AppendInt(*l, field, 10)
 		case job.Time:
 			*l = strconv.AppendInt(*l, int64(field/1000), 10)
 		case float64:
@@ -75,7 +79,7 @@ func finishRecord(to []byte, j *job.Job) []byte {
 	runTime := int64(j.RunTime(end.At).Seconds())
 
 	l := line(to)
-	l.add("JOB_FINISH", "10.1", end.At, uint64(j.ID), spec.UID, 0, j.Tasks(), j.SubmittedAt, spec.Begin, spec.Deadline, started)
+	l.add("JOB_FINISH", "10.1", end.At, int64(j.ID), int64(spec.UID), 0, j.Tasks(), j.SubmittedAt, spec.Begin, spec.Deadline, started)
 	l.add(spec.User, spec.Queue, spec.Written("R"), spec.Written("w"), spec.Written("E"), spec.FromHost, spec.Dir)
 	l.add(setup.Stdin, spec.Stdout.Path, spec.Stderr.Path, fmt.Sprintf("%d.%d", j.SubmittedAt/1000, j.ID), asked, slots, status, 1.0, name, command)
 	l.add(float64(use.CPUMillis-use.SystemMillis)/1000, float64(use.SystemMillis)/1000, use.PeakKiB)

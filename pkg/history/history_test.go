@@ -93,3 +93,12 @@ func TestAccountingFileHasEachRecordOnceWhateverBefellIt(t *testing.T) {
 		}
 	}
 }
+
+func TestARewoundExportAddsTheRecordsThatTakeOldNumbers(t *testing.T) {
+	dir := t.TempDir()
+	s := opened(t, t.TempDir(), 1, 2, 3)
+	err := errors.Join(s.Export(t.Context(), dir, false), RewindExport(dir, 5), s.Export(t.Context(), dir, false), RewindExport(dir, 2), s.Export(t.Context(), dir, false))
+	if got, _ := os.ReadFile(filepath.Join(dir, "lsb.acct")); err != nil || strings.Count(string(got), "\n") != 4 {
+		t.Errorf("%v\n%s", err, got)
+	}
+}

@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"fmt"
 	"strings"
 
@@ -18,6 +19,7 @@ type Query struct {
 	EndedFrom   job.Time
 	EndedBefore job.Time
 	Serials     Span
+	ByID        bool // in the order of their IDs first
 }
 
 var globEscapes = strings.NewReplacer("[", "[[]", "?", "[?]")
@@ -36,22 +38,28 @@ func (s *Store) Scan(ctx context.Context, q Query, visit func(job.Record) error)
 	narrow(q.ID == 0 && q.Name != "", "name GLOB ?", globEscapes.Replace(q.Name))
 	narrow(q.ID == 0 && q.EndedFrom != 0, "ended >= ?", int64(q.EndedFrom))
 	narrow(q.ID == 0 && q.EndedBefore != 0, "ended < ?", int64(q.EndedBefore))
-	where := "1"
-	if len(terms) > 0 {
-		// The inner query reads an index alone, so that only numbers are sorted.
-		where = "serial IN (SELECT serial FROM records WHERE " + strings.Join(terms, " AND ") + ")"
-	}
+	from := "records WHERE 1"
 	if q.Serials != (Span{}) {
-		where, args = where+" AND serial BETWEEN ? AND ?", append(args, int64(q.Serials.First), int64(q.Serials.Last))
+		from, args = "records WHERE serial BETWEEN ? AND ?", append([]any{int64(q.Serials.First), int64(q.Serials.Last)}, args...)
 	}
-	rows, err := s.db.QueryContext(ctx, "SELECT serial, job FROM records WHERE "+where+" ORDER BY serial", args...)
+	query := "SELECT serial, job FROM " + from + " ORDER BY serial"
+	if len(terms) > 0 || q.ByID {
+		// The inner query goes by the other terms' index, and sorts only numbers.
+		from = strings.Join(append([]string{strings.Replace(from, "serial", "+serial", 1)}, terms...), " AND ")
+		columns := "serial"
+		if q.ByID {
+			columns = "id, serial"
+		}
+		query = fmt.Sprintf("WITH found AS MATERIALIZED (SELECT %s FROM %s ORDER BY %[1]s) SELECT serial, job FROM found CROSS JOIN records USING (%[1]s) ORDER BY %[1]s", columns, from)
+	}
+	rows, err := s.db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return fmt.Errorf("reading history: %w", err)
 	}
 	defer rows.Close()
 	for rows.Next() {
 		var r job.Record
-		var data []byte
+		var data sql.RawBytes
 		if err = rows.Scan(&r.Serial, &data); err == nil {
 			err = codec.Unmarshal(data, &r.Job)
 		}
@@ -63,6 +71,24 @@ func (s *Store) Scan(ctx context.Context, q Query, visit func(job.Record) error)
 		}
 	}
 	return rows.Err()
+}
+
+// scanSpan is Scan for a visitor that changes no record, so that the latest can come from memory.
+func (s *Store) scanSpan(ctx context.Context, span Span, visit func(job.Record) error) error {
+	s.mu.Lock()
+	recent, have := s.recent, s.have
+	s.mu.Unlock()
+	if len(recent) == 0 || span.First < recent[0].Serial || recent[len(recent)-1].Serial != have[len(have)-1].Last {
+		return s.Scan(ctx, Query{Serials: span}, visit)
+	}
+	for _, r := range recent[min(span.First-recent[0].Serial, uint64(len(recent))):] {
+		if r.Serial > span.Last {
+			break
+		} else if err := visit(r); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Revived returns, each with the value true, the jobs of which a later record replaces an earlier that looked final.

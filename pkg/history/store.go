@@ -45,11 +45,13 @@ type Store struct {
 	writer *sql.Conn
 
 	writing sync.Mutex // held from taking the queue until it is stored
+	summed  uint64     // Write's own
 
-	mu    sync.Mutex
-	queue []job.Record
-	have  []Span // sorted, and apart
-	added chan struct{}
+	mu     sync.Mutex
+	queue  []job.Record
+	have   []Span       // sorted, and apart
+	recent []job.Record // the latest that were stored, with no gap, so that they need not be read back
+	added  chan struct{}
 }
 
 // Open opens or creates the store in a directory of its own.
@@ -85,6 +87,11 @@ func (s *Store) prepare() (err error) {
 		if _, err := s.db.Exec(fmt.Sprintf("BEGIN; %s PRAGMA user_version = %d; COMMIT", schema, formatVersion)); err != nil {
 			return err
 		}
+	}
+	if _, err := s.db.Exec(sumsSchema); err != nil {
+		return err
+	} else if err := s.db.QueryRow("SELECT last FROM summed").Scan(&s.summed); err != nil {
+		return err
 	}
 	rows, err := s.db.Query("SELECT first, last FROM spans ORDER BY first")
 	if err != nil {
@@ -124,7 +131,11 @@ const batchTime = 200 * time.Millisecond
 // Write stores what is queued until ctx ends, and calls stored after each batch.
 func (s *Store) Write(ctx context.Context, stored func()) {
 	for failing := false; ; {
-		if !failing {
+		behind, err := s.sumNext(ctx, sumStep)
+		if err != nil && !failing && ctx.Err() == nil {
+			slog.Warn("cannot sum up history, so bacct reads more of it", "error", err)
+		}
+		if !failing && !behind {
 			select {
 			case <-s.added:
 			case <-ctx.Done():
@@ -136,7 +147,7 @@ func (s *Store) Write(ctx context.Context, stored func()) {
 		case <-ctx.Done():
 			return
 		}
-		err := s.Flush()
+		err = s.Flush()
 		if err != nil && !failing {
 			slog.Error("cannot write history; it waits in memory and in the raft log", "error", err)
 		}
@@ -174,20 +185,43 @@ func (s *Store) flush(evenIfEmpty bool) error {
 	if len(batch) == 0 && !evenIfEmpty {
 		return nil
 	}
-	tx, err := s.writer.BeginTx(context.Background(), nil)
-	if err != nil {
+	err := s.transact(func(tx *sql.Tx) (err error) {
+		have, err = insert(tx, batch, have)
 		return err
-	}
-	if have, err = insert(tx, batch, have); err != nil {
-		return errors.Join(err, tx.Rollback())
-	}
-	if err := tx.Commit(); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.queue, s.have = slices.Clone(s.queue[len(batch):]), have
+	s.remember(batch[max(len(batch)-keptRecent, 0):])
 	return nil
+}
+
+// keptRecent covers what has not been summed.
+const keptRecent = sumStep + sumStep/4
+
+// remember never changes a record of recent in place, since a scan may be reading it.
+func (s *Store) remember(batch []job.Record) {
+	for _, r := range batch {
+		if n := len(s.recent); n > 0 && r.Serial != s.recent[n-1].Serial+1 {
+			s.recent = nil
+		}
+		s.recent = append(s.recent, r)
+	}
+	s.recent = s.recent[max(len(s.recent)-keptRecent, 0):]
+}
+
+func (s *Store) transact(change func(*sql.Tx) error) error {
+	tx, err := s.writer.BeginTx(context.Background(), nil)
+	if err != nil {
+		return err
+	}
+	if err := change(tx); err != nil {
+		return errors.Join(err, tx.Rollback())
+	}
+	return tx.Commit()
 }
 
 func insert(tx *sql.Tx, batch []job.Record, have []Span) ([]Span, error) {
