@@ -66,6 +66,13 @@ func (b *BriefJobs) Add(info JobInfo) {
 	b.Submitted, b.Names = append(b.Submitted, j.SubmittedAt), append(b.Names, spec.BareName())
 }
 
+// Reset empties it, and keeps its memory.
+func (b *BriefJobs) Reset() {
+	b.Kinds, b.Kind, b.IDs, b.Submitted, b.Names = b.Kinds[:0], b.Kind[:0], b.IDs[:0], b.Submitted[:0], b.Names[:0]
+	clear(b.Elements)
+	clear(b.kinds)
+}
+
 // Records yields the list's records, however they were sent. Each is valid until the next.
 func (l *JobList) Records() iter.Seq[*JobInfo] {
 	return func(yield func(*JobInfo) bool) {
@@ -90,7 +97,15 @@ func (l *JobList) Records() iter.Seq[*JobInfo] {
 }
 
 // Empty reports whether no job was found.
-func (l *JobList) Empty() bool { return len(l.Jobs)+len(l.Brief) == 0 }
+func (l *JobList) Empty() bool { return len(l.Jobs)+len(l.Brief)+len(l.Sums) == 0 }
+
+// jobsPerPart keeps the memory for a long listing small.
+const jobsPerPart = 512
+
+// Full reports whether a part of a listing has as many records as it should.
+func (l *JobList) Full() bool {
+	return len(l.Jobs) >= jobsPerPart || len(l.Brief) > 0 && len(l.Brief[0].IDs) >= 4*jobsPerPart
+}
 
 // Elements is Records with arrays spelt out.
 func (l *JobList) Elements() iter.Seq[*JobInfo] {

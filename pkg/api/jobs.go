@@ -72,6 +72,8 @@ type JobQuery struct {
 	History  bool         `cbor:"5,keyasint,omitempty"` // look past CLEAN_PERIOD
 	EveryRun bool         `cbor:"6,keyasint,omitempty"` // with History: each run that has ended, and no job that has not
 	Arrays   bool         `cbor:"7,keyasint,omitempty"` // one item for each array, with its Tally
+	Counted  bool         `cbor:"8,keyasint,omitempty"` // the first part has the Total
+	ByID     bool         `cbor:"9,keyasint,omitempty"` // in the order of IDs, and not that of bjobs
 }
 
 // Detail is how much of each job is wanted.
@@ -79,9 +81,10 @@ type Detail int
 
 // The levels.
 const (
-	Whole Detail = iota
-	Brief        // what the plain table shows
-	Long         // also requirements and GPUs
+	Whole  Detail = iota
+	Brief         // what the plain table shows
+	Long          // also requirements and GPUs
+	Summed        // only how many there are
 )
 
 // JobList is jobs in the order in which bjobs shows them.
@@ -90,6 +93,16 @@ type JobList struct {
 	Missing []job.Target `cbor:"2,keyasint,omitempty"`
 	Warning string       `cbor:"3,keyasint,omitempty"`
 	Brief   []BriefJobs  `cbor:"4,keyasint,omitempty"` // in place of Jobs, if the query was Brief
+	Total   int          `cbor:"5,keyasint,omitempty"` // jobs, elements and missing targets in all parts together
+	Sums    []JobSum     `cbor:"6,keyasint,omitempty"` // in place of Jobs, if the query was Summed
+}
+
+// JobSum counts the jobs that have one status and, if that was asked for, one first reason.
+type JobSum struct {
+	Status job.Status `cbor:"1,keyasint,omitempty"`
+	Reason string     `cbor:"2,keyasint,omitempty"`
+	Jobs   int        `cbor:"3,keyasint,omitempty"`
+	Slots  int        `cbor:"4,keyasint,omitempty"`
 }
 
 // JobInfo is a record with what the leader knows about it. It may stand for many elements.

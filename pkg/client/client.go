@@ -5,16 +5,14 @@ package client
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"math/rand/v2"
 	"net"
 	"os"
+	"syscall"
 	"time"
 
 	"basalt/pkg/api"
@@ -48,54 +46,65 @@ func (e *OutageError) Error() string { return "Cannot connect to LSF: " + e.Caus
 func (e *OutageError) Unwrap() error { return e.Cause }
 
 // Call makes a call that has one result. A refusal is an *api.Error.
-func Call[Args, Result any](ctx context.Context, c *Client, method api.Method[Args, Result], args Args) (Result, error) {
-	parts, err := collect(ctx, c, method, args)
-	if err != nil {
-		var none Result
-		return none, err
-	}
-	return parts[0], nil
+func Call[Args, Result any](ctx context.Context, c *Client, method api.Method[Args, Result], args Args) (result Result, err error) {
+	err = c.retry(ctx, string(method), args, func(s *socket) error {
+		p := readPart[Result](bufio.NewReader(s))
+		result = p.result
+		return p.err
+	})
+	return result, err
 }
 
 // Jobs returns the jobs that a query selects: all of them, or an error.
-func (c *Client) Jobs(ctx context.Context, query api.JobQuery) (api.JobList, error) {
-	parts, err := collect(ctx, c, api.Jobs, query)
-	var all api.JobList
-	for _, part := range parts {
-		all.Jobs, all.Missing = append(all.Jobs, part.Jobs...), append(all.Missing, part.Missing...)
-		all.Brief, all.Warning = append(all.Brief, part.Brief...), all.Warning+part.Warning
+func (c *Client) Jobs(ctx context.Context, query api.JobQuery) (all api.JobList, err error) {
+	err = c.retry(ctx, string(api.Jobs), query, func(s *socket) error {
+		all = api.JobList{}
+		return readAnswer(s, c.Patience, func(part api.JobList) error {
+			all.Jobs, all.Sums, all.Missing = append(all.Jobs, part.Jobs...), append(all.Sums, part.Sums...), append(all.Missing, part.Missing...)
+			all.Brief, all.Warning, all.Total = append(all.Brief, part.Brief...), all.Warning+part.Warning, all.Total+part.Total
+			return nil
+		})
+	})
+	if err != nil {
+		return api.JobList{}, err
 	}
-	return all, err
+	return all, nil
+}
+
+// EachJobs passes the jobs that a query selects to take, in one part or more, and holds few at a time.
+// It retries until the first part has come. A failure after that is ErrCutShort.
+func (c *Client) EachJobs(ctx context.Context, query api.JobQuery, take func(api.JobList) error) error {
+	return c.retry(ctx, string(api.Jobs), query, func(s *socket) error {
+		var begun bool
+		var own error
+		switch err := readAnswer(s, c.Patience, func(part api.JobList) error {
+			begun, own = true, take(part)
+			return own
+		}); {
+		case own != nil:
+			return final{own}
+		case err != nil && begun:
+			return final{fmt.Errorf("%w (%w)", ErrCutShort, err)}
+		default:
+			return err
+		}
+	})
 }
 
 // Attach opens a stream to a job. The caller closes it.
-func (c *Client) Attach(ctx context.Context, a api.Attachment) (net.Conn, error) {
-	var stream net.Conn
-	err := c.retry(ctx, string(api.Attach), a, func(conn net.Conn) error {
+func (c *Client) Attach(ctx context.Context, a api.Attachment) (stream net.Conn, err error) {
+	err = c.retry(ctx, string(api.Attach), a, func(s *socket) (err error) {
 		// No buffer, as what follows the answer is the stream's.
-		if _, err := readAnswer[api.Pass](conn, conn, c.Patience); err != nil {
-			return err
+		if err = readPart[api.Pass](s).err; err == nil {
+			stream, err = s.detach()
 		}
-		stream = conn
-		return cmp.Or(conn.SetDeadline(time.Time{}), errKeep)
+		return err
 	})
 	return stream, err
 }
 
-// errKeep is a success after which the connection stays open.
-var errKeep = errors.New("keep the connection")
-
-// collect returns every part of an answer.
-func collect[Args, Result any](ctx context.Context, c *Client, method api.Method[Args, Result], args Args) (parts []Result, err error) {
-	err = c.retry(ctx, string(method), args, func(conn net.Conn) (err error) {
-		parts, err = readAnswer[Result](conn, bufio.NewReader(conn), c.Patience)
-		return err
-	})
-	return parts, err
-}
-
 // retry sends one request until read has its answer.
-func (c *Client) retry(ctx context.Context, method string, args any, read func(net.Conn) error) error {
+func (c *Client) retry(ctx context.Context, method string, args any, read func(*socket) error) error {
 	request := api.Request{Version: api.Version, Method: method, ID: NewID(), Args: codec.Marshal(args)}
 	if len(request.Args) > api.MaxRequest-1024 {
 		return api.Errorf("The request has %d bytes, and the limit is %d; send less at a time", len(request.Args), api.MaxRequest)
@@ -104,6 +113,9 @@ func (c *Client) retry(ctx context.Context, method string, args any, read func(n
 	deadline := began.Add(min(c.Patience, conf.MaxRetry))
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		err := c.attempt(ctx, request, deadline, read)
+		if last, ok := errors.AsType[final](err); ok {
+			return last.error
+		}
 		refusal, _ := errors.AsType[*api.Error](err)
 		if err == nil || refusal != nil && !refusal.Retry {
 			return err
@@ -133,66 +145,15 @@ func NewID() string {
 	return string(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, rand.Uint64()), rand.Uint64()))
 }
 
-func (c *Client) attempt(ctx context.Context, request api.Request, deadline time.Time, read func(net.Conn) error) error {
-	conn, err := c.dial()
+func (c *Client) attempt(ctx context.Context, request api.Request, deadline time.Time, read func(*socket) error) error {
+	s, err := c.dial(ctx, deadline)
 	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if err = cmp.Or(conn.SetDeadline(deadline), codec.Write(conn, request)); err == nil {
-		err = read(conn)
+	defer s.close()
+	// A lim that refuses a request unread closes the connection, but its answer can still be read.
+	if err := codec.Write(s, request); err != nil && !errors.Is(err, syscall.EPIPE) {
+		return err
 	}
-	if errors.Is(err, errKeep) {
-		return nil
-	}
-	conn.Close()
-	return err
-}
-
-// readAnswer waits for each further part as long as for the first.
-func readAnswer[Result any](conn net.Conn, r io.Reader, patience time.Duration) (parts []Result, err error) {
-	for {
-		var reply api.Reply
-		if err := codec.Read(r, api.MaxReply, &reply); err != nil {
-			return nil, fmt.Errorf("no answer came: %w", err)
-		}
-		if reply.Error != nil {
-			return nil, reply.Error
-		}
-		var part Result
-		if err := codec.Unmarshal(reply.Result, &part); err != nil {
-			return nil, api.Errorf("The answer cannot be read: %v", err)
-		}
-		if parts = append(parts, part); !reply.More {
-			return parts, nil
-		}
-		if err := conn.SetDeadline(time.Now().Add(patience)); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// dial connects to lim, and makes sure that it is not some other user's program.
-func (c *Client) dial() (*net.UnixConn, error) {
-	absent := &api.Error{Message: "lim is not running in " + c.RunDir, Retry: true, Unsent: true}
-	dir, err := os.Open(c.RunDir)
-	if errors.Is(err, fs.ErrPermission) {
-		return nil, api.Errorf("Cannot reach lim: %v; ask the administrator to open that directory to you", err)
-	} else if err != nil {
-		return nil, absent
-	}
-	defer dir.Close()
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: api.SocketPath(dir, api.LimSocket)})
-	if err != nil {
-		return nil, absent
-	}
-	uid, err := api.PeerUID(conn)
-	if err == nil && uid != 0 && int(uid) != os.Geteuid() {
-		err = api.Errorf("The lim in %s belongs to user ID %d and serves nobody else; use a cluster that you or root started", c.RunDir, uid)
-	}
-	if err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return conn, nil
+	return read(s)
 }

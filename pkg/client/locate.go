@@ -1,11 +1,13 @@
 package client
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"basalt/pkg/conf"
 )
@@ -26,9 +28,22 @@ func ServerDir(settings *conf.Settings) string {
 	return cmp.Or(settings.ServerDir, filepath.Join(program, "../../etc"))
 }
 
+// readFile is os.ReadFile without setting up Go's poller, which a command seldom needs.
+func readFile(path string) ([]byte, error) {
+	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return os.ReadFile(path) // which says why, or gets past a signal
+	}
+	file := os.NewFile(uintptr(fd), path)
+	defer file.Close()
+	content := bytes.NewBuffer(make([]byte, 0, 8<<10))
+	_, err = content.ReadFrom(file)
+	return content.Bytes(), err
+}
+
 // ReadSettings reads envDir's lsf.conf, and fills in this host's name.
 func ReadSettings(envDir string) (*conf.Settings, conf.Problems, error) {
-	settings, problems, err := conf.ReadSettings(os.ReadFile, envDir)
+	settings, problems, err := conf.ReadSettings(readFile, envDir)
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot find the cluster: %w; source its conf/profile.lsf or set LSF_ENVDIR", err)
 	}

@@ -59,6 +59,14 @@ func (c *call) live(f api.Filter) (selector, error) {
 	return c.selector(f)
 }
 
+// oneUser returns the only user whose jobs are taken, or "".
+func (s *selector) oneUser() string {
+	if s.isGroup {
+		return ""
+	}
+	return s.User
+}
+
 func (s *selector) takes(j *job.Job) bool {
 	spec, started, ended := j.Spec, job.Time(0), job.Time(0)
 	if j.Allocation != nil {

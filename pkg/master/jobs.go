@@ -1,26 +1,24 @@
 package master
 
 import (
+	"cmp"
+	"slices"
+
 	"basalt/pkg/api"
 	"basalt/pkg/history"
 	"basalt/pkg/job"
 	"basalt/pkg/sched"
 )
 
-// jobsPerPart keeps the memory for a long listing small.
-const jobsPerPart = 512
-
 func listJobs(c *call, q api.JobQuery, send func(api.JobList) error) (list api.JobList, err error) {
-	explainer, arrays := sched.NewExplainer(c.input(), c.outlook.Load()), map[job.ID]bool{}
+	if q.Detail == api.Summed {
+		return c.sumJobs(q)
+	}
+	explainer, counting := sched.NewExplainer(c.input(), c.outlook.Load()), q.Counted
 	var part [1]api.BriefJobs
-	brief := &part[0]
-	s, err := c.search(q, func(j *job.Job) (err error) {
-		if q.Arrays && (j.Spec.Array == nil || arrays[j.ID]) {
-			return nil
-		}
+	s, err := c.search(q, shownOrder, func(j *job.Job) (err error) {
 		info := c.describeJob(j, q.Detail)
 		if q.Arrays {
-			arrays[j.ID] = true
 			if info.Tally, err = c.tallyArray(j.ID); err != nil {
 				return err
 			}
@@ -32,14 +30,63 @@ func listJobs(c *call, q api.JobQuery, send func(api.JobList) error) (list api.J
 		}
 		if q.Detail != api.Brief {
 			list.Jobs = append(list.Jobs, info)
-		} else if brief.Add(info); list.Brief == nil {
+		} else if part[0].Add(info); list.Brief == nil {
 			list.Brief = part[:]
 		}
-		if len(list.Jobs) == jobsPerPart || len(brief.IDs) == 4*jobsPerPart {
-			err = send(list)
-			list.Jobs, list.Brief, *brief = list.Jobs[:0], nil, api.BriefJobs{}
+		if counting {
+			list.Total += j.Count()
 		}
+		if !list.Full() {
+			return nil
+		}
+		if counting {
+			if list.Total, err = c.countJobs(q); err != nil {
+				return err
+			}
+		}
+		err = send(list)
+		list, counting = api.JobList{Jobs: list.Jobs[:0]}, false
+		part[0].Reset()
 		return err
+	})
+	if err != nil {
+		return list, err
+	}
+	if list.Missing, list.Warning = s.missing, s.warning; counting {
+		list.Total += len(s.missing)
+	}
+	return list, nil
+}
+
+// countJobs searches once more, for a listing that must begin with its length.
+func (c *call) countJobs(q api.JobQuery) (total int, err error) {
+	s, err := c.search(q, anyOrder, func(j *job.Job) error {
+		total += j.Count()
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	return total + len(s.missing), nil
+}
+
+func (c *call) sumJobs(q api.JobQuery) (list api.JobList, err error) {
+	explainer, places := sched.NewExplainer(c.input(), c.outlook.Load()), map[api.JobSum]int{}
+	s, err := c.search(q, anyOrder, func(j *job.Job) error {
+		kind := api.JobSum{Status: c.status(j)}
+		if q.Explain {
+			if reasons := explainer.Reasons(j); len(reasons) > 0 {
+				kind.Reason = reasons[0]
+			}
+		}
+		i, known := places[kind]
+		if !known {
+			i = len(list.Sums)
+			places[kind], list.Sums = i, append(list.Sums, kind)
+		}
+		list.Sums[i].Jobs += j.Count()
+		list.Sums[i].Slots += j.Count() * j.Tasks()
+		return nil
 	})
 	if err == nil {
 		list.Missing, list.Warning = s.missing, s.warning
@@ -59,11 +106,16 @@ func (c *call) tallyArray(id job.ID) (*job.Tally, error) {
 	return &tally, err
 }
 
-func (c *call) describeJob(j *job.Job, detail api.Detail) api.JobInfo {
-	info := api.JobInfo{Job: c.shown(j), Status: j.Status()}
-	if j.Booked() && info.Status != job.Pending && c.hosts.unknown(j.Allocation) {
-		info.Status = job.Unknown
+func (c *call) status(j *job.Job) job.Status {
+	status := j.Status()
+	if j.Booked() && status != job.Pending && c.hosts.unknown(j.Allocation) {
+		return job.Unknown
 	}
+	return status
+}
+
+func (c *call) describeJob(j *job.Job, detail api.Detail) api.JobInfo {
+	info := api.JobInfo{Job: c.shown(j), Status: c.status(j)}
 	if j.Booked() && detail != api.Brief {
 		info.Usage = c.hosts.usage(j)
 	}
@@ -98,12 +150,35 @@ func (c *call) requirements(j *job.Job) *api.Requirements {
 
 func account(c *call, q api.JobQuery) (accounts api.Accounts, err error) {
 	q.History, q.EveryRun = true, true
-	s, err := c.search(q, func(j *job.Job) error {
+	if f := q.Filter; len(f.Targets) == 0 && f.Host+f.Name+f.Group == "" && cmp.Or(f.Submitted, f.Started) == (api.Period{}) {
+		return c.accountBySums(q)
+	}
+	s, err := c.search(q, anyOrder, func(j *job.Job) error {
 		accounts.Add(j)
 		return nil
 	})
 	if err == nil {
 		accounts.Missing, accounts.Warning = s.missing, s.warning
 	}
+	return accounts, err
+}
+
+// accountBySums serves the filters that tell no two jobs of one history.Kind apart, but by when they ended.
+func (c *call) accountBySums(q api.JobQuery) (accounts api.Accounts, err error) {
+	filter, err := c.selector(q.Filter)
+	if err != nil {
+		return accounts, err
+	}
+	warning, err := c.wholeHistory()
+	if err != nil {
+		return accounts, err
+	}
+	ended := filter.Ended
+	filter.Ended = api.Period{}
+	accounts, err = c.archive.Account(c.ctx, filter.oneUser(), ended, func(k history.Kind) bool {
+		return (len(q.Statuses) == 0 || slices.Contains(q.Statuses, k.Status)) &&
+			filter.takes(&job.Job{Spec: &job.Spec{User: k.User, Queue: k.Queue, Project: k.Project, App: k.App, UserGroup: k.UserGroup}})
+	})
+	accounts.Warning = warning
 	return accounts, err
 }

@@ -13,6 +13,10 @@ func (c *call) scanHistory(q history.Query, visit func(job.Record) error) (warni
 	if warning, err = c.wholeHistory(); err != nil {
 		return "", err
 	}
+	if c.view.LastRecord == 0 {
+		return warning, nil
+	}
+	q.Serials = history.Span{First: 1, Last: c.view.LastRecord} // so that two scans of one call agree
 	return warning, c.archive.Scan(c.ctx, q, visit)
 }
 
@@ -53,7 +57,7 @@ func latest(records []*job.Job) (jobs []*job.Job) {
 			own[j.Key()], jobs = true, append(jobs, j)
 		}
 	}
-	slices.SortFunc(jobs, func(a, b *job.Job) int { return a.Key().Compare(b.Key()) })
+	slices.SortFunc(jobs, byKey)
 	for i, rest := range jobs {
 		for _, later := range jobs[i+1:] {
 			if later.ID != rest.ID || len(rest.Indices) == 0 {

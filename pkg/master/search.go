@@ -2,6 +2,8 @@ package master
 
 import (
 	"cmp"
+	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,55 +16,103 @@ import (
 type search struct {
 	*call
 	query   api.JobQuery
+	order   order
 	filter  selector
 	visit   func(*job.Job)
+	failure error // of the visitor, which is then left alone
 	missing []job.Target
 	warning string
 }
 
-func (c *call) search(q api.JobQuery, visit func(*job.Job) error) (s *search, err error) {
-	s = &search{call: c, query: q}
+type order int
+
+const (
+	anyOrder   order = iota
+	shownOrder       // that of bjobs, unless the query is ByID
+	idOrder
+)
+
+func (c *call) search(q api.JobQuery, order order, visit func(*job.Job) error) (s *search, err error) {
+	if s = (&search{call: c, query: q, order: order}); order == shownOrder && q.ByID && !q.EveryRun {
+		s.order = idOrder
+	}
 	if s.filter, err = c.live(q.Filter); q.History {
 		s.filter, err = c.selector(q.Filter)
 	}
 	if err != nil {
 		return nil, err
 	}
-	var failure error
-	taken := func(j *job.Job) {
-		if failure == nil && (len(q.Statuses) == 0 || slices.Contains(q.Statuses, j.Status())) {
-			failure = visit(j)
+	arrays := map[job.ID]bool{}
+	s.visit = func(j *job.Job) {
+		if s.failure != nil || q.Arrays && (j.Spec.Array == nil || arrays[j.ID]) {
+			return
+		} else if q.Arrays {
+			arrays[j.ID] = true
 		}
+		s.failure = visit(j)
 	}
-	s.visit = func(j *job.Job) { s.filter.narrow(j, taken) }
-	for _, target := range q.Filter.Targets {
-		if err := s.byTarget(target); err != nil {
-			return nil, err
-		}
+	if len(q.Filter.Targets) > 0 {
+		err = s.named()
+	} else {
+		err = s.all()
 	}
-	if len(q.Filter.Targets) == 0 {
-		err = s.all(func() error { return failure })
-	}
-	return s, cmp.Or(err, failure)
+	return s, cmp.Or(err, s.failure)
 }
 
-func (s *search) byTarget(target job.Target) (err error) {
-	records := s.view.Family(target.ID)
-	switch {
+// offer yields what the query takes of a record.
+func (s *search) offer(j *job.Job, yield func(*job.Job)) {
+	if len(s.query.Statuses) == 0 || slices.Contains(s.query.Statuses, j.Status()) {
+		s.filter.narrow(j, yield)
+	}
+}
+
+func (s *search) offerAll(jobs []*job.Job) {
+	for _, j := range jobs {
+		s.offer(j, s.visit)
+	}
+}
+
+func byKey(a, b *job.Job) int { return a.Key().Compare(b.Key()) }
+
+func (s *search) named() error {
+	var all []*job.Job
+	for _, target := range s.query.Filter.Targets {
+		found, err := s.byTarget(target)
+		if err = cmp.Or(err, s.failure); err != nil {
+			return err
+		} else if s.order == idOrder {
+			all = append(all, found...)
+		} else {
+			s.offerAll(s.inOrder(found))
+		}
+	}
+	slices.SortStableFunc(all, byKey)
+	s.offerAll(all)
+	return nil
+}
+
+func (s *search) byTarget(target job.Target) (found []*job.Job, err error) {
+	var records []*job.Job
+	switch size := s.view.Tally(job.Key{ID: target.ID}).Total; {
 	case s.query.EveryRun && target.ID <= s.view.LastID:
-		known := len(records) > 0
-		records = nil
 		s.warning, err = s.scanHistory(history.Query{ID: target.ID}, func(r job.Record) error {
 			records = append(records, r.Job)
 			return nil
 		})
-		if known && len(records) == 0 {
-			return err
+		if size > 0 && len(records) == 0 {
+			return nil, err
 		}
-	case s.query.History && len(records) == 0:
+	case s.query.History && size == 0:
 		records, s.warning, err = s.latestRuns(history.Query{ID: target.ID})
+	case len(target.Indices) > 0 && target.Indices.Len() < size: // a few elements must not cost what the array does
+		for index := range target.Indices.All() {
+			if j := s.view.Job(job.Key{ID: target.ID, Index: index}); j != nil {
+				found = append(found, j)
+			}
+		}
+	default:
+		records = s.view.Family(target.ID)
 	}
-	var found []*job.Job
 	for _, record := range records {
 		if len(target.Indices) == 0 || target.Indices.Position(record.Index) >= 0 {
 			found = append(found, record)
@@ -78,100 +128,145 @@ func (s *search) byTarget(target job.Target) (err error) {
 	if len(found) == 0 {
 		s.missing = append(s.missing, target)
 	}
-	for _, j := range s.inOrder(found) {
-		s.visit(j)
-	}
-	return err
+	return found, err
 }
 
 // inOrder puts started jobs first, then pending ones in dispatch order, and then those that have ended.
 func (s *search) inOrder(jobs []*job.Job) []*job.Job {
-	priority := map[string]int{}
-	for _, queue := range s.view.Config.Queues {
-		priority[queue.Name] = queue.Priority
+	if len(jobs) < 2 || s.order != shownOrder {
+		return jobs
 	}
-	var started, waiting, ended []*job.Job
+	var started, ended []*job.Job
+	waiting, priorities := map[int][]*job.Job{}, map[string]int{}
+	for _, queue := range s.view.Config.Queues {
+		priorities[queue.Name] = queue.Priority
+	}
 	for _, j := range jobs {
 		switch {
 		case j.Booked():
 			started = append(started, j)
 		case j.Queued():
-			waiting = append(waiting, j)
+			priority := priorities[j.Spec.Queue]
+			waiting[priority] = append(waiting[priority], j)
 		default:
 			ended = append(ended, j)
 		}
 	}
-	slices.SortFunc(waiting, func(a, b *job.Job) int {
-		if a.Spec.Queue != b.Spec.Queue && priority[a.Spec.Queue] != priority[b.Spec.Queue] {
-			return priority[b.Spec.Queue] - priority[a.Spec.Queue]
-		}
-		return a.Rank().Compare(b.Rank())
-	})
-	return slices.Concat(started, waiting, ended)
+	jobs = append(jobs[:0], started...)
+	for _, priority := range slices.Backward(slices.Sorted(maps.Keys(waiting))) {
+		slices.SortFunc(waiting[priority], func(a, b *job.Job) int { return a.Rank().Compare(b.Rank()) })
+		jobs = append(jobs, waiting[priority]...)
+	}
+	return append(jobs, ended...)
 }
 
-func (s *search) all(stop func() error) (err error) {
+func (s *search) all() (err error) {
 	q := s.query
-	if !q.EveryRun {
-		var unfinished []*job.Job
-		keep := func(j *job.Job) { unfinished = append(unfinished, j) }
-		for j := range s.view.Unfinished() {
-			if len(q.Statuses) == 0 || slices.Contains(q.Statuses, j.Status()) {
-				s.filter.narrow(j, keep)
-			}
-		}
-		for _, j := range s.inOrder(unfinished) {
+	if q.EveryRun {
+		return s.scanPast(func(j *job.Job) { s.offer(j, s.visit) })
+	}
+	var held []*job.Job
+	hold := func(j *job.Job) { held = append(held, j) }
+	if s.order == anyOrder {
+		hold = s.visit
+	}
+	ended := slices.Contains(q.Statuses, job.Done) || slices.Contains(q.Statuses, job.Exited)
+	for j := range s.unfinished() {
+		s.offer(j, hold)
+	}
+	if s.order != idOrder {
+		for _, j := range s.inOrder(held) {
 			s.visit(j)
 		}
-	}
-	if !slices.Contains(q.Statuses, job.Done) && !slices.Contains(q.Statuses, job.Exited) && !q.EveryRun {
-		return nil
-	}
-	if q.History {
-		if s.warning, err = s.scanPast(stop); err != nil || q.EveryRun {
-			return err
+		held = nil
+	} else if ended {
+		for j := range s.view.Ended() {
+			s.offer(j, hold)
 		}
+		slices.SortStableFunc(held, byKey)
 	}
-	for j := range s.view.Ended() {
+	if ended && q.History {
+		err = s.scanPast(func(j *job.Job) {
+			for ; len(held) > 0 && held[0].ID < j.ID; held = held[1:] {
+				s.visit(held[0])
+			}
+			s.offer(j, s.visit)
+		})
+	}
+	if err != nil {
+		return err
+	}
+	for _, j := range held {
 		s.visit(j)
+	}
+	if ended && s.order != idOrder {
+		for j := range s.view.Ended() {
+			s.offer(j, s.visit)
+		}
 	}
 	return nil
 }
 
-// scanPast visits history: every run, or else the jobs that the state no longer has.
-func (s *search) scanPast(stop func() error) (warning string, err error) {
-	f := s.filter
-	narrowed := history.Query{EndedFrom: max(f.Ended.From, f.Started.From, f.Submitted.From), EndedBefore: f.Ended.Before}
-	if !f.isGroup {
-		narrowed.User = f.User
+// unfinished yields, by key, at least the unfinished records that the query takes.
+func (s *search) unfinished() iter.Seq[*job.Job] {
+	statuses := s.query.Statuses
+	if len(statuses) > 0 && !slices.ContainsFunc(statuses, func(s job.Status) bool { return s != job.Done && s != job.Exited }) {
+		return slices.Values([]*job.Job(nil))
+	} else if user := s.filter.oneUser(); user != "" {
+		return s.view.UnfinishedOf(user)
 	}
+	return s.view.Unfinished()
+}
+
+// scanPast visits history: every run, or else the jobs that the state no longer has.
+func (s *search) scanPast(visit func(*job.Job)) (err error) {
+	f := s.filter
+	narrowed := history.Query{User: f.oneUser(), EndedFrom: max(f.Ended.From, f.Started.From, f.Submitted.From), EndedBefore: f.Ended.Before, ByID: s.order == idOrder}
 	// An index has only the name without an array's indices.
 	if narrowed.Name = f.Name; strings.ContainsAny(f.Name, "[]") {
 		narrowed.Name = f.Name[:strings.IndexAny(f.Name, "*[]")] + "*"
 	}
 	if _, err := s.wholeHistory(); err != nil {
-		return "", err
+		return err
 	}
 	revived, err := s.archive.Revived(s.ctx)
 	if err != nil {
-		return "", err
+		return err
 	}
-	return s.scanHistory(narrowed, func(r job.Record) error {
+	var family []*job.Job // in idOrder, those of one ID
+	release := func() {
+		slices.SortStableFunc(family, byKey)
+		for _, j := range family {
+			visit(j)
+		}
+		family = family[:0]
+	}
+	take := func(j *job.Job) {
+		if len(family) > 0 && family[0].ID != j.ID {
+			release()
+		}
+		if family = append(family, j); s.order != idOrder {
+			release()
+		}
+	}
+	s.warning, err = s.scanHistory(narrowed, func(r job.Record) error {
 		j := r.Job
 		switch unvisited, isRevived := revived[j.ID]; {
 		case s.query.EveryRun:
-			s.visit(j)
+			take(j)
 		case j.End.Requeued || j.ID > s.view.LastID || s.view.Tally(job.Key{ID: j.ID}).Total > 0:
 		case !isRevived:
-			s.visit(j)
+			take(j)
 		case unvisited: // some of its records have been replaced
 			revived[j.ID] = false
 			jobs, _, err := s.latestRuns(history.Query{ID: j.ID})
 			for _, j := range jobs {
-				s.visit(j)
+				take(j)
 			}
-			return cmp.Or(err, stop())
+			return cmp.Or(err, s.failure)
 		}
-		return stop()
+		return s.failure
 	})
+	release()
+	return err
 }

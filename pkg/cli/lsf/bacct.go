@@ -36,37 +36,47 @@ func (b *bacct) run(c *console, operands []string) (err error) {
 		return err
 	}
 	var accounts api.Accounts
-	var list api.JobList
 	if b.long = b.long || b.unfolded; b.long || b.brief {
-		b.query.History, b.query.EveryRun, b.query.Detail = true, true, either(b.long, api.Long, api.Whole)
-		list, err = c.jobs(b.query)
-		for _, record := range list.Jobs {
-			accounts.Add(record.Job)
-		}
-		accounts.Missing = list.Missing
-	} else {
-		accounts, err = call(c, api.Account, b.query)
+		accounts, err = b.writeRuns(c)
+	} else if accounts, err = call(c, api.Account, b.query); err == nil {
 		c.warn(accounts.Warning)
+		b.begin(c, accounts.Missing)
 	}
 	if err != nil {
 		return err
-	}
-	for _, target := range accounts.Missing {
-		c.notef("%s", notFound(target))
-	}
-	if b.writeFilters(c); accounts.Done+accounts.Exited == 0 {
+	} else if accounts.Done+accounts.Exited == 0 {
 		return &api.Error{Message: "No matching job found"}
 	}
-	if b.long {
-		eachLongForm(c, list, !b.unfolded, b.describe)
-	} else if b.brief {
-		writeRuns(c, list)
-	}
-	c.printf("%s", either(len(list.Jobs) > 0, separator, ""))
+	c.printf("%s", either(b.long || b.brief, separator, ""))
 	if writeSummary(c, accounts); b.gpu {
 		writeCharges(c, accounts.Charges)
 	}
 	return nil
+}
+
+func (b *bacct) begin(c *console, missing []job.Target) {
+	sayNotFound(c, missing)
+	b.writeFilters(c)
+}
+
+// writeRuns is -l and -b, which sum up what they show.
+func (b *bacct) writeRuns(c *console) (accounts api.Accounts, err error) {
+	b.query.History, b.query.EveryRun, b.query.Detail = true, true, either(b.long, api.Long, api.Whole)
+	write, first := either(b.long, longForms(c, !b.unfolded, b.describe), briefRuns(c)), true
+	err = c.eachJobs(b.query, func(part api.JobList) error {
+		if first {
+			b.begin(c, part.Missing)
+		} else {
+			sayNotFound(c, part.Missing)
+		}
+		for _, record := range part.Jobs {
+			accounts.Add(record.Job)
+		}
+		write(part)
+		first = false
+		return nil
+	})
+	return accounts, err
 }
 
 func (b *bacct) writeFilters(c *console) {
@@ -106,13 +116,9 @@ func (b *bacct) describe(f longForm) {
 		a.Hog.Total, host.FormatMiB((j.End.Usage.PeakKiB+1023)/1024), host.FormatMiB(j.End.Usage.SwapKiB/1024))
 }
 
-func writeRuns(c *console, list api.JobList) {
+func briefRuns(c *console) func(api.JobList) {
 	cpu := ofEnd(".cpu_t", 0, func(e *job.End) string { return fmt.Sprintf("%.1f", float64(e.Usage.CPUMillis)/1000) })
-	layout := append(c.style().jobFields(), cpu).Fixed("jobid:7 user:8 queue:10 submit_time:12 .cpu_t:-9 pend_time=WAIT:-8 stat:5 exec_host:11 job_name")
-	layout.Header(c.out)
-	for info := range list.Elements() {
-		layout.Row(c.out, info)
-	}
+	return jobRows(c, "", append(c.style().jobFields(), cpu).Fixed("jobid:7 user:8 queue:10 submit_time:12 .cpu_t:-9 pend_time=WAIT:-8 stat:5 exec_host:11 job_name"))
 }
 
 func writeSummary(c *console, a api.Accounts) {

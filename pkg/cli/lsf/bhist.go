@@ -46,24 +46,25 @@ func (b *bhist) run(c *console, operands []string) error {
 	if f := q.Filter; q.Statuses == nil && (f.Name != "" || cmp.Or(f.Ended, f.Submitted, f.Started) != api.Period{}) {
 		q.Statuses = append(unfinished(), job.Done, job.Exited)
 	}
-	q.History, q.Detail = true, either(long, api.Long, api.Whole)
-	list, err := c.jobs(*q)
-	if err != nil || len(list.Jobs) == 0 {
-		return cmp.Or[error](err, &api.Error{Message: "No matching job found"})
-	}
-	slices.SortStableFunc(list.Jobs, func(a, b api.JobInfo) int { return a.Job.Key().Compare(b.Job.Key()) })
-	if long {
-		if err := b.findEarlierRuns(c, list); err != nil {
-			return err
+	q.History, q.ByID, q.Detail = true, true, either(long, api.Long, api.Whole)
+	write, none := either(long, longForms(c, !b.unfolded, b.describe), b.table(c)), true
+	err := c.eachJobs(*q, func(part api.JobList) error {
+		if none = none && part.Empty(); none {
+			return nil
 		}
-		eachLongForm(c, list, !b.unfolded, b.describe)
-	} else {
-		b.writeTable(c, list)
+		if long {
+			if err := b.findEarlierRuns(c, part); err != nil {
+				return err
+			}
+		}
+		write(part)
+		sayNotFound(c, part.Missing)
+		return nil
+	})
+	if err == nil && none {
+		return &api.Error{Message: "No matching job found"}
 	}
-	for _, target := range list.Missing {
-		c.notef("%s", notFound(target))
-	}
-	return nil
+	return err
 }
 
 func (b *bhist) findEarlierRuns(c *console, list api.JobList) error {
@@ -93,16 +94,12 @@ func timesSpent(j *job.Job) []any {
 	}
 }
 
-func (b *bhist) writeTable(c *console, list api.JobList) {
+func (b *bhist) table(c *console) func(api.JobList) {
 	fields := append(identityFields(), table.Of(".jobid", 0, func(i jobInfo) string { return i.Job.Key().String() }),
 		table.Of(".times", 0, func(i jobInfo) string { return fmt.Sprintf("%-7d %-7d %-7d %-7d %-7d %-7d %d", timesSpent(i.Job)...) }))
 	layout := fields.Fixed(".jobid:7 user:7| job_name:9| .times=PEND")
 	layout.Wide, layout.HeaderEnd = b.wide, "    PSUSP   RUN     USUSP   SSUSP   UNKWN   TOTAL"
-	c.printf("Summary of time in seconds spent in various states:\n")
-	layout.Header(c.out)
-	for info := range list.Elements() {
-		layout.Row(c.out, info)
-	}
+	return jobRows(c, "Summary of time in seconds spent in various states:\n", layout)
 }
 
 func (b *bhist) describe(f longForm) {

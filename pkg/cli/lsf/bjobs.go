@@ -72,11 +72,13 @@ func (b *bjobs) query() api.JobQuery {
 		format := strings.ToLower(b.format)
 		return b.long || strings.Contains(format, word) || strings.Contains(" "+format, " all")
 	}
-	q := api.JobQuery{Filter: b.filter, Arrays: b.arrays, Explain: b.pending || b.suspended || b.reasonSum || asks("pend_reason") || asks("estimated_start") || asks("estart_time")}
+	q := api.JobQuery{Filter: b.filter, Arrays: b.arrays, Counted: b.json, Explain: b.pending || b.suspended || b.reasonSum || asks("pend_reason") || asks("estimated_start") || asks("estart_time")}
 	q.Statuses, _ = b.statuses()
 	// Some tools learn that a job is over from the plain form forgetting it. The others want its result.
 	q.History = len(b.filter.Targets) > 0 && (b.long || b.format != "") || b.filter.Name != "" && (b.all || b.ended)
 	switch {
+	case b.sum || b.reasonSum:
+		q.Detail = api.Summed
 	case asks("resreq"):
 		q.Detail = api.Long
 	case !b.usage && !b.arrays && onlyBrief(b.format):
@@ -111,26 +113,49 @@ func (b *bjobs) run(c *console, operands []string) error {
 	if err != nil {
 		return err
 	}
-	list, err := c.jobs(b.query())
-	switch {
-	case err != nil:
-		return err
-	case b.json:
-		writeJobsJSON(c, layout, list)
-	case b.long:
-		eachLongForm(c, list, !b.unfolded, func(f longForm) { f.bjobs(b.gpu) })
-	case b.sum:
-		sumStates(c, list)
+	form, none := b.form(c, s, layout), true
+	var missing []job.Target
+	err = c.eachJobs(b.query(), func(part api.JobList) error {
+		if none && (!part.Empty() || b.json) && form.begin != nil {
+			form.begin(part.Total)
+		}
+		form.part(part)
+		none, missing = none && part.Empty(), append(missing, part.Missing...)
 		return nil
-	case list.Empty():
-	case b.reasonSum:
-		sumReasons(c, list)
-	case b.arrays:
-		writeArrays(c, &b.listing, list.Jobs)
-	default:
-		b.writeTable(c, s, layout, list)
+	})
+	if err != nil {
+		return err
 	}
-	return b.sayWhatIsMissing(c, list)
+	if form.end != nil && (!none || b.json || b.sum) {
+		form.end()
+	}
+	if b.sum {
+		return nil
+	}
+	return b.sayWhatIsMissing(c, none, missing)
+}
+
+// jobsForm is one way of writing a listing as it arrives. Only part is needed.
+type jobsForm struct {
+	begin func(total int)
+	part  func(api.JobList)
+	end   func()
+}
+
+func (b *bjobs) form(c *console, s style, layout *table.Layout[jobInfo]) jobsForm {
+	switch {
+	case b.json:
+		return jsonForm(c, layout)
+	case b.long:
+		return jobsForm{part: longForms(c, !b.unfolded, func(f longForm) { f.bjobs(b.gpu) })}
+	case b.sum:
+		return stateSums(c)
+	case b.reasonSum:
+		return reasonSums(c)
+	case b.arrays:
+		return arraysForm(c, &b.listing)
+	}
+	return jobsForm{begin: func(int) { b.writeHeader(c, layout) }, part: func(part api.JobList) { b.writeRows(c, s, layout, part) }}
 }
 
 func (b *bjobs) layout(s style) (*table.Layout[jobInfo], error) {
@@ -142,7 +167,7 @@ func (b *bjobs) layout(s style) (*table.Layout[jobInfo], error) {
 	return choose(&b.listing, s.jobFields(), fixed, "")
 }
 
-func (b *bjobs) writeTable(c *console, s style, layout *table.Layout[jobInfo], list api.JobList) {
+func (b *bjobs) writeHeader(c *console, layout *table.Layout[jobInfo]) {
 	switch {
 	case b.noHeader:
 	case b.usage: // LSF's header does not line up with its rows
@@ -150,7 +175,10 @@ func (b *bjobs) writeTable(c *console, s style, layout *table.Layout[jobInfo], l
 	default:
 		layout.Header(c.out)
 	}
-	for info := range list.Elements() {
+}
+
+func (b *bjobs) writeRows(c *console, s style, layout *table.Layout[jobInfo], part api.JobList) {
+	for info := range part.Elements() {
 		if layout.Row(c.out, info); b.format != "" {
 			continue
 		}
@@ -165,30 +193,29 @@ func (b *bjobs) writeTable(c *console, s style, layout *table.Layout[jobInfo], l
 	}
 }
 
-func writeJobsJSON(c *console, layout *table.Layout[jobInfo], list api.JobList) {
-	count := len(list.Missing)
-	for record := range list.Records() {
-		count += record.Job.Count()
+func jsonForm(c *console, layout *table.Layout[jobInfo]) jobsForm {
+	var out *table.JSON
+	return jobsForm{
+		begin: func(total int) { out = table.StartJSON(c.out, "bjobs", "JOBS", total) },
+		part: func(part api.JobList) {
+			for info := range part.Elements() {
+				layout.AddTo(out, info)
+			}
+			for _, target := range part.Missing {
+				out.Add([]table.Member{{Key: "JOBID", Value: target.String()}, {Key: "ERROR", Value: notFound(target)}})
+			}
+		},
+		end: func() { out.End() },
 	}
-	out := table.StartJSON(c.out, "bjobs", "JOBS", count)
-	for info := range list.Elements() {
-		out.Add(layout.Record(info))
-	}
-	for _, target := range list.Missing {
-		out.Add([]table.Member{{Key: "JOBID", Value: target.String()}, {Key: "ERROR", Value: notFound(target)}})
-	}
-	out.End()
 }
 
-func (b *bjobs) sayWhatIsMissing(c *console, list api.JobList) error {
+func (b *bjobs) sayWhatIsMissing(c *console, none bool, missing []job.Target) error {
 	_, kind := b.statuses()
 	switch f := b.filter; {
 	case b.json:
-	case len(list.Missing) > 0:
-		for _, target := range list.Missing {
-			c.notef("%s", notFound(target))
-		}
-	case !list.Empty():
+	case len(missing) > 0:
+		sayNotFound(c, missing)
+	case !none:
 	case b.arrays:
 		c.notef("No job array found")
 	case f.Name != "":
@@ -196,8 +223,7 @@ func (b *bjobs) sayWhatIsMissing(c *console, list api.JobList) error {
 	default:
 		c.notef("No %sjob found%s%s", kind, either(f.Queue == "", "", " in queue <"+f.Queue+">"), either(f.Host == "", "", " on host/group <"+f.Host+">"))
 	}
-	none, unknown := list.Empty(), len(list.Missing) > 0
-	if none && unknown || (none || unknown) && c.enabled("LSB_BJOBS_CONSISTENT_EXIT_CODE", false) {
+	if unknown := len(missing) > 0; none && unknown || (none || unknown) && c.enabled("LSB_BJOBS_CONSISTENT_EXIT_CODE", false) {
 		return exitCode(failure)
 	}
 	return nil

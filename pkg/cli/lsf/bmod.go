@@ -44,7 +44,10 @@ func (b *bmod) run(c *console, operands []string) error {
 		return err
 	}
 	filtered := api.Submission{Command: b.change.Command}
-	warnings, err := runFilters(c, &b.jobOptions, &filtered)
+	filters, warnings, err := findFilters(c, b.written("a"))
+	if err == nil {
+		err = runFilters(c, filters, &b.jobOptions, &filtered)
+	}
 	if err != nil {
 		return err
 	}

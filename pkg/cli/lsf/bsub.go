@@ -57,40 +57,82 @@ func (c *console) afterSubmission(err error) error {
 	return err
 }
 
-func (b *bsub) submit(c *console, words []string) (_ job.ID, err error) {
-	if err := b.readCommand(c, words); err != nil {
-		return 0, err
+func (b *bsub) submit(c *console, words []string) (job.ID, error) {
+	filters, err := b.prepare(c, words)
+	if err == nil {
+		err = b.filter(c, filters)
 	}
-	if b.Dir, err = os.Getwd(); err != nil {
-		return 0, fmt.Errorf("the current directory cannot be found (%w); change to one that exists", err)
-	}
-	if b.Env, err = chooseVariables(os.Environ(), b.variables, b.has("L")); err != nil {
-		return 0, fmt.Errorf("-env %q: %w", b.variables, err)
-	}
-	b.Umask = uint32(syscall.Umask(0))
-	syscall.Umask(int(b.Umask))
-	warnings, err := runFilters(c, &b.jobOptions, &b.Submission)
 	if err != nil {
 		return 0, err
-	} else if b.wait && b.interactive() {
-		return 0, errors.New("-K and -I cannot be combined; keep one")
 	}
-	b.Options = b.given
 	submitted, err := call(c, api.Submit, b.Submission)
 	if err != nil {
 		return 0, b.placed(err)
 	}
-	line := fmt.Sprintf("Job <%d> is submitted to %s <%s>.", submitted.Job, either(b.has("q"), "queue", "default queue"), submitted.Queue)
-	if _, quiet := os.LookupEnv("BSUB_QUIET"); !quiet {
-		if _, toStderr := os.LookupEnv("BSUB_STDERR"); toStderr {
-			c.notef("%s", line)
-		} else if c.printf("%s\n", line); c.out.Flush() != nil {
-			c.notef("%s", line)
-			return 0, exitCode(failure)
-		}
+	return submitted.Job, c.announce([]api.Submitted{submitted}, func(int) *bsub { return b })
+}
+
+// origin is what each of a command's jobs takes from its process.
+type origin struct {
+	dir   string
+	env   []string
+	umask int
+}
+
+// prepare fills in the submission, and returns the filters that it must pass.
+func (b *bsub) prepare(c *console, words []string) (_ []filter, err error) {
+	if err := b.readCommand(c, words); err != nil {
+		return nil, err
 	}
-	c.warn(slices.Concat(b.warnings, warnings, submitted.Warnings)...)
-	return submitted.Job, nil
+	if c.origin == nil {
+		dir, err := os.Getwd()
+		if err != nil {
+			return nil, fmt.Errorf("the current directory cannot be found (%w); change to one that exists", err)
+		}
+		c.origin = &origin{dir, os.Environ(), syscall.Umask(0)}
+		syscall.Umask(c.origin.umask)
+	}
+	b.Dir, b.Umask = c.origin.dir, uint32(c.origin.umask)
+	if b.Env, err = chooseVariables(c.origin.env, b.variables, b.has("L")); err != nil {
+		return nil, fmt.Errorf("-env %q: %w", b.variables, err)
+	}
+	filters, warnings, err := findFilters(c, b.written("a"))
+	b.warnings = append(b.warnings, warnings...)
+	return filters, err
+}
+
+func (b *bsub) filter(c *console, filters []filter) error {
+	if err := runFilters(c, filters, &b.jobOptions, &b.Submission); err != nil {
+		return err
+	} else if b.wait && b.interactive() {
+		return errors.New("-K and -I cannot be combined; keep one")
+	}
+	b.Options = b.given
+	return nil
+}
+
+// announce gives the jobs' IDs, on stderr if stdout fails.
+func (c *console) announce(taken []api.Submitted, asked func(int) *bsub) error {
+	_, quiet := os.LookupEnv("BSUB_QUIET")
+	_, toStderr := os.LookupEnv("BSUB_STDERR")
+	line := func(i int) string {
+		return fmt.Sprintf("Job <%d> is submitted to %s <%s>.", taken[i].Job, either(asked(i).has("q"), "queue", "default queue"), taken[i].Queue)
+	}
+	for i := range taken {
+		if !quiet && toStderr {
+			c.notef("%s", line(i))
+		} else if !quiet {
+			c.printf("%s\n", line(i))
+		}
+		c.warn(slices.Concat(asked(i).warnings, taken[i].Warnings)...)
+	}
+	if c.out.Flush() == nil {
+		return nil
+	}
+	for i := range taken {
+		c.notef("%s", line(i))
+	}
+	return exitCode(failure)
 }
 
 func (*bsub) ending(err error) string {

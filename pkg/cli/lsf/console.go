@@ -2,6 +2,7 @@ package lsf
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,10 +36,15 @@ type console struct {
 	out     *bufio.Writer
 	errs    io.Writer
 	cluster *client.Client
+
+	// These are looked up once for all the jobs of a pack.
+	origin  *origin
+	esub    string // its path
+	hasEsub bool
 }
 
 func (cmd command) main(ctx context.Context, args []string) int {
-	c := &console{ctx: ctx, command: cmd, args: args, in: os.Stdin, out: bufio.NewWriterSize(os.Stdout, 32<<10), errs: os.Stderr}
+	c := &console{ctx: ctx, command: cmd, args: args, in: os.Stdin, out: bufio.NewWriter(os.Stdout), errs: os.Stderr}
 	a := cmd.create()
 	operands, err := c.table(a).Scan(args)
 	if err == nil {
@@ -154,12 +160,34 @@ func (c *console) jobs(query api.JobQuery) (api.JobList, error) {
 	if err != nil {
 		return api.JobList{}, err
 	}
-	if len(query.Filter.Targets) == 0 {
-		debug.SetGCPercent(400) // nearly all of a long listing stays in use
-	}
 	list, err := cluster.Jobs(c.ctx, query)
 	c.warn(list.Warning)
 	return list, err
+}
+
+// expectMuch sets up for long output, in ways that would slow a short command.
+func (c *console) expectMuch() {
+	const size = 64 << 10
+	if c.out.Size() < size && c.out.Flush() == nil {
+		*c.out = *bufio.NewWriterSize(os.Stdout, size)
+		debug.SetGCPercent(400) // so little stays in use that the collector would hardly rest
+	}
+}
+
+// eachJobs passes on a listing part by part, and sends out what take has written before it waits for the next.
+func (c *console) eachJobs(query api.JobQuery, take func(api.JobList) error) error {
+	cluster, err := c.connect()
+	if err != nil {
+		return err
+	}
+	return cluster.EachJobs(c.ctx, query, func(part api.JobList) error {
+		if part.Full() {
+			c.expectMuch()
+		}
+		err := take(part)
+		c.warn(part.Warning)
+		return cmp.Or(err, c.out.Flush())
+	})
 }
 
 func isOutage(err error) bool {

@@ -26,10 +26,14 @@ func findFilters(c *console, asked string) (filters []filter, warnings []string,
 	if err != nil {
 		return nil, nil, err
 	}
-	general := filepath.Join(client.ServerDir(cluster.Settings), "esub")
+	if c.esub == "" {
+		c.esub = filepath.Join(client.ServerDir(cluster.Settings), "esub")
+		c.hasEsub = exists(c.esub)
+	}
+	general := c.esub
 	// The variable adds to lsf.conf's list, and cannot take from it.
 	for i, list := range []string{cluster.Settings.ForCommands["LSB_ESUB_METHOD"] + " " + os.Getenv("LSB_ESUB_METHOD"), asked} {
-		if _, err := os.Stat(general); i == 1 && err == nil {
+		if i == 1 && c.hasEsub {
 			filters = append(filters, filter{general})
 		}
 		for list = strings.TrimSpace(list); list != ""; list = strings.TrimSpace(list) {
@@ -56,24 +60,29 @@ func findFilters(c *console, asked string) (filters []filter, warnings []string,
 	return filters, warnings, nil
 }
 
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
 // runFilters lets each filter see, change or refuse a submission.
-func runFilters(c *console, o *jobOptions, s *api.Submission) (warnings []string, err error) {
-	filters, warnings, err := findFilters(c, o.written("a"))
-	if err != nil || len(filters) == 0 {
-		return warnings, err
+func runFilters(c *console, filters []filter, o *jobOptions, s *api.Submission) error {
+	if len(filters) == 0 {
+		return nil
 	}
+	s.Env = slices.Clone(s.Env) // the jobs of a pack share one
 	dir, err := os.MkdirTemp("", "esub")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer os.RemoveAll(dir)
 	p := parameters{o, s, c.cluster.Settings.Policy.Unit}
 	for _, f := range filters {
 		if err := f.run(c, dir, p); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return warnings, nil
+	return nil
 }
 
 func (f filter) run(c *console, dir string, p parameters) error {

@@ -29,7 +29,7 @@ func (p parameters) file(modifying bool) (file []byte) {
 		}
 		file = fmt.Appendf(file, "LSB_SUB%s=%s\n", variable, value)
 	}
-	for _, known := range knownJobOptions() {
+	for _, known := range knownJobOptions {
 		switch value := p.written(known.name); {
 		case !p.has(known.name):
 		case known.value == "":
@@ -89,7 +89,7 @@ func imported(known jobOption, value string) string {
 }
 
 func (p parameters) set(name, value string) error {
-	variable, all := strings.TrimPrefix(name, "LSB_SUB"), knownJobOptions()
+	variable, all := strings.TrimPrefix(name, "LSB_SUB"), knownJobOptions
 	least, most, _ := strings.Cut(p.written("n"), ",")
 	reset := value == "SUB_RESET" || value == ""
 	switch {
@@ -133,7 +133,7 @@ func (p parameters) setVariable(name, value string) error {
 
 func (*bsub) moreManual() string {
 	var names []string
-	for _, known := range knownJobOptions() {
+	for _, known := range knownJobOptions {
 		names = append(names, fmt.Sprintf("  -%-7s LSB_SUB%s", known.name, known.variable))
 	}
 	return "The variables that an esub filter reads and sets. Times are in seconds, and sizes in KB.\n" + strings.Join(names, "\n") +

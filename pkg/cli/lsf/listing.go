@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"basalt/pkg/api"
 	"basalt/pkg/cli/option"
 	"basalt/pkg/cli/table"
 	"basalt/pkg/host"
@@ -56,7 +57,7 @@ func show[T any](c *console, l *listing, fields table.Registry[T], fixed, header
 	}
 	out := table.StartJSON(c.out, c.command.name, countKey, len(records))
 	for _, record := range records {
-		out.Add(layout.Record(record))
+		layout.AddTo(out, record)
 	}
 	out.End()
 	return nil
@@ -91,4 +92,19 @@ func conflict(views map[string]bool, order ...string) error {
 		}
 	}
 	return nil
+}
+
+// jobRows returns a function that writes each part of one table. The title and header come with the first job.
+func jobRows(c *console, title string, layout *table.Layout[jobInfo]) func(api.JobList) {
+	begun := false
+	return func(part api.JobList) {
+		for info := range part.Elements() {
+			if !begun {
+				c.printf("%s", title)
+				layout.Header(c.out)
+				begun = true
+			}
+			layout.Row(c.out, info)
+		}
+	}
 }

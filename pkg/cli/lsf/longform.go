@@ -19,12 +19,15 @@ type longForm struct {
 
 var separator = strings.Repeat("-", 78) + "\n"
 
-func eachLongForm(c *console, list api.JobList, fold bool, write func(longForm)) {
+// longForms returns a function that writes each part of one listing.
+func longForms(c *console, fold bool, write func(longForm)) func(api.JobList) {
 	before, s := "", c.style()
-	for info := range list.Elements() {
-		c.printf("%s\n", before)
-		write(longForm{c, info, s, fold})
-		before = separator
+	return func(part api.JobList) {
+		for info := range part.Elements() {
+			c.printf("%s\n", before)
+			write(longForm{c, info, s, fold})
+			before = separator
+		}
 	}
 }
 

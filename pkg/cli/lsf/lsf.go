@@ -2,12 +2,11 @@
 package lsf
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/urfave/cli/v2"
 
 	"basalt/pkg/cli/option"
 )
@@ -84,29 +83,22 @@ var Build = "dev"
 func product() string { return "Basalt, a scheduler for LSF 10.1.0.15 workloads, build " + Build }
 
 // Main runs the command that the program is called as, and returns its exit code.
-func Main(args []string) (code int) {
-	// Without these settings the library would take -h and help for itself.
-	cli.HelpFlag = nil
-	app := &cli.App{HideHelp: true, HideHelpCommand: true, HideVersion: true, Action: func(*cli.Context) error {
-		_, err := fmt.Println(strings.Join(Names(), "\n")) // under its own name it lists the links that it needs
-		return err
-	}}
+// It leaves out urfave/cli, which could only pass the words on, and whose templates would add half to the program.
+func Main(args []string) int {
 	name := filepath.Base(args[0])
 	for _, cmd := range commands() {
 		if cmd.name == name {
-			app.Commands = []*cli.Command{{Name: name, SkipFlagParsing: true, HideHelp: true, Action: func(c *cli.Context) error {
-				code = cmd.main(c.Context, args[1:])
-				return nil
-			}}}
+			return cmd.main(context.Background(), args[1:])
 		}
 	}
-	if app.Commands == nil && (name != "lsfcmd" || len(args) > 1) {
+	if name != "lsfcmd" || len(args) > 1 {
 		fmt.Fprintln(os.Stderr, "call this program through a link named", strings.Join(Names(), ", "))
 		return failure
 	}
-	if err := app.Run([]string{"lsfcmd", name}); err != nil {
+	// Under its own name it lists the links that it needs.
+	if _, err := fmt.Println(strings.Join(Names(), "\n")); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return failure
 	}
-	return code
+	return 0
 }

@@ -7,8 +7,27 @@ import (
 	"strings"
 
 	"basalt/pkg/api"
+	"basalt/pkg/cli/option"
+	"basalt/pkg/client"
 	"basalt/pkg/text"
 )
+
+// pack submits a file's lines in batches. What it prints and where it stops are as if it took one at a time.
+type pack struct {
+	*console
+	file    string
+	line    bsub // that is being read
+	table   *option.Table
+	waiting []packed
+
+	parsed, submitted int
+	stopped           bool
+}
+
+type packed struct {
+	number int
+	bsub
+}
 
 // submitPack stops at the first bad line, unless LSB_PACK_SKIP_ERROR=Y.
 func (b *bsub) submitPack(c *console, words []string) error {
@@ -19,41 +38,87 @@ func (b *bsub) submitPack(c *console, words []string) error {
 	if err != nil {
 		return fmt.Errorf("-pack: %w", err)
 	}
-	var parsed, submitted int
+	p := &pack{console: c, file: b.pack}
+	p.table = c.table(&p.line)
+	c.expectMuch()
 	for i, line := range strings.Split(text.Decode(file), "\n") {
-		words, err := text.Words(text.Straighten(line))
-		if err == nil && len(words) == 0 {
-			continue
+		if p.read(i+1, line); len(p.waiting) == api.MaxBatch {
+			p.send()
 		}
-		if parsed++; err == nil {
-			err = submitLine(c, words)
-		}
-		if err == nil {
-			submitted++
-			continue
-		}
-		if c.report(b, fmt.Errorf("%s:%d: %w", b.pack, i+1, err)); isOutage(err) || !c.enabled("LSB_PACK_SKIP_ERROR", false) {
+		if p.stopped {
 			break
 		}
 	}
-	if c.printf("Total %d lines parsed, %d jobs submitted.\n", parsed, submitted); submitted < parsed {
+	p.send()
+	if c.printf("Total %d lines parsed, %d jobs submitted.\n", p.parsed, p.submitted); p.submitted < p.parsed || p.stopped {
 		return exitCode(failure)
 	}
 	return nil
 }
 
-func submitLine(c *console, args []string) error {
-	b := &bsub{}
-	c.args = args
-	words, err := c.table(b).Scan(args)
-	switch {
-	case err != nil:
-		return err
-	case b.pack != "" || b.wait || b.interactive():
-		return errors.New("-I, -K and -pack cannot be used in a pack; submit that job by itself")
-	case len(words) == 0:
-		return &api.Error{Message: "No command is specified"}
+func (p *pack) read(number int, line string) {
+	args, err := text.Words(text.Straighten(line))
+	if err == nil && len(args) == 0 {
+		return
 	}
-	_, err = b.submit(c, words)
-	return err
+	var filters []filter
+	if err == nil {
+		filters, err = p.prepare(args)
+	}
+	if err != nil || len(filters) > 0 { // either must come after the lines before it
+		if p.send(); p.stopped {
+			return
+		}
+	}
+	if err == nil {
+		err = p.line.filter(p.console, filters)
+	}
+	if err != nil {
+		p.fail(number, err)
+	} else {
+		p.waiting = append(p.waiting, packed{number, p.line})
+	}
+}
+
+func (p *pack) prepare(args []string) ([]filter, error) {
+	p.line, p.args = bsub{}, args
+	words, err := p.table.Scan(args)
+	switch b := &p.line; {
+	case err != nil:
+		return nil, err
+	case b.pack != "" || b.wait || b.interactive():
+		return nil, errors.New("-I, -K and -pack cannot be used in a pack; submit that job by itself")
+	case len(words) == 0:
+		return nil, &api.Error{Message: "No command is specified"}
+	}
+	return p.line.prepare(p.console, words)
+}
+
+// send submits the lines that wait.
+func (p *pack) send() {
+	left, jobs := p.waiting, make([]api.Submission, len(p.waiting))
+	for i := range left {
+		jobs[i] = left[i].Submission
+	}
+	for p.waiting = p.waiting[:0]; len(left) > 0 && !p.stopped; {
+		err := p.cluster.SubmitAll(p.ctx, jobs[len(jobs)-len(left):], func(taken []api.Submitted) error {
+			lines := left[:len(taken)]
+			left, p.parsed, p.submitted = left[len(taken):], p.parsed+len(taken), p.submitted+len(taken)
+			return p.announce(taken, func(i int) *bsub { return &lines[i].bsub })
+		})
+		if _, said := errors.AsType[exitCode](err); said {
+			p.stopped = true
+		} else if err != nil {
+			p.fail(left[0].number, left[0].placed(err))
+			if outage, ok := errors.AsType[*client.OutageError](err); ok && outage.MaybeDone && len(left) > 1 {
+				p.notef("So may those of the lines up to %d.", left[len(left)-1].number)
+			}
+			left = left[1:]
+		}
+	}
+}
+
+func (p *pack) fail(number int, err error) {
+	p.report(&p.line, fmt.Errorf("%s:%d: %w", p.file, number, err))
+	p.parsed, p.stopped = p.parsed+1, isOutage(err) || !p.enabled("LSB_PACK_SKIP_ERROR", false)
 }

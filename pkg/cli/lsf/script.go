@@ -24,14 +24,19 @@ func shellLine(words []string) string {
 	for assigned < len(words)-1 && isAssignment(words[assigned]) {
 		assigned++
 	}
-	if _, noProgram := exec.LookPath(words[assigned]); assigned > 0 && (noProgram == nil || !strings.ContainsAny(words[0], " \t\n")) {
+	if assigned > 0 && (!strings.ContainsAny(words[0], " \t\n") || isProgram(words[assigned])) {
 		name, value, _ := strings.Cut(words[0], "=")
 		return name + "=" + shellWords([]string{value}, strings.ContainsAny(value, "|>;&")) + " " + shellLine(words[1:])
 	}
-	if _, noProgram := os.Stat(words[0]); noProgram != nil && (len(words) == 1 || strings.ContainsAny(words[0], " \t\n")) {
+	if (len(words) == 1 || strings.ContainsAny(words[0], " \t\n")) && !exists(words[0]) {
 		return strings.TrimSuffix(words[0]+" "+shellWords(words[1:], false), " ")
 	}
 	return shellWords(words, false)
+}
+
+func isProgram(name string) bool {
+	_, err := exec.LookPath(name)
+	return err == nil
 }
 
 func isAssignment(word string) bool {

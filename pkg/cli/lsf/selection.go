@@ -95,3 +95,9 @@ func statusOption(name string, to *[]job.Status, help string, statuses ...job.St
 }
 
 func notFound(t job.Target) string { return fmt.Sprintf("Job <%v> is not found", t) }
+
+func sayNotFound(c *console, targets []job.Target) {
+	for _, target := range targets {
+		c.notef("%s", notFound(target))
+	}
+}

@@ -4,8 +4,9 @@ import (
 	"bufio"
 	"fmt"
 	"strings"
-	"unicode"
 	"unicode/utf8"
+
+	"basalt/pkg/text"
 )
 
 // Member is a key and its value in a JSON record.
@@ -15,15 +16,31 @@ type Member struct{ Key, Value string }
 func (l *Layout[T]) Record(record T) []Member {
 	members := make([]Member, len(l.columns))
 	for i, c := range l.columns {
-		members[i] = Member{c.header, strings.TrimPrefix(c.value(record), Blank)}
+		members[i] = Member{c.header, c.bare(record)}
 	}
 	return members
+}
+
+func (c *column[T]) bare(record T) string { return strings.TrimPrefix(c.value(record), Blank) }
+
+// AddTo adds what Record returns, without making that.
+func (l *Layout[T]) AddTo(j *JSON, record T) {
+	out := j.open()
+	for i := range l.columns {
+		c := &l.columns[i]
+		if c.key == nil {
+			c.key = appendKey(nil, i, c.header)
+		}
+		out = appendString(append(out, c.key...), c.bare(record))
+	}
+	j.close(out)
 }
 
 // JSON writes records as LSF does, byte for byte, which encoding/json cannot.
 type JSON struct {
 	w       *bufio.Writer // its Flush reports a failure
 	written int
+	record  []byte
 }
 
 // StartJSON begins a document that will have count records.
@@ -34,13 +51,22 @@ func StartJSON(w *bufio.Writer, command, countKey string, count int) *JSON {
 
 // Add writes one record.
 func (j *JSON) Add(record []Member) {
-	out := append(appendComma(j.w.AvailableBuffer(), j.written), "\n    {"...)
+	out := j.open()
 	for i, m := range record {
-		out = appendString(append(appendComma(out, i), "\n      "...), m.Key)
-		out = appendString(append(out, ':'), m.Value)
+		out = appendString(appendKey(out, i, m.Key), m.Value)
 	}
-	_, _ = j.w.Write(append(out, "\n    }"...))
-	j.written++
+	j.close(out)
+}
+
+func (j *JSON) open() []byte { return append(appendComma(j.record[:0], j.written), "\n    {"...) }
+
+func (j *JSON) close(out []byte) {
+	j.record, j.written = append(out, "\n    }"...), j.written+1
+	_, _ = j.w.Write(j.record)
+}
+
+func appendKey(out []byte, position int, key string) []byte {
+	return append(appendString(append(appendComma(out, position), "\n      "...), key), ':')
 }
 
 // End closes the document.
@@ -59,7 +85,9 @@ func appendString(out []byte, s string) []byte {
 		switch {
 		case r == '"' || r == '\\' || r == '/':
 			out = append(out, '\\', byte(r))
-		case unicode.IsControl(r):
+		case ' ' <= r && r <= '~':
+			out = append(out, byte(r))
+		case text.Printable(string(r)) != string(r):
 			out = fmt.Appendf(out, `\u%04x`, r)
 		default:
 			out = utf8.AppendRune(out, r)

@@ -47,6 +47,7 @@ const (
 type column[T any] struct {
 	value  func(T) string
 	header string
+	key    []byte // what goes before its value in JSON
 	width  int
 	right  bool
 	cut    cut
@@ -129,7 +130,9 @@ func (r Registry[T]) Names() (names []string) {
 const maxWidth = 4096
 
 func (r Registry[T]) column(name, width string, recommended bool) (c column[T], err error) {
-	i := slices.IndexFunc(r, func(f Field[T]) bool { return strings.Contains(" "+f.Names+" ", " "+name+" ") })
+	i := slices.IndexFunc(r, func(f Field[T]) bool {
+		return strings.Contains(f.Names, name) && slices.Contains(strings.Fields(f.Names), name)
+	})
 	if i < 0 {
 		return c, fmt.Errorf("%q is not a field; the fields are %s", name, strings.Join(r.Names(), ", "))
 	}
@@ -162,12 +165,12 @@ const Blank = "\x00"
 
 // Header writes the columns' names.
 func (l *Layout[T]) Header(w *bufio.Writer) {
-	l.line(w, l.HeaderEnd, func(c column[T]) string { return c.header })
+	l.line(w, l.HeaderEnd, func(c *column[T]) string { return c.header })
 }
 
 // Row writes one record.
 func (l *Layout[T]) Row(w *bufio.Writer, record T) {
-	l.line(w, "", func(c column[T]) string {
+	l.line(w, "", func(c *column[T]) string {
 		switch value := c.value(record); value {
 		case "":
 			return "-"
@@ -189,9 +192,10 @@ func (l *Layout[T]) Write(w *bufio.Writer, records []T, header bool) {
 	}
 }
 
-func (l *Layout[T]) line(w *bufio.Writer, end string, cell func(column[T]) string) {
+func (l *Layout[T]) line(w *bufio.Writer, end string, cell func(*column[T]) string) {
 	line := w.AvailableBuffer()
-	for i, c := range l.columns {
+	for i := range l.columns {
+		c := &l.columns[i]
 		if i > 0 {
 			line = append(line, l.delimiter...)
 		}

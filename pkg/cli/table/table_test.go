@@ -39,7 +39,7 @@ func TestFormats(t *testing.T) {
 
 func TestJSONHoldsAnyText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		want := rapid.String().Draw(t, "text")
+		want := rapid.String().Draw(t, "text") + "\u202e\u2028\u009b"
 		out := written(func(w *bufio.Writer) {
 			out := StartJSON(w, "bjobs", "JOBS", 2)
 			out.Add([]Member{{"A", want}, {"B", ""}})
@@ -47,7 +47,7 @@ func TestJSONHoldsAnyText(t *testing.T) {
 			out.End()
 		})
 		var got struct{ Records []struct{ A string } }
-		if err := json.Unmarshal([]byte(out), &got); err != nil || len(got.Records) != 2 || got.Records[0].A != want {
+		if err := json.Unmarshal([]byte(out), &got); err != nil || len(got.Records) != 2 || got.Records[0].A != want || strings.ContainsAny(out, "\u202e\u2028\u009b") {
 			t.Fatalf("%s: %v", out, err)
 		}
 	})

@@ -12,6 +12,9 @@ const lineWidth = 79
 // and the indent after it restores the line. Unlike LSF it never splits a
 // keyword, nor a clause such as "Project <x>" that fits on a line.
 func Wrap(line string, indent int) string {
+	if len(line) <= lineWidth {
+		return line
+	}
 	var out strings.Builder
 	chars, inValue := []rune(line), false
 	for room := lineWidth; len(chars) > room; room = lineWidth - indent {
