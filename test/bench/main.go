@@ -1,37 +1,70 @@
 // Command bench times Basalt through its commands, beside Slurm where the peers' scripts are at hand.
+// It prints one table of figures, ratios and targets. Run it in the repository's root, after make build.
 package main
 
 import (
-	"encoding/json"
+	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
+	"os/signal"
 	"slices"
-	"strconv"
 	"strings"
+	"syscall"
+	"time"
 )
 
 var (
 	peers   = flag.String("peers", "../shared/bench", "the directory of with-slurm, which starts a private Slurm")
-	only    = flag.String("rows", "", "the groups of rows to run, with commas (default all)")
-	backlog = flag.Int("backlog", 20000, "waiting jobs in the backlog rows")
-	inside  = flag.String("inside", "", "time the cluster of this dialect that the environment names, and write JSON")
+	only    = flag.String("rows", "", "the groups of rows to run, with commas (default all): "+strings.Join(groupNames(), ", "))
+	without = flag.String("skip", "", "groups of rows, and of the columns three, mig and slurm, to leave out")
+	scale   = flag.Float64("scale", 1, "the part of each size to use, for a trial of the benchmark itself")
+	inside  = flag.String("inside", "", "run the groups that stdin names against the environment's cluster, in this dialect")
 )
 
-// figure is one cell of the table.
-type figure struct {
-	Row   string
-	Value float64
+// group is rows that are measured together, by a process that is inside a cluster's environment.
+type group struct {
+	name string
+	run  func(*bench) error
+}
+
+// suite is groups that share clusters. Each group runs on one cluster after the other, so that the machine's drift meets all alike.
+type suite struct {
+	groups   []group
+	clusters []cluster
+	merge    func(t *table, column int, f figure)
+}
+
+func suites() []suite {
+	one, three := basalt("one", "lsf"), basalt("three", "lsf", "--masters", "3")
+	return []suite{
+		{[]group{
+			{"floor", (*bench).floor}, {"latency", (*bench).latency}, {"rate", (*bench).rate}, {"reshape", (*bench).reshape}, {"start", (*bench).start},
+			{"throughput", (*bench).throughput}, {"array", (*bench).array}, {"backlog", (*bench).backlog},
+		}, []cluster{one, three, basalt("mig", "mig"), slurm()}, sideBySide},
+		{[]group{{"lim", (*bench).idleLim}, {"isolation", (*bench).isolation}, {"polling", (*bench).polling}}, []cluster{one}, sideBySide},
+		{[]group{{"bulk", (*bench).bulk}}, []cluster{one, three}, sideBySide},
+		{[]group{{"commands", (*bench).commands}}, sizes(2), byGrowth},
+		{[]group{{"dependencies", (*bench).dependencies}, {"untuned", (*bench).untuned}}, sizes(0), byGrowth},
+		{[]group{{"history", (*bench).history}}, sizes(0), byGrowth},
+	}
+}
+
+func groupNames() (names []string) {
+	for _, s := range suites() {
+		for _, g := range s.groups {
+			names = append(names, g.name)
+		}
+	}
+	return append(names, "scale", "failover")
 }
 
 func main() {
 	flag.Parse()
-	run := func() error { return errors.Join(comparePeers(), compareScales()) }
+	run := measure
 	if *inside != "" {
-		run = measureInside
+		run = serve
 	}
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -39,89 +72,62 @@ func main() {
 	}
 }
 
-func wanted(rows string) bool { return *only == "" || slices.Contains(strings.Split(*only, ","), rows) }
+func listed(list, name string) bool { return slices.Contains(strings.Split(list, ","), name) }
+func wanted(group string) bool {
+	return (*only == "" || listed(*only, group)) && !listed(*without, group)
+}
+func scaled(n int) int { return max(int(float64(n)**scale), 1) }
 
-func measureInside() error {
-	dir, err := os.MkdirTemp("", "basalt-bench-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	b := &bench{dialect: dialects[*inside], dir: dir}
-	for _, scale := range scales {
-		if size, ok := strings.CutPrefix(*inside, scale.name+":"); ok {
-			fmt.Fprintln(os.Stderr, *inside)
-			jobs, err := strconv.Atoi(size)
-			return errors.Join(err, scale.run(b, jobs), json.NewEncoder(os.Stdout).Encode(b.figures))
+// measure goes on after a failure, and prints what it has.
+func measure() (err error) {
+	for name := range strings.SplitSeq(*only+","+*without, ",") {
+		if !slices.Contains(append(groupNames(), "", "three", "mig", "slurm"), name) {
+			return fmt.Errorf("%q is no group of rows; the groups are %s", name, strings.Join(groupNames(), ", "))
 		}
 	}
-	for _, group := range groups {
-		if wanted(group.name) {
-			fmt.Fprintf(os.Stderr, "%s: %s\n", *inside, group.name)
-			if err := errors.Join(group.run(b), b.cancel()); err != nil {
-				return fmt.Errorf("%s: %w", group.name, err)
-			}
-		}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	t := &table{}
+	defer t.print()
+	for _, s := range suites() {
+		err = errors.Join(err, s.run(ctx, t))
 	}
-	return json.NewEncoder(os.Stdout).Encode(b.figures)
+	return errors.Join(err, load(ctx, t, "scale", oneMaster, "1"), load(ctx, t, "failover", threeMasters, "3"))
 }
 
-// measure runs this program again, under a command that provides the cluster.
-func measure(dialect string, under ...string) (figures []figure, err error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	cmd := exec.Command(under[0], slices.Concat(under[1:], []string{self, "-inside", dialect}, os.Args[1:])...)
-	cmd.Stderr = os.Stderr
-	out, err := cmd.Output()
-	if err != nil {
-		return nil, err
-	}
-	err = json.Unmarshal(out, &figures)
-	return figures, err
-}
-
-const withBasalt = `dir=$(mktemp -d); trap 'bin/basalt down --dir "$dir" >/dev/null; rm -rf "$dir"' EXIT; trap 'exit 130' INT TERM
-bin/basalt up --dir "$dir" --slots 64 --gpus A100-80GB:2 --masters "$0" >/dev/null && . "$dir/conf/profile.lsf" && "$@"`
-
-func comparePeers() error {
-	if !slices.ContainsFunc(groups, func(g group) bool { return wanted(g.name) }) {
+func (s suite) run(ctx context.Context, t *table) (err error) {
+	groups := slices.DeleteFunc(s.groups, func(g group) bool { return !wanted(g.name) })
+	if len(groups) == 0 || ctx.Err() != nil {
 		return nil
 	}
-	one, err := measure("lsf", "sh", "-c", withBasalt, "1")
-	if err != nil {
-		return err
-	}
-	three, err := measure("lsf", "sh", "-c", withBasalt, "3")
-	if err != nil {
-		return err
-	}
-	var slurm []figure
-	script := filepath.Join(*peers, "with-slurm")
-	if _, missing := exec.LookPath(script); missing == nil {
-		if slurm, err = measure("slurm", script); err != nil {
-			fmt.Fprintln(os.Stderr, "bench: Slurm's column is left out:", err)
-		}
-	}
-	fmt.Println("| Row | Basalt, 1 master | Basalt, 3 masters | Slurm | Slurm to 1 master |\n| --- | ---: | ---: | ---: | ---: |")
-	for i, f := range one {
-		peer, ratio := "", ""
-		if j := slices.IndexFunc(slurm, func(other figure) bool { return other.Row == f.Row }); j >= 0 {
-			times := slurm[j].Value / f.Value
-			if strings.Contains(f.Row, "/s") {
-				times = 1 / times
+	agents := make([]*agent, len(s.clusters))
+	for i, c := range s.clusters {
+		if c.under != nil && !listed(*without, c.name) {
+			if agents[i], err = c.start(); err != nil {
+				return err
 			}
-			peer, ratio = rounded(slurm[j].Value), fmt.Sprintf("%.1f×", times)
+			defer agents[i].stop()
 		}
-		fmt.Printf("| %s | %s | %s | %s | %s |\n", f.Row, rounded(f.Value), rounded(three[i].Value), peer, ratio)
 	}
-	return nil
+	for _, g := range groups {
+		for column, a := range agents {
+			if a == nil || ctx.Err() != nil {
+				continue
+			}
+			began := time.Now()
+			figures, failure := a.ask(g.name)
+			progress(g.name+", "+s.clusters[column].name, began)
+			if failure != nil {
+				err, agents[column] = errors.Join(err, fmt.Errorf("%s, %s: %w", g.name, s.clusters[column].name, failure)), nil
+			}
+			for _, f := range figures {
+				s.merge(t, column, f)
+			}
+		}
+	}
+	return err
 }
 
-func rounded(x float64) string {
-	if x >= 100 {
-		return fmt.Sprintf("%.0f", x)
-	}
-	return fmt.Sprintf("%.1f", x)
+func progress(what string, began time.Time) {
+	fmt.Fprintf(os.Stderr, "%s: %.0f s\n", what, time.Since(began).Seconds())
 }
