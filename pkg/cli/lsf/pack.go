@@ -82,7 +82,7 @@ func (p *pack) read(number int, line string) {
 
 func (p *pack) prepare(args []string) ([]filter, error) {
 	p.line, p.args = bsub{}, args
-	words, err := p.table.Scan(args)
+	words, err := new(*p.table).Scan(args) // a table counts the options that it has read
 	switch b := &p.line; {
 	case err != nil:
 		return nil, err
