@@ -52,8 +52,10 @@ func (b *bench) pack(count int, line func(i int) string) (path string, err error
 
 // bulk submits jobs that may run, so that the scheduler sees each.
 func (b *bench) bulk() error {
-	jobs := scaled(60000)
-	began := time.Now()
+	if err := configure("lsb.params", "Begin Parameters\nMAX_JOB_ARRAY_SIZE=1000000\nEnd Parameters\n"); err != nil {
+		return err
+	}
+	jobs, began := scaled(60000), time.Now()
 	if _, err := fill(jobs); err != nil {
 		return err
 	}
