@@ -107,8 +107,10 @@ func (n *node) tearUnsynced(random *rand.Rand) (torn []string) {
 
 // tearNextWrites tears what a master would have written next to the files that it syncs at once, where a kill hardly ever lands.
 func (n *node) tearNextWrites(random *rand.Rand) (torn []string) {
-	torn = []string{filepath.Join(n.dirs.Local, "raft", "log.db")}
-	tearNextCommit(torn[0], random)
+	torn, _ = filepath.Glob(filepath.Join(n.dirs.Local, "raft", "log.db")) // a master that lost its disk may have none yet
+	for _, log := range torn {
+		tearNextCommit(log, random)
+	}
 	path, kept := n.acct()
 	for _, other := range n.masters() {
 		// All masters write the same lines, so one that has gone on shows the next.

@@ -4,15 +4,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"basalt/pkg/daemon"
-	"basalt/pkg/gpu/sim"
 )
 
 // kind is a sort of fault. Its inject returns once the fault is mended, or at once with false if it cannot strike now.
@@ -23,7 +20,7 @@ type kind struct {
 }
 
 var allKinds = []kind{
-	{"kill-mbatchd", 12, func(f fault) bool { return f.kill(f.master().daemons[daemon.Master]) }},
+	{"kill-mbatchd", 11, func(f fault) bool { return f.kill(f.master().daemons[daemon.Master]) }},
 	{"kill-lim", 10, func(f fault) bool { return f.kill(f.node().daemons[daemon.Lim]) }},
 	{"kill-res", 9, fault.killRes},
 	{"stop-mbatchd", 7, func(f fault) bool { return f.stopDaemon(f.master().daemons[daemon.Master]) }},
@@ -34,8 +31,9 @@ var allKinds = []kind{
 	{"full-disk", 9, fault.fill},
 	{"clock", 6, fault.skew},
 	{"clock-and-failover", 2, fault.failOverToTheFuture},
-	{"reboot", 6, func(f fault) bool { return f.reboot(false) }},
-	{"torn-write", 9, func(f fault) bool { return f.reboot(true) }},
+	{"reboot", 6, func(f fault) bool { return f.reboot(fault.loseUnsynced) }},
+	{"torn-write", 8, func(f fault) bool { return f.reboot(fault.tearUnsynced) }},
+	{"lost-disk", 2, fault.loseDisk},
 	{"blackout", 1, fault.blackout},
 }
 
@@ -228,72 +226,4 @@ func (f fault) moveClocks(by time.Duration, nodes ...*node) {
 
 func (c *cluster) allBut(n *node) []*node {
 	return slices.DeleteFunc(slices.Clone(c.nodes), func(other *node) bool { return other == n })
-}
-
-func (f fault) reboot(tearing bool) bool {
-	n := f.node()
-	if !n.diskFault.TryLock() {
-		return false
-	}
-	f.cutPower(tearing, n)
-	return true
-}
-
-// blackout reboots every node at once, and lets the cluster work for a while before the next.
-func (f fault) blackout() bool {
-	if !f.blackedOut.TryLock() {
-		return false
-	}
-	defer f.blackedOut.Unlock()
-	for _, n := range f.nodes {
-		n.diskFault.Lock()
-	}
-	f.cutPower(f.random.IntN(2) == 0, f.nodes...)
-	time.Sleep(3 * time.Second)
-	return true
-}
-
-// cutPower unlocks each node's diskFault once it is on again.
-func (f fault) cutPower(tearing bool, nodes ...*node) {
-	length := f.length(nodes)
-	var all sync.WaitGroup
-	for _, n := range nodes {
-		random := rand.New(rand.NewPCG(f.random.Uint64(), 0))
-		all.Go(func() {
-			defer n.diskFault.Unlock()
-			n.powerOff()
-			for _, path := range n.spool() {
-				f.struck.Store(strings.TrimSuffix(filepath.Base(path), journalSuffix), true)
-			}
-			var torn []string
-			if tearing {
-				torn = n.tearUnsynced(random)
-			} else {
-				n.loseUnsynced()
-			}
-			if time.Sleep(length); tearing && n.isMaster() {
-				torn = append(torn, n.tearNextWrites(random)...)
-			}
-			for _, path := range torn {
-				f.count(tornTable, kindOfFile(path), 1)
-			}
-			syncDisk(n.dirs.Local)
-			n.clearGPUs()
-			n.powerOn()
-		})
-	}
-	all.Wait()
-}
-
-// clearGPUs destroys the MIG instances, which outlast no reboot.
-func (n *node) clearGPUs() {
-	if n.isMaster() {
-		return
-	}
-	check((&sim.File{Path: n.dirs.Local + hardwareSuffix}).Update(func(m *sim.Machine) error {
-		for _, g := range m.GPUs {
-			g.Instances = nil
-		}
-		return nil
-	}))
 }

@@ -51,7 +51,8 @@ func (r *ordeal) judge(w *workload) {
 	}
 	e := &evidence{workload: w, byRun: map[string]*job.Job{}}
 	var leaks, discord error
-	_ = eventually(*settle/4, func() error {
+	// Hosts keep an idle cgroup or instance for some seconds.
+	_ = eventually(max(*settle/2, 30*time.Second), func() error {
 		leaks = r.leaks()
 		e.records, discord = r.agreedHistory()
 		return errors.Join(leaks, discord)

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"basalt/pkg/gpu/sim"
 )
 
 // ordeal is a run of jobs under faults.
@@ -20,7 +22,7 @@ type ordeal struct {
 	leading atomic.Pointer[node] // when last heard of
 	struck  sync.Map             // the runs, by name, whose res was killed or whose host lost power
 
-	blackedOut sync.Mutex
+	blackedOut, rebuilding sync.Mutex // each held by the one fault of its kind
 
 	mu     sync.Mutex
 	clocks map[*node]time.Duration
@@ -76,6 +78,10 @@ func runFaults(t top) {
 	}
 	// Short times bring expiry, snapshots and giving up on hosts into the run.
 	r.up([]string{"CLEAN_PERIOD=10", "JOB_TERMINATE_INTERVAL=1"}, "BASALT_UNKNOWN_SECONDS=3", "BASALT_SNAPSHOT_ENTRIES=512")
+	for _, n := range r.hosts() {
+		// lim keeps idle instances for a while on a GPU that is slow to reshape, so each host has one of each.
+		n.changeGPUs(func(i int, g *sim.GPU) { g.Faults.ReshapeMillis = 20 * i })
+	}
 	r.began = time.Now()
 	r.leading.Store(must(r.nodes[0].leader(time.Minute)))
 	go r.watchLeader()

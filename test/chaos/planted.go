@@ -18,7 +18,7 @@ type bug struct {
 
 var allBugs = []bug{
 	{"no-sync", "the raft log is never synced, and hosts obey a master that has forgotten its term", exists, "blackout",
-		[]patch{{"basalt/pkg/master", "raftboltdb.Options{", "raftboltdb.Options{NoSync: true,"},
+		[]patch{{"basalt/pkg/master", "BoltOptions: &bbolt.Options{Timeout", "NoSync: true, BoltOptions: &bbolt.Options{Timeout"},
 			{"basalt/pkg/agent", "reign.Before(l.reign)", "false"}}},
 	{"no-receipts", "a retried request is carried out again", once, "kill-mbatchd,stop-mbatchd,kill-lim",
 		[]patch{{"basalt/pkg/state", `c.Request != "" && !result.Stale`, "false"}}},
@@ -54,7 +54,7 @@ func showPlantedBugs() bool {
 			var out bytes.Buffer
 			dir, err := trial{
 				role: "faults", patches: slices.Concat(faultPatches, b.patches), out: &out,
-				args: []string{"-kinds", b.kinds, "-faults", fmt.Sprint(faults), "-seed", fmt.Sprint(*seed+uint64(faults)), "-jobs", fmt.Sprint(50 * faults), "-hosts", "2", "-settle", "30s"},
+				args: []string{"-kinds", b.kinds, "-faults", fmt.Sprint(faults), "-seed", fmt.Sprint(*seed + uint64(faults)), "-jobs", fmt.Sprint(50 * faults), "-hosts", "2", "-settle", "30s"},
 			}.run()
 			var finding string
 			if _, finding, caught = strings.Cut(out.String(), b.breaks.broken()); caught {

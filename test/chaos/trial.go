@@ -51,7 +51,7 @@ func (t top) discard(passed bool) {
 func (t trial) run() (top, error) {
 	dir := top(must(os.MkdirTemp("", "basalt-chaos-")))
 	if err := build(dir, t.patches); err != nil {
-		return dir, err
+		check(errors.Join(err, os.RemoveAll(string(dir))))
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
