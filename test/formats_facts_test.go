@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -21,6 +22,7 @@ import (
 	"basalt/pkg/job"
 	"basalt/pkg/launch"
 	"basalt/pkg/state"
+	"basalt/pkg/trust"
 )
 
 // facts holds a line for each stored value that is not zero, under the names of its Go fields.
@@ -75,7 +77,7 @@ func specimens() map[string]any {
 	return map[string]any{
 		"command": new(state.Command), "header": new(state.Header), "host": new(state.Host), "queue": new(state.Queue),
 		"account": new(state.Account), "run-times": new(state.RunTimes), "result": new(state.Result),
-		"record": new(job.Record), "journal": new(launch.Journal),
+		"record": new(job.Record), "journal": new(launch.Journal), "secret": new(trust.Secret),
 	}
 }
 
@@ -150,7 +152,11 @@ func noError(t *testing.T, errs ...error) {
 func factsOf(t *testing.T, dir string) facts {
 	var f facts
 	for name, value := range specimens() {
-		noError(t, codec.Unmarshal(sure(os.ReadFile(filepath.Join(dir, "specimens", name)))(t), value))
+		encoded, err := os.ReadFile(filepath.Join(dir, "specimens", name))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // the type is newer than the fixture
+		}
+		noError(t, err, codec.Unmarshal(encoded, value))
 		f.add(value, "specimen %s", name)
 		f.addFlagNumbers(reflect.TypeOf(value), "specimen "+name)
 	}
@@ -218,6 +224,12 @@ func (f *facts) addState(s *state.State, when string, requests []state.RequestKe
 		f.add(s.Queue(q.Name), "%s queue %s", when, q.Name)
 		for name := range s.Accounts(q.Name) {
 			f.add(s.Account(q.Name, name, s.Now), "%s account %s %s", when, q.Name, name)
+		}
+	}
+	for i, deed := range slices.Collect(s.Deeds()) {
+		f.add(deed, "%s deed %d", when, i)
+		for _, name := range deed.Names {
+			f.add(s.Generation(name), "%s generation of %s", when, name)
 		}
 	}
 	for _, pool := range s.Config.Pools {

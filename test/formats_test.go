@@ -2,6 +2,7 @@ package test
 
 import (
 	"archive/zip"
+	"bytes"
 	"fmt"
 	"io/fs"
 	"os"
@@ -13,13 +14,16 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"basalt/pkg/codec"
 	"basalt/pkg/job"
 	"basalt/pkg/state"
+	"basalt/pkg/trust"
 )
 
 // fixtures has a directory for each stored format, which the build that brought it in wrote:
 //
 //	stored.zip  a cluster's files less its keys, the specimens, and the facts that the build read from both
+//	            and, from format 2 on, the members of a backup
 //	answers     what its commands said once it had opened those files
 const fixtures = "testdata/formats"
 
@@ -56,6 +60,12 @@ func copyTree(t *testing.T, from fs.FS, to string, skip ...string) {
 		}
 		return nil
 	}))
+}
+
+func zipTree(t *testing.T, dir, to string) {
+	file := sure(os.Create(to))(t)
+	archive := zip.NewWriter(file)
+	noError(t, archive.AddFS(os.DirFS(dir)), archive.Close(), file.Close())
 }
 
 // clusterOf returns a cluster that is down, with new keys and a fixture's files.
@@ -154,5 +164,43 @@ func TestTheDaemonsOpenEveryStoredFormat(t *testing.T) {
 			}
 			c.expect("the scripts' ends", c.must("bjobs", "-a", "-noheader", "-o", "stat", "-J", "script"), "DONE\nDONE")
 		})
+	})
+}
+
+// setAuthority replaces the keys in the manifest of an unpacked backup.
+func setAuthority(t *testing.T, members string, secret any) {
+	const authorityField = 2
+	name, manifest := filepath.Join(members, "manifest"), map[int]codec.Raw{}
+	noError(t, codec.Read(bytes.NewReader(sure(os.ReadFile(name))(t)), codec.Unlimited, &manifest))
+	manifest[authorityField] = codec.Marshal(secret)
+	var changed bytes.Buffer
+	noError(t, codec.Write(&changed, manifest))
+	noError(t, os.WriteFile(name, changed.Bytes(), 0o600))
+}
+
+// everyJob names each by its ID, which finds it at any age.
+func (c *cluster) everyJob() string {
+	words := []string{"-noheader", "-o", "jobid jobindex user queue job_name project dependency"}
+	for id := range 40 {
+		words = append(words, strconv.Itoa(id+1))
+	}
+	return strings.Join(slices.Sorted(strings.Lines(c.must("bjobs", words...)+"\n")), "")
+}
+
+func TestAClusterIsRecoveredFromEveryStoredBackup(t *testing.T) {
+	eachFixture(t, func(t *testing.T, name string) {
+		want, err := fs.ReadFile(stored(t, name, "."), "backup-jobs")
+		if err != nil {
+			t.Skip("its build made no backups")
+		}
+		c, members := startCluster(t, slices.Concat(fixtureFlags, []string{"--conf", sure(filepath.Abs(filepath.Join(fixtures, "site")))(t)})...), t.TempDir()
+		c.must("basalt", "down", "--dir", c.top)
+		copyTree(t, stored(t, name, "backup"), members)
+		setAuthority(t, members, sure(trust.LoadAuthority(c.dirs("master1").Keys()))(t).Secret())
+		zipTree(t, members, filepath.Join(c.work, "saved"))
+		noError(t, os.RemoveAll(c.dirs("master1").Local))
+		c.must("basalt", "recover", "--host", "master1", "saved")
+		c.up()
+		c.expect("the jobs", c.everyJob(), string(want))
 	})
 }

@@ -42,9 +42,7 @@ func TestWriteAFixture(t *testing.T) {
 	scratch := t.TempDir()
 	copyTree(t, os.DirFS(dir), scratch)
 	noError(t, os.WriteFile(filepath.Join(dir, "facts"), []byte(strings.Join(factsOf(t, scratch), "\n")), 0o644))
-	file := sure(os.Create(filepath.Join(to, "stored.zip")))(t)
-	archive := zip.NewWriter(file)
-	noError(t, archive.AddFS(os.DirFS(dir)), archive.Close(), file.Close())
+	zipTree(t, dir, filepath.Join(to, "stored.zip"))
 	t.Run("answers", func(t *testing.T) {
 		c := clusterOf(t, *newFixture)
 		noError(t, os.WriteFile(filepath.Join(to, "answers"), []byte(c.answers()), 0o644))
@@ -113,6 +111,7 @@ func storeACluster(t *testing.T, dir string) {
 	c.awaitJob(late, "stat", "RUN")
 	c.must("badmin", "qinact", "all") // so that nothing starts when the fixture is opened
 	c.awaitAccounts()
+	c.storeBackup(dir)
 	c.crash("master1", daemon.Master)
 	for _, host := range fixtureHosts {
 		c.crash(host, daemon.Lim)
@@ -122,6 +121,17 @@ func storeACluster(t *testing.T, dir string) {
 	copyTree(t, os.DirFS(c.path("work")), filepath.Join(dir, "work"), "keys", "users", "simulated-gpus")
 	noError(t, os.Rename(sure(filepath.Glob(filepath.Join(dir, "work/*/logdir")))(t)[0], filepath.Join(dir, "logdir")))
 	noError(t, os.Remove(sure(filepath.Glob(filepath.Join(dir, "work/local-*")))(t)[0]))
+}
+
+// storeBackup leaves in dir the members of a backup, less the authority's key, and a list of its jobs.
+func (c *cluster) storeBackup(dir string) {
+	t, members := c.t, filepath.Join(dir, "backup")
+	c.must("basalt", "backup", "saved")
+	archive := sure(zip.OpenReader(filepath.Join(c.work, "saved")))(t)
+	defer archive.Close()
+	copyTree(t, archive, members)
+	setAuthority(t, members, nil)
+	noError(t, os.WriteFile(filepath.Join(dir, "backup-jobs"), []byte(c.everyJob()), 0o644))
 }
 
 // doEverything leaves jobs in every state, on one host where they run.
@@ -175,6 +185,12 @@ func (c *cluster) doEverything(host string) {
 	nobody.must("bmod", "-J", "after", "-c", "10", moved)
 	c.must("bswitch", "low", moved)
 	nobody.must("btop", waiting)
+	row := "retired-" + host + " ! ! 0\nEnd Host"
+	c.edit("conf/lsf.cluster.*", func(s string) string { return strings.Replace(s, "End Host", row, 1) })
+	c.must("badmin", "reconfig")
+	c.must("badmin", "revoke", "-C", "its disk is gone", "retired-"+host)
+	c.edit("conf/lsf.cluster.*", func(s string) string { return strings.Replace(s, row, "End Host", 1) })
+	c.must("badmin", "reconfig")
 	c.must("badmin", "qclose", "night")
 	c.must("badmin", "hclose", "-C", "repair "+strconv.Quote(host), "host3")
 }
