@@ -1,10 +1,11 @@
 package cgroup
 
 import (
+	"cmp"
 	"maps"
-	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 )
 
@@ -44,30 +45,48 @@ func (g Group) Signal(signal syscall.Signal) int {
 
 // Receive makes the next child of this locked thread start inside the cgroup, which must not be frozen.
 // Moving a process would wait milliseconds for a global lock, and let it run outside first.
-// done is never nil.
-func (g Group) Receive(attr *syscall.SysProcAttr) (done func(), err error) {
+// done is never nil. If it fails, the thread is still inside.
+func (g Group) Receive(attr *syscall.SysProcAttr) (done func() error, err error) {
 	if g.Unified {
-		dir, err := os.Open(g.Path)
-		attr.UseCgroupFD, attr.CgroupFD = true, int(dir.Fd())
-		return func() { dir.Close() }, err
+		attr.UseCgroupFD = true
+		attr.CgroupFD, err = syscall.Open(g.Path, syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_CLOEXEC, 0)
+		return func() error {
+			_ = syscall.Close(attr.CgroupFD) // it fails only if the opening did
+			return nil
+		}, err
 	}
 	// In version 1 a thread can step in, fork and step out.
-	var homes []string
-	done = func() {
-		for _, home := range homes {
-			_ = write(home, "tasks", "0") // the thread ends with the job in any case
+	var left []string
+	done = func() (err error) {
+		for _, home := range left {
+			err = cmp.Or(write(home, "tasks", "0"), err)
 		}
+		return err
 	}
 	dirs := map[Controller]string{freezer: g.Path}
 	maps.Copy(dirs, g.Dirs)
 	for controller, dir := range dirs {
-		home, err := own(controller)
+		home, err := homeIn(controller)
 		if err == nil {
-			homes, err = append(homes, home.Path), write(dir, "tasks", "0")
+			left, err = append(left, home), write(dir, "tasks", "0")
 		}
 		if err != nil {
 			return done, err
 		}
 	}
 	return done, nil
+}
+
+// homes remembers this process's own directory for each Controller.
+var homes sync.Map
+
+func homeIn(controller Controller) (string, error) {
+	if dir, known := homes.Load(controller); known {
+		return dir.(string), nil
+	}
+	g, err := own(controller)
+	if err == nil {
+		homes.Store(controller, g.Path)
+	}
+	return g.Path, err
 }

@@ -31,6 +31,13 @@ func Main() error {
 	if err := errors.Join(SealDescriptors(), unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)); err != nil {
 		return err
 	}
+	// The first thread stands for the whole process, so it waits here and is never a job's.
+	ended := make(chan error)
+	go func() { ended <- superviseEach(children) }()
+	return <-ended
+}
+
+func superviseEach(children <-chan os.Signal) error {
 	for {
 		journal, socket, err := receiveRun()
 		if err != nil || journal == nil {

@@ -1,7 +1,9 @@
 package launch
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
@@ -31,8 +33,13 @@ func (s *Spool) address(run string) *net.UnixAddr {
 	return &net.UnixAddr{Net: "unix", Name: api.SocketPath(s.dir, run+socketSuffix)}
 }
 
+// open opens the journal. O_NONBLOCK means nothing to a plain file, and saves package os four calls.
+func (r *Run) open(flags int) (*os.File, error) {
+	return os.OpenFile(r.path(journalSuffix), flags|syscall.O_NONBLOCK, 0o600)
+}
+
 func (r *Run) reload() error {
-	file, err := os.Open(r.path(journalSuffix))
+	file, err := r.open(os.O_RDONLY)
 	if err != nil {
 		return err
 	}
@@ -44,7 +51,7 @@ func (r *Run) reload() error {
 // Launch hands the run to a res, which holds its socket until the run is over.
 // confine makes the cgroup, once the journal would tell a later lim to remove it.
 func (r *Run) Launch(plan *Plan, confine func() error) error {
-	journal, err := os.OpenFile(r.path(journalSuffix), os.O_RDWR|os.O_APPEND, 0)
+	journal, err := r.open(os.O_RDWR | os.O_APPEND)
 	if err != nil {
 		return err
 	}
@@ -59,17 +66,14 @@ func (r *Run) Launch(plan *Plan, confine func() error) error {
 	if err := confine(); err != nil {
 		return err
 	}
-	listener, err := net.ListenUnix("unix", r.spool.address(r.name))
+	socket, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_NONBLOCK|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
-	listener.SetUnlinkOnClose(false)
-	defer listener.Close()
-	socket, err := listener.File()
-	if err != nil {
-		return err
+	defer syscall.Close(socket)
+	if err := cmp.Or(syscall.Bind(socket, &syscall.SockaddrUnix{Name: r.spool.address(r.name).Name}), syscall.Listen(socket, maxTasks)); err != nil {
+		return fmt.Errorf("listening at %s: %w", r.path(socketSuffix), err)
 	}
-	defer socket.Close()
 	r.res, err = r.spool.pool.give(journal, socket)
 	return err
 }

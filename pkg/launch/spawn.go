@@ -41,15 +41,16 @@ func (s *supervisor) spawn(p process, ended func(syscall.WaitStatus)) (pid int, 
 		pid, err = s.plan.fork(p, s.files.dir)
 		return err
 	})
-	if err == nil {
-		s.waiters[pid], s.anyChild = ended, true
+	if pid == 0 {
+		return 0, err
 	}
-	return pid, err
+	s.waiters[pid], s.anyChild = ended, true
+	return pid, nil
 }
 
 // fork runs on the job's thread. In cgroup v1 that is inside the job's cgroup
 // for a moment, which is why the supervisor sends no signal meanwhile.
-func (plan *Plan) fork(p process, jobDir string) (int, error) {
+func (plan *Plan) fork(p process, jobDir string) (pid int, err error) {
 	who, err := plan.Account.credential()
 	if err != nil {
 		return 0, err
@@ -62,10 +63,14 @@ func (plan *Plan) fork(p process, jobDir string) (int, error) {
 		attr.Files = append(attr.Files, stream.Fd())
 	}
 	if g := plan.Cgroup; g != nil {
-		leave, err := g.Receive(attr.Sys)
-		defer leave()
-		if err != nil {
-			return 0, fmt.Errorf("joining its cgroup: %w", err)
+		leave, failure := g.Receive(attr.Sys)
+		defer func() {
+			if leave() != nil {
+				err = errors.Join(err, errSpoiled)
+			}
+		}()
+		if failure != nil {
+			return 0, fmt.Errorf("joining its cgroup: %w", failure)
 		}
 	}
 	// Joining a cpuset may have undone an earlier binding.
@@ -74,11 +79,16 @@ func (plan *Plan) fork(p process, jobDir string) (int, error) {
 	}
 	// The child sets its groups, group and user, and then its directory. It runs nothing if one fails.
 	syscall.Umask(int(plan.Umask))
-	pid, err := syscall.ForkExec(p.argv[0], p.argv, attr)
-	if err != nil {
+	setTimerSlack(usualSlack)
+	if pid, err = syscall.ForkExec(p.argv[0], p.argv, attr); err != nil {
 		return 0, fmt.Errorf("running %s in %s: %w", p.argv[0], p.dir, err)
 	}
 	return pid, nil
+}
+
+// placesThread reports whether starting a process changes a thread for good.
+func (plan *Plan) placesThread() bool {
+	return plan.Nice != 0 || len(plan.CPUs)+len(plan.Nodes) > 0 || slices.ContainsFunc(plan.Tasks, func(t TaskPlan) bool { return len(t.CPUs) > 0 })
 }
 
 // placeThread gives this thread the priority, CPUs and memory policy that its children should have.

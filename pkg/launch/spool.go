@@ -38,7 +38,7 @@ func OpenSpool(hostDir, res string) (*Spool, error) {
 		return nil, err
 	}
 	s.dir, err = os.Open(dir)
-	s.pool.program, s.pool.spool = res, s.dir
+	s.pool.program, s.pool.spool, s.pool.freed.L = res, s.dir, &s.pool.mu
 	return s, err
 }
 
@@ -62,7 +62,7 @@ func (s *Spool) UserDir(account Account) (string, error) {
 func (s *Spool) Accept(order Order) (*Run, error) {
 	order.Version, order.Boot = journalVersion, s.boot
 	r := &Run{spool: s, name: cmp.Or(order.Service, order.Run.String()), Journal: Journal{Order: &order}}
-	file, err := os.OpenFile(r.path(journalSuffix), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	file, err := r.open(os.O_CREATE | os.O_EXCL | os.O_WRONLY)
 	if err != nil {
 		return nil, err
 	}

@@ -6,18 +6,23 @@ import (
 	"io/fs"
 	"os"
 	"runtime"
+	"sync"
 	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// thread runs functions on an OS thread of its own. Linux keeps credentials,
-// cgroups, priority and affinity by thread, and a child inherits them.
+// thread runs functions on an OS thread that does nothing else meanwhile. Linux keeps credentials,
+// cgroups, priority and affinity by thread, and a child inherits them. A nil thread
+// borrows one of the runtime's each time, which saves making it and waking it.
 type thread chan func()
 
-// newThread returns a thread that ends when over is closed. That must not be
-// before its children have, or it would fire their PR_SET_PDEATHSIG.
+// errSpoiled says that a thread could not be put back as it was.
+var errSpoiled = errors.New("a thread cannot return to what it was")
+
+// newThread returns a thread for changes that are never undone. It ends when over is closed. That must
+// not be before its children have, or it would fire their PR_SET_PDEATHSIG.
 func newThread(over <-chan struct{}) thread {
 	t := make(thread)
 	go func() {
@@ -35,8 +40,20 @@ func newThread(over <-chan struct{}) thread {
 }
 
 func (t thread) do(f func() error) error {
-	result := make(chan error)
-	t <- func() { result <- f() }
+	result := make(chan error, 1)
+	run := func() {
+		runtime.LockOSThread()
+		err := f()
+		if !errors.Is(err, errSpoiled) { // or else it ends with its goroutine
+			runtime.UnlockOSThread()
+		}
+		result <- err
+	}
+	if t == nil {
+		go run()
+	} else {
+		t <- run
+	}
 	return <-result
 }
 
@@ -51,8 +68,17 @@ func (a Account) credential() (*syscall.Credential, error) {
 	return nil, nil
 }
 
-// act runs f on this locked thread with only the user's rights. The calls are
-// raw, since package syscall's would change every thread.
+// self is what a root process's threads return to.
+var self = sync.OnceValue(func() *syscall.Credential {
+	who := &syscall.Credential{Gid: uint32(os.Getegid())}
+	groups, _ := os.Getgroups() // root needs none
+	for _, group := range groups {
+		who.Groups = append(who.Groups, uint32(group))
+	}
+	return who
+})
+
+// act runs f on this locked thread with only the user's rights.
 func (a Account) act(f func() error) error {
 	who, err := a.credential()
 	if err != nil {
@@ -60,24 +86,36 @@ func (a Account) act(f func() error) error {
 	} else if who == nil {
 		return f()
 	}
-	const unchanged = ^uintptr(0)
+	root := self()
+	if err = setGroups(who); err == nil {
+		err = setEffective("user", unix.SYS_SETRESUID, who.Uid)
+	}
+	if err == nil { // this leaves the process's own files in /proc to root, whatever fs.suid_dumpable says
+		err = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
+	}
+	if err == nil {
+		err = f()
+	}
+	if setEffective("user", unix.SYS_SETRESUID, 0) != nil || setGroups(root) != nil {
+		return errors.Join(err, errSpoiled)
+	}
+	return err
+}
+
+// setGroups and setEffective make raw calls, since package syscall's would change every thread.
+func setGroups(who *syscall.Credential) error {
 	if _, _, errno := unix.RawSyscall(unix.SYS_SETGROUPS, uintptr(len(who.Groups)), uintptr(unsafe.Pointer(unsafe.SliceData(who.Groups))), 0); errno != 0 {
 		return fmt.Errorf("setting its groups: %w", errno)
 	}
-	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESGID, unchanged, uintptr(who.Gid), unchanged); errno != 0 {
-		return fmt.Errorf("setting its group: %w", errno)
+	return setEffective("group", unix.SYS_SETRESGID, who.Gid)
+}
+
+func setEffective(kind string, call uintptr, id uint32) error {
+	const unchanged = ^uintptr(0)
+	if _, _, errno := unix.RawSyscall(call, unchanged, uintptr(id), unchanged); errno != 0 {
+		return fmt.Errorf("setting its %s: %w", kind, errno)
 	}
-	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(who.Uid), unchanged); errno != 0 {
-		return fmt.Errorf("setting its user: %w", errno)
-	}
-	// This leaves the process's own files in /proc to root, whatever fs.suid_dumpable says.
-	if err = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err == nil {
-		err = f()
-	}
-	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, unchanged, 0, unchanged); errno != 0 {
-		return errors.Join(err, errno)
-	}
-	return err
+	return nil
 }
 
 // Open opens a plain file for reading, with only the user's rights.
