@@ -4,11 +4,11 @@
 package sim
 
 import (
-	"bytes"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -131,26 +131,35 @@ type File struct {
 	Path string
 
 	mu      sync.Mutex
-	content []byte
+	pinned  *os.File // what was decoded, held open so that no later file has its inode
+	info    os.FileInfo
 	decoded *Machine
 }
 
 // Read returns the machine as it is now. The caller must not change it.
 func (f *File) Read() (*Machine, error) {
-	content, err := os.ReadFile(f.Path)
+	now, err := os.Stat(f.Path)
 	if err != nil {
 		return nil, err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.decoded == nil || !bytes.Equal(content, f.content) {
-		m, err := f.decode(content)
-		if err != nil {
-			return nil, err
-		}
-		f.content, f.decoded = content, m
+	if f.decoded != nil && os.SameFile(now, f.info) && now.ModTime().Equal(f.info.ModTime()) {
+		return f.decoded, nil
 	}
-	return f.decoded, nil
+	f.pinned.Close()
+	f.decoded = nil
+	if f.pinned, err = os.Open(f.Path); err != nil {
+		return nil, err
+	}
+	if f.info, err = f.pinned.Stat(); err != nil {
+		return nil, err
+	}
+	content, err := io.ReadAll(f.pinned)
+	if err == nil {
+		f.decoded, err = f.decode(content)
+	}
+	return f.decoded, err
 }
 
 func (f *File) decode(content []byte) (*Machine, error) {
