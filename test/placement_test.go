@@ -83,7 +83,7 @@ func (w *world) restartLim(t *rapid.T) {
 	w.gpus.SetManageMIG(w.managed)
 	for id, devices := range w.devices {
 		j := w.state.Job(id)
-		w.gpus.Adopt(j.RunID(), shareOf(j).Grants, shareOf(j).GPU, devices)
+		w.gpus.Adopt(j.RunID(), j.Spec.User, shareOf(j).Grants, shareOf(j).GPU, devices)
 	}
 	w.gpus.Refresh()
 	inventory := &host.Inventory{CPUs: 12}
@@ -145,7 +145,7 @@ func (w *world) settle(t *rapid.T) {
 		if !j.Booked() {
 			t.Fatalf("the state refused the plan for %s: %+v", j.Spec.Written("gpu"), p.Shares[0].Grants)
 		}
-		devices, err := w.gpus.Acquire(j.RunID(), p.Shares[0].Grants, shareOf(j).GPU)
+		devices, err := w.gpus.Acquire(j.RunID(), j.Spec.User, p.Shares[0].Grants, shareOf(j).GPU)
 		if err != nil || len(devices) != shareOf(j).GPU.Devices(j.Spec.Tasks) {
 			t.Fatalf("%s got %d devices: %v", j.Spec.Written("gpu"), len(devices), err)
 		}

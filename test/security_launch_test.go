@@ -52,7 +52,7 @@ func TestNoLinkLeadsAJobToRootsFiles(t *testing.T) {
 	last, _ := strconv.Atoi(id)
 	for i, name := range []string{"1.hosts", "1.job", "out"} {
 		owner.must("/bin/ln", "-s", fixture, fmt.Sprint(dir, "/", last+1+i, ".", name))
-		owner.refuses("permission denied", "/bin/sh", "-c", "echo echo spoiled | bsub -K")
+		owner.refuses("symbolic links", "/bin/sh", "-c", "echo echo spoiled | bsub -K")
 	}
 	c.expect("root's files", c.sh("cat fixture vault/*; stat -c '%u %a' fixture vault vault/*"), rootsOwn+rootsOwn+"0 660\n0 770\n0 666")
 }

@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,7 +12,7 @@ import (
 	"time"
 
 	"basalt/pkg/api"
-	"basalt/pkg/client"
+	"basalt/pkg/conf"
 	"basalt/pkg/launch"
 )
 
@@ -96,11 +98,32 @@ func lookUpAccount(name string) (launch.Account, error) {
 	return launch.Account{UID: ids[0], GID: ids[1], Groups: ids[2:], Home: found.HomeDir}, nil
 }
 
-// allowsRoot reads the file each time, since badmin reconfig restarts no lim.
+// allowsRoot follows the file, since badmin reconfig restarts no lim.
 func (a *agent) allowsRoot() bool {
-	settings, _, err := client.ReadSettings(a.settings.EnvDir)
-	if err != nil {
-		settings = a.settings
+	return cmp.Or(a.current.get(a.settings.EnvDir), a.settings).Policy.RootJobs
+}
+
+// currentSettings parses lsf.conf again only if it, or a file that it includes, has changed.
+type currentSettings struct {
+	mu       sync.Mutex
+	files    map[string][]byte
+	settings *conf.Settings // nil if it cannot be read
+}
+
+func (c *currentSettings) get(envDir string) *conf.Settings {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	same := c.settings != nil
+	for path, before := range c.files {
+		now, _ := os.ReadFile(path) // one that is missing counts as empty
+		same = same && bytes.Equal(now, before)
 	}
-	return settings.Policy.RootJobs
+	if !same {
+		c.files = map[string][]byte{}
+		c.settings, _, _ = conf.ReadSettings(func(path string) (_ []byte, err error) {
+			c.files[path], err = os.ReadFile(path)
+			return c.files[path], err
+		}, envDir)
+	}
+	return c.settings
 }

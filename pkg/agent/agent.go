@@ -44,6 +44,7 @@ type agent struct {
 	running                                     sync.WaitGroup
 
 	programDir, serverDir string
+	current               currentSettings
 	streamPort            int
 	tickets               spentTickets
 	callers               cache[uint32, api.Caller]

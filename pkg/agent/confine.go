@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 
 	"basalt/pkg/cgroup"
@@ -24,6 +26,7 @@ type confinement struct {
 	fence   *fence.Fence  // nil if it can raise none
 	missing map[cgroup.Controller]error
 	whyNone error
+	spares  cgroup.Spares
 
 	mu sync.Mutex // held while the host's cgroup is made again
 }
@@ -43,6 +46,7 @@ func openConfinement(root, name string) (*confinement, error) {
 		slog.Warn("jobs get no cgroups, and are tracked as families of processes", "cause", c.whyNone)
 		return c, nil
 	}
+	g.RemoveSpares()
 	if c.host = &g; g.Has(cgroup.Devices) {
 		if f, err := fence.Open(g); err != nil {
 			c.missing[cgroup.Devices] = err
@@ -60,6 +64,7 @@ func openConfinement(root, name string) (*confinement, error) {
 type cell struct {
 	*confinement
 	group  *cgroup.Group // nil on a host without cgroups
+	owner  uint32
 	slots  int
 	cpus   []int
 	memory [2]int64
@@ -86,10 +91,18 @@ func (c *confinement) cell(name string, lax conf.Unenforced, want cell) cell {
 
 func (c cell) fenced() bool { return c.group != nil && c.group.Has(cgroup.Devices) }
 
-// build makes the cgroup, before anything runs in it.
-func (c cell) build() error {
+// kind has all that makes one spare cgroup as good as another. That includes the owner, since root's jobs can change theirs.
+func (c cell) kind() string {
+	return fmt.Sprint(c.owner, c.slots, c.access, slices.Sorted(maps.Keys(c.group.Dirs)))
+}
+
+// Vacate follows a run that has ended cleanly.
+func (c cell) Vacate() error { return c.spares.Retire(*c.group, c.kind()) }
+
+// Build makes the cgroup, before anything runs in it.
+func (c cell) Build() error {
 	g := c.group
-	if g == nil {
+	if g == nil || c.spares.Revive(*g, c.kind()) {
 		return nil
 	}
 	err := g.Create()

@@ -18,16 +18,17 @@ import (
 type run struct {
 	steered daemon.Bell
 	// The agent's lock guards these.
-	steering   *api.Steering // nil until this lim is told
-	progress   job.Progress
-	usage      *job.Usage
-	planned    api.Steering // the first
-	cgroup     *cgroup.Group
-	hasGPUs    bool
-	gpuNews    launch.GPUNews
-	gpuFailure string
-	services   []*service
-	record     *launch.Run // set once the run is over, if it was ever written down
+	steering     *api.Steering // nil until this lim is told
+	progress     job.Progress
+	usage        *job.Usage
+	planned      api.Steering // the first
+	cgroup       *cgroup.Group
+	hasGPUs      bool
+	gpuNews      launch.GPUNews
+	gpuFailure   string
+	endedEarlier bool // than this lim started, so what it finds on the GPUs is no cause
+	services     []*service
+	record       *launch.Run // set once the run is over, if it was ever written down
 }
 
 func (r *run) over() bool { return r.progress.End != nil || r.progress.Declined }
@@ -98,7 +99,7 @@ func (a *agent) recover() error {
 		if record.Plan != nil {
 			devices = record.Plan.Devices
 		}
-		a.gpus.Adopt(record.Order.Run, record.Order.Grants, &record.Order.Want, devices)
+		a.gpus.Adopt(record.Order.Run, record.Order.User, record.Order.Grants, &record.Order.Want, devices)
 		manageMIG = manageMIG && (record.Order.ManageMIG || len(record.Order.Grants) == 0)
 	}
 	// Until a leader speaks, MIG is managed only if the file and every order agree.
@@ -136,6 +137,7 @@ func (a *agent) recover() error {
 // takeUp follows a run that an earlier lim started. The caller holds the lock.
 func (a *agent) takeUp(record *launch.Run) {
 	r := a.add(record.Order.Run)
+	r.endedEarlier = record.End != nil
 	if r.progress.Start = record.Start; record.Plan != nil {
 		a.notePlan(r, record.Plan)
 		for _, name := range slices.Compact(slices.Sorted(slices.Values(record.Plan.Services))) {
@@ -155,7 +157,7 @@ func (a *agent) notePlan(r *run, plan *launch.Plan) {
 }
 
 func (a *agent) execute(r *run, order api.Start, policy api.HostPolicy) {
-	booked := launch.Order{Run: order.Run, Grants: order.Share.Grants, ManageMIG: policy.ManageMIG}
+	booked := launch.Order{Run: order.Run, User: order.Spec.User, Grants: order.Share.Grants, ManageMIG: policy.ManageMIG}
 	if want := order.Share.GPU; want != nil {
 		booked.Want = *want
 	}
@@ -193,14 +195,14 @@ func (a *agent) launch(r *run, record *launch.Run, order api.Start, policy api.H
 		return err
 	}
 	share := order.Share
-	devices, err := a.gpus.Acquire(order.Run, share.Grants, &record.Order.Want)
+	devices, err := a.gpus.Acquire(order.Run, order.Spec.User, share.Grants, &record.Order.Want)
 	if err != nil {
 		return gpuFailure{err}
 	}
 	if steering, _ := a.follower(r).Steering(); steering != nil && steering.Kill != "" {
 		return errKilled
 	}
-	wanted := cell{slots: share.Tasks, cpus: slices.Concat(share.CPUs...)}
+	wanted := cell{owner: account.UID, slots: share.Tasks, cpus: slices.Concat(share.CPUs...)}
 	wanted.memory[0], wanted.memory[1] = launch.MemoryBounds(order.Steering.Limits, !policy.JobMemoryLimit)
 	if wanted.access, err = a.gpus.Access(share.Grants, devices); err != nil {
 		return err
@@ -220,7 +222,7 @@ func (a *agent) launch(r *run, record *launch.Run, order api.Start, policy api.H
 	a.notePlan(r, plan)
 	a.mu.Unlock()
 	daemon.Debug(api.DebugJobs, "starting a job", "run", order.Run, "user", order.Spec.User, "devices", len(devices), "fenced", cell.fenced())
-	return record.Launch(plan, cell.build)
+	return record.Launch(plan, cell)
 }
 
 func (a *agent) follower(r *run) launch.Follower {
@@ -261,7 +263,7 @@ func (a *agent) follow(r *run, record *launch.Run) {
 func (a *agent) finish(r *run, record *launch.Run, end *job.End) {
 	if record != nil && len(record.Order.Grants) > 0 {
 		a.leaveServices(r)
-		if fate := a.gpus.Release(record.Order.Run, record.Order.Grants); end != nil {
+		if fate := a.gpus.Release(record.Order.Run, record.Order.Grants); end != nil && !r.endedEarlier {
 			blame(end, fate)
 		}
 		a.noteStuck()

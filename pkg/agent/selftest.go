@@ -25,7 +25,7 @@ func (a *agent) selfTest(uuid string) error {
 		return err
 	}
 	id, grants := job.RunID{Run: uint32(g.Index)}, []job.Grant{grant} // no job has the ID 0
-	devices, err := a.gpus.Acquire(id, grants, &resreq.GPU{})
+	devices, err := a.gpus.Acquire(id, "", grants, &resreq.GPU{})
 	if err != nil {
 		a.trouble.Ring()
 		return fmt.Errorf("create: %w", err)

@@ -55,13 +55,13 @@ func (a *agent) startService(s *service, order serviceOrder) error {
 	if err = cmp.Or(err, os.MkdirAll(s.dir, 0o711), os.Lchown(s.dir, int(order.account.UID), -1), os.Chmod(s.dir, 0o700)); err != nil {
 		return err
 	}
-	cell := a.confinement.cell("service."+s.name, a.lax(), cell{access: access})
+	cell := a.confinement.cell("service."+s.name, a.lax(), cell{owner: order.account.UID, access: access})
 	plan := &launch.Plan{
 		Account: order.account, Dir: "/", Umask: 0o077, Argv: order.argv, Stdout: job.Output{Path: filepath.Join(s.dir, "output")},
 		Cgroup: cell.group, Marker: a.marker(s.name),
 	}
 	plan.Env = append([]string{plan.Marker, "PATH=/usr/bin:/bin", "CUDA_DEVICE_ORDER=PCI_BUS_ID"}, order.env...)
-	return record.Launch(plan, cell.build)
+	return record.Launch(plan, cell)
 }
 
 func (a *agent) followService(s *service, record *launch.Run) {

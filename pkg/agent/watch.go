@@ -31,6 +31,7 @@ func (a *agent) watch(ctx context.Context) {
 			retry = firstRetry
 		}
 		a.spool.Trim()
+		a.confinement.spares.Trim()
 		a.refreshDue.Ring()
 		a.measure()
 		calm = true

@@ -147,12 +147,19 @@ func tree(top string) (dirs []string) {
 	return dirs
 }
 
-// write skips package os, whose attempt to poll each file would double the cost of starting a job.
+// openToWrite skips package os, whose attempt to poll each file would double the cost of starting a job.
+func openToWrite(path string) (fd int, err error) {
+	if fd, err = syscall.Open(path, syscall.O_WRONLY|syscall.O_CLOEXEC, 0); err != nil {
+		return 0, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return fd, nil
+}
+
 func write(dir, file string, values ...string) error {
 	path := filepath.Join(dir, file)
-	fd, err := syscall.Open(path, syscall.O_WRONLY|syscall.O_CLOEXEC, 0)
+	fd, err := openToWrite(path)
 	if err != nil {
-		return &fs.PathError{Op: "open", Path: path, Err: err}
+		return err
 	}
 	defer syscall.Close(fd)
 	for _, value := range values {

@@ -3,6 +3,7 @@ package cgroup
 import (
 	"cmp"
 	"maps"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -56,10 +57,11 @@ func (g Group) Receive(attr *syscall.SysProcAttr) (done func() error, err error)
 		}, err
 	}
 	// In version 1 a thread can step in, fork and step out.
-	var left []string
+	var left []int
 	done = func() (err error) {
 		for _, home := range left {
-			err = cmp.Or(write(home, "tasks", "0"), err)
+			_, failure := syscall.Write(home, []byte("0"))
+			err = cmp.Or(err, failure)
 		}
 		return err
 	}
@@ -77,16 +79,19 @@ func (g Group) Receive(attr *syscall.SysProcAttr) (done func() error, err error)
 	return done, nil
 }
 
-// homes remembers this process's own directory for each Controller.
+// homes has, for each Controller, a descriptor of the list of threads in this process's own cgroup.
 var homes sync.Map
 
-func homeIn(controller Controller) (string, error) {
-	if dir, known := homes.Load(controller); known {
-		return dir.(string), nil
+func homeIn(controller Controller) (fd int, err error) {
+	if fd, known := homes.Load(controller); known {
+		return fd.(int), nil
 	}
 	g, err := own(controller)
 	if err == nil {
-		homes.Store(controller, g.Path)
+		fd, err = openToWrite(filepath.Join(g.Path, "tasks"))
 	}
-	return g.Path, err
+	if err == nil {
+		homes.Store(controller, fd)
+	}
+	return fd, err
 }

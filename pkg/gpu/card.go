@@ -34,6 +34,7 @@ type card struct {
 	holds     []hold
 	stuck     []stuck
 	owed      []hold // released, and not yet cleared up
+	kept      []hold // released, with their instances left for their users
 	samples   map[uint32]sample
 	readings  []runReading
 }
@@ -52,6 +53,8 @@ type hold struct {
 	grant   job.Grant
 	devices []job.Device
 	shares  bool
+	user    string
+	adopted bool // from an earlier process, which may have kept its instance already
 }
 
 // stuck is a place that could not be shaped or cleared.
@@ -77,7 +80,7 @@ func (c *card) lock() (unlock func()) {
 	c.busySince.Store(time.Now().UnixNano())
 	return func() {
 		defer c.mu.Unlock()
-		v := &view{c.info, c.load, slices.Clone(c.holds), slices.Clone(c.owed), c.readings}
+		v := &view{c.info, c.load, slices.Clone(c.holds), slices.Concat(c.owed, c.kept), c.readings}
 		for _, in := range c.instances {
 			v.Instances = append(v.Instances, in.Instance)
 		}
@@ -182,6 +185,9 @@ func (c *card) take(h hold, mode resreq.Mode) (_ []job.Device, err error) {
 			return nil, err
 		}
 	default:
+		if err := c.makeWay(h); err != nil {
+			return nil, err
+		}
 		if h.devices, err = c.takeSlices(h.grant); err != nil {
 			c.tidy(*h.grant.Place)
 			c.stuck = append(c.stuck, stuck{*h.grant.Place, err})
@@ -203,7 +209,7 @@ func (c *card) release(run job.RunID) {
 	held := c.holds
 	c.holds = slices.DeleteFunc(slices.Clone(held), func(h hold) bool { return h.run == run })
 	for _, h := range held {
-		if h.run == run {
+		if h.run == run && !c.keep(h) {
 			c.clearUp(h)
 		}
 	}

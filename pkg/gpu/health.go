@@ -82,6 +82,13 @@ func (m *Manager) Fates() map[job.RunID]Fate {
 	return maps.Clone(m.fates)
 }
 
+func (m *Manager) befallen(run job.RunID) bool {
+	m.healthMu.Lock()
+	defer m.healthMu.Unlock()
+	_, known := m.fates[run]
+	return known
+}
+
 func (m *Manager) takeFate(run job.RunID) Fate {
 	m.healthMu.Lock()
 	defer m.healthMu.Unlock()

@@ -191,23 +191,51 @@ func (m *Manager) Load() map[string]host.GPULoad {
 
 // Acquire gives a run its devices. If it fails the run holds nothing, and Survey
 // shows the GPU or slices at fault until a Refresh finds them well.
-func (m *Manager) Acquire(run job.RunID, grants []job.Grant, want *resreq.GPU) (devices []job.Device, err error) {
-	for i, grant := range grants {
-		got, err := m.card(grant.GPU).acquire(hold{run: run, grant: grant, shares: want.Shares()}, want.Mode)
-		if err != nil {
-			m.Release(run, grants[:i])
-			return nil, fmt.Errorf("GPU %d: %w", grant.Index, err)
+// The user's next run may get the same MIG instances, unless that name is empty.
+func (m *Manager) Acquire(run job.RunID, user string, grants []job.Grant, want *resreq.GPU) ([]job.Device, error) {
+	got, failures := make([][]job.Device, len(grants)), make([]error, len(grants))
+	m.onEachGPU(grants, func(c *card) {
+		for i, grant := range grants {
+			if grant.GPU != c.uuid {
+				continue
+			}
+			devices, err := c.acquire(hold{run: run, grant: grant, shares: want.Shares(), user: user}, want.Mode)
+			if err != nil {
+				failures[i] = fmt.Errorf("GPU %d: %w", grant.Index, err)
+				return
+			}
+			for _, device := range devices {
+				device.Grant = i
+				got[i] = append(got[i], device)
+			}
 		}
-		for _, device := range got {
-			device.Grant = i
-			devices = append(devices, device)
+	})
+	if err := cmp.Or(failures...); err != nil {
+		var held []job.Grant
+		for i, grant := range grants {
+			if got[i] != nil {
+				held = append(held, grant)
+			}
+		}
+		m.Release(run, held)
+		return nil, err
+	}
+	return slices.Concat(got...), nil
+}
+
+// onEachGPU calls f for all of the grants' GPUs at once, since each takes its own time to reshape.
+func (m *Manager) onEachGPU(grants []job.Grant, f func(*card)) {
+	var all sync.WaitGroup
+	for i, grant := range grants {
+		if !slices.ContainsFunc(grants[:i], func(earlier job.Grant) bool { return earlier.GPU == grant.GPU }) {
+			all.Go(func() { f(m.card(grant.GPU)) })
 		}
 	}
-	return devices, nil
+	all.Wait()
 }
 
 // Adopt records what a run acquired before this process started. It comes before the first Refresh.
-func (m *Manager) Adopt(run job.RunID, grants []job.Grant, want *resreq.GPU, devices []job.Device) {
+func (m *Manager) Adopt(run job.RunID, user string, grants []job.Grant, want *resreq.GPU, devices []job.Device) {
 	for i, grant := range grants {
 		if grant.Place == nil && len(devices) <= i && want.Mode == resreq.ExclusiveProcess {
 			// The mode may have been set, and what it was before was never written down.
@@ -215,7 +243,7 @@ func (m *Manager) Adopt(run job.RunID, grants []job.Grant, want *resreq.GPU, dev
 		}
 		c := m.card(grant.GPU)
 		unlock := c.lock()
-		c.holds = append(c.holds, hold{run, grant, job.DevicesOf(devices, i), want.Shares()})
+		c.holds = append(c.holds, hold{run: run, grant: grant, devices: job.DevicesOf(devices, i), shares: want.Shares(), user: user, adopted: true})
 		unlock()
 	}
 }
@@ -230,9 +258,6 @@ func (m *Manager) Owes(run job.RunID, grants []job.Grant) bool {
 
 // Release frees what a run holds, and returns what befell it. All of its processes must be gone.
 func (m *Manager) Release(run job.RunID, grants []job.Grant) Fate {
-	for _, grant := range grants {
-		c := m.card(grant.GPU)
-		c.do(m.Patience, func() { c.release(run) }, nil)
-	}
+	m.onEachGPU(grants, func(c *card) { c.do(m.Patience, func() { c.release(run) }, nil) })
 	return m.takeFate(run)
 }

@@ -33,6 +33,7 @@ type Order struct {
 	Boot      string      `cbor:"5,keyasint,omitempty"` // the kernel's ID of the boot in which the order came
 	Want      resreq.GPU  `cbor:"6,keyasint,omitempty"`
 	Service   string      `cbor:"7,keyasint,omitempty"` // the name of a program that is no job, and has no Run
+	User      string      `cbor:"8,keyasint,omitempty"`
 }
 
 // Account is who a job runs as.

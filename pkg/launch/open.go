@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -35,6 +36,36 @@ func closeAll(files []*os.File) {
 	}
 }
 
+// writeFiles makes the files of Basalt's own choosing, with the owner's rights. It follows no link
+// and waits for no pipe, so that nothing that the owner has left there can pass for the host's fault.
+func (p *Plan) writeFiles() error {
+	write := func(path string, flags int, mode fs.FileMode, content []byte) error {
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|flags, mode)
+		if err == nil {
+			_, err = file.Write(content)
+			err = cmp.Or(err, file.Close())
+		}
+		return err
+	}
+	return thread(nil).do(func() error {
+		return p.Account.act(func() (err error) {
+			syscall.Umask(0o077)
+			for _, file := range p.Files {
+				err = cmp.Or(err, write(file.Path, os.O_TRUNC, 0o700, file.Content))
+			}
+			if syscall.Umask(int(p.Umask)); p.KeptOutput {
+				err = cmp.Or(err, write(p.Stdout.Path, os.O_APPEND, 0o666, nil))
+			}
+			return err
+		})
+	})
+}
+
+// isDisksFault reports whether an error of writeFiles would meet any user's job.
+func isDisksFault(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EROFS)
+}
+
 // openFiles acts with the owner's rights, so it reaches only what the owner could.
 func (s *supervisor) openFiles() (*opened, error) {
 	o := &opened{}
@@ -46,13 +77,8 @@ func (s *supervisor) openFiles() (*opened, error) {
 }
 
 func (o *opened) open(p *Plan) error {
-	syscall.Umask(0o077)
-	for _, file := range p.Files {
-		if err := os.WriteFile(file.Path, file.Content, 0o700); err != nil {
-			return err
-		}
-	}
 	if p.OutDir != "" {
+		syscall.Umask(0o077)
 		if err := os.MkdirAll(p.OutDir, 0o700); err != nil {
 			return err
 		}

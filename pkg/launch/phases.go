@@ -20,14 +20,15 @@ const (
 
 var errAbandoned = errors.New("a job was killed while its files were being opened")
 
-// run takes the job through its phases.
-func (s *supervisor) run() (*job.End, error) {
-	var err error
-	opening := true
-	go func() {
-		files, failure := s.openFiles()
-		s.post(func() { s.files, err, opening = files, failure, false })
-	}()
+// run takes the job through its phases, unless it has met an error already.
+func (s *supervisor) run(err error) (*job.End, error) {
+	opening := err == nil
+	if opening {
+		go func() {
+			files, failure := s.openFiles()
+			s.post(func() { s.files, err, opening = files, failure, false })
+		}()
+	}
 	if s.until(func() bool { return !opening || s.reason != "" }); !s.within(openGrace, func() bool { return !opening }) {
 		// Only the end of res ends a thread that hangs in a pipe or a dead mount.
 		return s.ending(nil), errAbandoned

@@ -25,6 +25,7 @@ type Run struct {
 	name   string
 	offset int64   // up to which the journal has been read
 	res    *worker // nil if an earlier lim started it
+	cell   Cell    // likewise
 }
 
 func (r *Run) path(suffix string) string { return filepath.Join(r.spool.dir.Name(), r.name+suffix) }
@@ -44,13 +45,24 @@ func (r *Run) reload() error {
 		return err
 	}
 	defer file.Close()
+	if size, err := file.Seek(0, io.SeekEnd); err != nil || size <= r.offset {
+		r.Launching = r.Launching && (err != nil || size == r.offset) // res takes back a mark that it cannot sync
+		return err
+	}
 	r.offset, err = r.read(file, r.offset)
 	return err
 }
 
+// Cell provides a plan's cgroup.
+type Cell interface {
+	// Build makes it, once the journal would tell a later lim to remove it.
+	Build() error
+	// Vacate takes it back, empty.
+	Vacate() error
+}
+
 // Launch hands the run to a res, which holds its socket until the run is over.
-// confine makes the cgroup, once the journal would tell a later lim to remove it.
-func (r *Run) Launch(plan *Plan, confine func() error) error {
+func (r *Run) Launch(plan *Plan, cell Cell) error {
 	journal, err := r.open(os.O_RDWR | os.O_APPEND)
 	if err != nil {
 		return err
@@ -62,8 +74,8 @@ func (r *Run) Launch(plan *Plan, confine func() error) error {
 	if r.offset, err = journal.Seek(0, io.SeekCurrent); err != nil {
 		return err
 	}
-	r.Plan = plan
-	if err := confine(); err != nil {
+	r.Plan, r.cell = plan, cell
+	if err := cell.Build(); err != nil {
 		return err
 	}
 	socket, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_NONBLOCK|syscall.SOCK_CLOEXEC, 0)
@@ -108,7 +120,7 @@ func (r *Run) Follow(f Follower) *job.End {
 		if !clean && sameBoot {
 			r.Plan.killStrays()
 		}
-		r.Plan.clearUp()
+		r.clearUp(clean)
 	}
 	lost := &job.End{At: job.At(time.Now()), Code: job.NoCode, Reason: job.TermRes}
 	switch {
@@ -201,7 +213,8 @@ func (s *Spool) Attach(run job.RunID, a api.Attachment) (net.Conn, error) {
 }
 
 // clearUp removes what the run needed. Removing never follows a link that the user left.
-func (p *Plan) clearUp() {
+func (r *Run) clearUp(clean bool) {
+	p := r.Plan
 	for _, file := range p.Files {
 		_ = syscall.Unlink(file.Path) // the job may never have started
 	}
@@ -210,10 +223,15 @@ func (p *Plan) clearUp() {
 			_ = os.Remove(p.Stdout.Path)
 		}
 	}
-	if p.Cgroup != nil {
-		if err := p.Cgroup.Remove(); err != nil {
-			slog.Warn("cannot remove a job's cgroup", "error", err)
-		}
+	if p.Cgroup == nil {
+		return
+	}
+	vacate := p.Cgroup.Remove
+	if clean && r.cell != nil {
+		vacate = r.cell.Vacate
+	}
+	if err := vacate(); err != nil {
+		slog.Warn("cannot remove a job's cgroup", "error", err)
 	}
 }
 

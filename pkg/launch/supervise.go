@@ -49,9 +49,13 @@ func supervise(file *os.File, listener net.Listener, children <-chan os.Signal) 
 	if journal.Plan == nil {
 		return errors.New("the journal holds no plan")
 	}
+	unwritten := journal.Plan.writeFiles()
+	if isDisksFault(unwritten) {
+		return unwritten // without the mark, the job may run elsewhere
+	}
 	size, _ := file.Seek(0, io.SeekEnd)
 	if err := errors.Join(codec.Write(file, Journal{Launching: true}), unix.Fdatasync(int(file.Fd())), unix.Fsync(spoolFD)); err != nil {
-		return errors.Join(err, file.Truncate(size)) // without the mark, the job may run elsewhere
+		return errors.Join(err, file.Truncate(size))
 	}
 	s := &supervisor{
 		file: file, plan: journal.Plan, children: children, events: make(chan func()), over: make(chan struct{}),
@@ -64,7 +68,7 @@ func supervise(file *os.File, listener net.Listener, children <-chan os.Signal) 
 	s.steer(s.plan.Steering)
 	s.takeGPUNews(&GPUNews{})
 	go s.accept(listener)
-	end, err := s.run()
+	end, err := s.run(unwritten)
 	s.record(Journal{End: end})
 	if err != nil {
 		return err // the exit tells lim, and comes before this res could be given more

@@ -173,3 +173,9 @@ func takeReshapeTime(d device) {
 	millis, _ := get(d, func(g *GPU) int { return g.Faults.ReshapeMillis })
 	time.Sleep(time.Duration(millis) * time.Millisecond)
 }
+
+// ReshapesAtOnce tells package gpu that an idle instance is not worth keeping.
+func (d device) ReshapesAtOnce() bool {
+	millis, _ := get(d, func(g *GPU) int { return g.Faults.ReshapeMillis })
+	return millis == 0
+}
