@@ -25,7 +25,7 @@ func (a *agent) link(ctx context.Context, master api.MasterAddress) (served bool
 		return false, err
 	}
 	defer conn.Close()
-	session, err := yamux.Client(conn, daemon.LinkConfig())
+	session, err := daemon.HostSession(conn)
 	if err != nil {
 		return false, err
 	}

@@ -2,7 +2,7 @@ package api
 
 // SubmitBatch submits jobs in order, with one sync for all. It takes at least the first, or else
 // fails with that one's refusal. The caller sends the rest again: it stops before one that would be
-// refused, and before one with -w, which may name those before it.
+// refused, and before one whose -w may name those before it.
 const SubmitBatch Method[Batch, []Submitted] = "batch"
 
 // MaxBatch is the most submissions that one call takes.

@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -22,7 +23,8 @@ type fsm struct {
 	observer atomic.Pointer[func(state.Changes)]
 
 	entryLimit     int
-	entries, bytes int // since the last snapshot
+	entries, bytes int           // since the last snapshot
+	trailing       atomic.Uint64 // entries to keep for a master that is behind, which are fewer when they are large
 	snapshotBytes  atomic.Int64
 	snapshotDue    daemon.Bell
 }
@@ -67,7 +69,8 @@ func (f *fsm) ApplyBatch(entries []*raft.Log) []any {
 		f.snapshotDue.Ring() // so that a build without the fault does not replay it to another end
 	}
 	// Waiting for the log to rival the state keeps the cost per entry flat as the state grows.
-	if (f.entries >= f.entryLimit || f.bytes >= maxLogBytes) && int64(f.bytes) >= f.snapshotBytes.Load()/4 {
+	if (f.entries >= f.entryLimit || f.bytes >= maxLogBytes) && int64(f.bytes) >= f.snapshotBytes.Load()/8 {
+		f.trailing.Store(uint64(min(f.entries, f.entryLimit)))
 		f.entries, f.bytes = 0, 0
 		f.snapshotDue.Ring()
 	}
@@ -75,7 +78,7 @@ func (f *fsm) ApplyBatch(entries []*raft.Log) []any {
 }
 
 // maxLogBytes bounds the replay after a restart when entries are large.
-const maxLogBytes = 64 << 20
+const maxLogBytes = 16 << 20
 
 func (f *fsm) takeSnapshots(ctx context.Context, node *raft.Raft) {
 	for {
@@ -83,7 +86,10 @@ func (f *fsm) takeSnapshots(ctx context.Context, node *raft.Raft) {
 		case <-ctx.Done():
 			return
 		case <-f.snapshotDue:
-			_ = node.Snapshot().Error() // raft logs a failure, and the next is due soon
+			config := node.ReloadableConfig()
+			config.TrailingLogs = cmp.Or(f.trailing.Load(), config.TrailingLogs)
+			_ = node.ReloadConfig(config) // it was valid before
+			_ = node.Snapshot().Error()   // raft logs a failure, and the next is due soon
 		}
 	}
 }
@@ -91,9 +97,11 @@ func (f *fsm) takeSnapshots(ctx context.Context, node *raft.Raft) {
 func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return snapshot{f, f.view.Load()}, nil }
 
 func (f *fsm) Restore(from io.ReadCloser) error {
-	restored, err := state.Load(from)
+	var counted countingWriter
+	restored, err := state.Load(io.TeeReader(from, &counted))
 	if err == nil {
 		f.state = restored
+		f.snapshotBytes.Store(counted.bytes)
 		f.view.Store(restored.Copy())
 		f.archive.changed.Ring() // the snapshot may have skipped records
 	}
@@ -110,8 +118,8 @@ func (s snapshot) Persist(sink raft.SnapshotSink) error {
 	if err := s.fsm.archive.Sync(); err != nil {
 		return errors.Join(err, sink.Cancel())
 	}
-	counted := &countingWriter{Writer: sink}
-	if err := s.view.Save(counted); err != nil {
+	var counted countingWriter
+	if err := s.view.Save(io.MultiWriter(sink, &counted)); err != nil {
 		return errors.Join(err, sink.Cancel())
 	}
 	s.fsm.snapshotBytes.Store(counted.bytes)
@@ -120,12 +128,9 @@ func (s snapshot) Persist(sink raft.SnapshotSink) error {
 
 func (snapshot) Release() {}
 
-type countingWriter struct {
-	io.Writer
-	bytes int64
-}
+type countingWriter struct{ bytes int64 }
 
 func (w *countingWriter) Write(p []byte) (int, error) {
 	w.bytes += int64(len(p))
-	return w.Writer.Write(p)
+	return len(p), nil
 }

@@ -3,9 +3,13 @@ package master
 import (
 	"bufio"
 	"context"
+	"io"
 	"log/slog"
 	"net"
+	"slices"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -19,30 +23,34 @@ import (
 	"basalt/pkg/trust"
 )
 
-// link is the leader's end of one host's connection.
+// link is the leader's end of one host's connection. There may be ten thousand, so it keeps little: no goroutine waits to send.
 type link struct {
 	*reign
 	peer     trust.Identity
 	session  *yamux.Session
-	stream   net.Conn
-	due      daemon.Bell
+	stream   *yamux.Stream
+	address  string // for streams
+	life     uint64
+	due      atomic.Bool
 	detached chan struct{}
 
-	ledger  *orders.Ledger
-	address string // for streams
-	life    uint64
+	working        sync.Mutex
+	failure        error
+	ledger         *orders.Ledger
+	forgets        []job.RunID // that wait for other orders to go with
+	flush, renewal *time.Timer
 }
 
 // serveHost keeps a host waiting until this master leads, and then serves it for that reign.
 func (m *master) serveHost(ctx context.Context, conn net.Conn, peer trust.Identity) {
-	session, err := yamux.Server(conn, daemon.LinkConfig())
+	session, err := daemon.MasterSession(conn)
 	if err != nil {
 		conn.Close()
 		return
 	}
 	defer session.Close()
 	defer context.AfterFunc(ctx, func() { session.Close() })()
-	stream, err := session.Accept()
+	stream, err := session.AcceptStream()
 	var hello api.Hello
 	if err != nil || codec.Read(stream, maxGreeting, &hello) != nil {
 		return
@@ -58,16 +66,13 @@ func (m *master) serveHost(ctx context.Context, conn net.Conn, peer trust.Identi
 	if codec.Write(stream, api.Welcome{Error: refusal(err), Reign: r.id}) != nil || err != nil {
 		return
 	}
-	l := &link{
-		reign: r, peer: peer, session: session, stream: stream,
-		due: daemon.NewBell(), detached: make(chan struct{}), ledger: orders.NewLedger(peer.Name, r.id),
-	}
+	l := &link{reign: r, peer: peer, session: session, stream: stream, detached: make(chan struct{}), ledger: orders.NewLedger(peer.Name, r.id)}
 	if from, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
 		l.address, l.life = net.JoinHostPort(from.IP.String(), strconv.Itoa(hello.StreamPort)), hello.Life
 	}
 	defer r.hosts.attach(l)()
 	go l.acceptCalls()
-	if err := survive(l.serve); r.ctx.Err() == nil {
+	if err := l.serve(); r.ctx.Err() == nil {
 		slog.Info("lost a host", "host", peer.Name, "cause", err)
 	}
 }
@@ -104,61 +109,74 @@ func (l *link) acceptCalls() {
 	}
 }
 
+// work does one thing at a time, and ends the link at the first that fails.
+func (l *link) work(do func() error) error {
+	l.working.Lock()
+	defer l.working.Unlock()
+	if l.failure == nil {
+		if l.failure = survive(do); l.failure != nil {
+			l.session.Close()
+		}
+	}
+	return l.failure
+}
+
+// later returns a stopped timer.
+func (l *link) later(do func() error) *time.Timer {
+	timer := time.AfterFunc(time.Hour, func() { _ = l.work(do) }) // serve returns a failure
+	timer.Stop()
+	return timer
+}
+
+// wake never blocks. Those that come before the link has got to work merge into one.
+func (l *link) wake() {
+	if l.due.CompareAndSwap(false, true) {
+		go l.work(func() error { //nolint:errcheck // serve returns a failure
+			l.due.Store(false)
+			return l.reconcile()
+		})
+	}
+}
+
 func (l *link) serve() error {
-	reports, failed := make(chan api.Report), make(chan error, 1)
-	go func() {
-		for r := bufio.NewReaderSize(l.stream, 512); ; {
-			var report api.Report
-			if err := codec.Read(r, api.MaxRequest, &report); err != nil {
-				failed <- err
-				return
+	_ = l.work(func() error {
+		l.flush, l.renewal = l.later(func() error { return l.send(l.blankOrders()) }), l.later(l.renew)
+		return nil
+	})
+	defer l.flush.Stop()
+	defer l.renewal.Stop()
+	for r := bufio.NewReaderSize(l.stream, 256); ; l.stream.Shrink() {
+		var report api.Report
+		readErr := codec.Read(r, api.MaxRequest, &report)
+		if err := l.work(func() error {
+			if readErr != nil {
+				return readErr
 			}
-			select {
-			case reports <- report:
-			case <-l.detached:
-				return
-			}
-		}
-	}()
-	renewal := time.NewTimer(l.peer.RenewIn(l.settings.CertificateLife))
-	defer renewal.Stop()
-	for {
-		var err error
-		select {
-		case err = <-failed:
-		case report := <-reports:
-			err = l.receive(report)
-		case <-l.due:
-			err = l.reconcile(nil)
-		case <-renewal.C:
-			err = l.renew(renewal)
-		}
-		if err != nil {
+			return l.receive(report)
+		}); err != nil {
 			return err
 		}
 	}
 }
 
-// renew certifies the key that the host has shown, once its first report is in.
-func (l *link) renew(next *time.Timer) error {
-	if l.ledger.Inventory() == nil {
-		next.Reset(100 * time.Millisecond)
-		return nil
-	}
-	next.Reset(l.settings.CertificateLife / 2)
-	certificate, err := l.authority.Certify(l.peer, l.settings.CertificateLife)
-	if err != nil {
+// renew certifies the key that the host has shown.
+func (l *link) renew() (err error) {
+	l.renewal.Reset(l.settings.CertificateLife / 2)
+	renewed := l.blankOrders()
+	if err := checkMember(l.state(), l.peer); err != nil {
+		return err
+	} else if renewed.Certificate, err = l.authority.Certify(l.peer, l.settings.CertificateLife); err != nil {
 		return err
 	}
-	return l.reconcile(certificate)
+	return l.send(renewed)
 }
 
 func (l *link) receive(report api.Report) error {
-	first, name := l.ledger.Inventory() == nil, l.peer.Name
-	if err := checkMember(l.state(), l.peer); err != nil {
+	s, first, name := l.state(), l.ledger.Inventory() == nil, l.peer.Name
+	if err := checkMember(s, l.peer); err != nil {
 		return err
 	}
-	change, err := l.ledger.Take(l.state(), report)
+	change, err := l.ledger.Take(s, report)
 	if change != nil && first {
 		_, err = l.commit(state.Command{Report: change})
 	} else if change != nil {
@@ -176,18 +194,19 @@ func (l *link) receive(report api.Report) error {
 	}
 	if first {
 		l.replan(false, name)
-		return l.reconcile(nil)
+		l.renewal.Reset(l.peer.RenewIn(l.settings.CertificateLife))
 	} else if report.Load != nil {
 		l.noteLoad(name)
 	}
-	if change == nil {
-		return nil
+	// The news of a run that is booked wakes the link once it is applied.
+	if h := l.state().Host(name); first || h == nil || slices.ContainsFunc(report.Runs, func(p job.Progress) bool { return !h.Books(p.Run) }) {
+		return l.reconcile()
 	}
-	return l.reconcile(nil) // a run that is not booked changes nothing that would ring
+	return nil
 }
 
-// reconcile sends the host what it lacks, and any new certificate.
-func (l *link) reconcile(certificate []byte) error {
+// reconcile sends the host what it lacks.
+func (l *link) reconcile() error {
 	s := l.state()
 	if err := checkMember(s, l.peer); err != nil || l.ledger.Inventory() == nil {
 		return err
@@ -197,18 +216,52 @@ func (l *link) reconcile(certificate []byte) error {
 		l.propose(state.Command{Report: due.Settled})
 	}
 	if due.More {
-		l.due.Ring()
+		l.wake()
 	}
-	if due.Orders == nil && certificate == nil {
+	switch o := due.Orders; {
+	case o == nil:
 		return nil
-	} else if due.Orders == nil {
-		due.Orders = &api.Orders{Reign: l.id, Policy: orders.PolicyOf(&s.Config.Policy)}
+	case due.Reconfigured:
+		o.Masters = l.addresses(s.Config)
+	case len(o.Start)+len(o.Steer)+len(o.Modes) == 0:
+		if l.forgets = append(l.forgets, o.Forget...); len(l.forgets) == len(o.Forget) {
+			l.flush.Reset(forgetDelay)
+		}
+		return nil
 	}
-	if due.Orders.Certificate = certificate; due.Reconfigured {
-		due.Orders.Masters = l.addresses(s.Config)
-	}
-	for _, start := range due.Orders.Start {
+	return l.send(due.Orders)
+}
+
+// forgetDelay lets word that a run may be forgotten go with the order for the next.
+const forgetDelay = 250 * time.Millisecond
+
+func (l *link) blankOrders() *api.Orders {
+	return &api.Orders{Reign: l.id, Policy: orders.PolicyOf(&l.state().Config.Policy)}
+}
+
+// manyHosts is where the memory of their links matters more than a few system calls.
+const manyHosts = 500
+
+func (l *link) send(o *api.Orders) error {
+	l.flush.Stop()
+	o.Forget, l.forgets = append(l.forgets, o.Forget...), nil
+	for _, start := range o.Start {
 		daemon.Debug(api.DebugPlans, "placed a job", "run", start.Run, "host", l.peer.Name, "tasks", start.Share.Tasks, "grants", len(start.Share.Grants))
 	}
-	return codec.Write(l.stream, due.Orders)
+	if len(l.state().Config.Hosts) > manyHosts {
+		return codec.Write(smallWriter{l.stream}, o)
+	}
+	return codec.Write(l.stream, o)
+}
+
+// smallWriter is for yamux, which keeps for good a buffer as large as its largest write.
+type smallWriter struct{ io.Writer }
+
+func (w smallWriter) Write(p []byte) (int, error) {
+	for part := range slices.Chunk(p, 4096) {
+		if _, err := w.Writer.Write(part); err != nil {
+			return 0, err
+		}
+	}
+	return len(p), nil
 }

@@ -106,7 +106,7 @@ func (p *presence) wake(names []string) {
 	defer p.mu.RUnlock()
 	for _, name := range names {
 		if l := p.links[name]; l != nil {
-			l.due.Ring()
+			l.wake()
 		}
 	}
 }

@@ -70,7 +70,7 @@ func (m *master) openRaft(ctx context.Context) (closeRaft func() error, err erro
 	if err != nil {
 		return nil, err
 	}
-	cache, err := raft.NewLogCache(512, stores.log)
+	cache, err := raft.NewLogCache(64, stores.log)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -33,7 +34,7 @@ func submitBatch(c *call, batch api.Batch) (taken []api.Submitted, err error) {
 	result, err := c.change(func() (state.Command, error) {
 		in = intake{call: c, env: blobOf(joinEnv(batch.Env))}
 		for i, next := range batch.Jobs[:min(len(batch.Jobs), api.MaxBatch)] {
-			if i > 0 && (in.bytes > maxEntry || slices.ContainsFunc(next.Submission.Options, func(o job.Option) bool { return o.Name == "w" })) {
+			if i > 0 && (in.bytes > maxEntry || slices.ContainsFunc(next.Submission.Options, dependsByName)) {
 				break
 			} else if err := in.add(next); err != nil && i == 0 {
 				return state.Command{}, err
@@ -57,6 +58,11 @@ func submitBatch(c *call, batch api.Batch) (taken []api.Submitted, err error) {
 	}
 	return taken, err
 }
+
+// byNumber is a dependency that names jobs only by ID. One that is not there yet is refused, which also ends the batch.
+var byNumber = regexp.MustCompile(`^[\s!&|()]*([a-z_]+\(\d+\)[\s!&|()]*)*$`)
+
+func dependsByName(o job.Option) bool { return o.Name == "w" && !byNumber.MatchString(o.Value) }
 
 // intake turns one call's submissions into a command.
 type intake struct {

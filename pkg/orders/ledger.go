@@ -20,13 +20,14 @@ import (
 
 // Ledger is what the leader knows of one host through one link.
 type Ledger struct {
-	host      string
-	reign     api.Reign
-	runs      map[job.RunID]hostRun // those that the host has, or has been sent
-	inventory *host.Inventory       // the latest reported
-	offered   *host.Inventory       // the latest proposed
-	config    *conf.Config          // at the latest orders
-	modesSent map[string]int        // the attempt, by GPU
+	host         string
+	reign        api.Reign
+	runs         map[job.RunID]hostRun // those that the host has, or has been sent
+	inventory    *host.Inventory       // the latest reported
+	offered      *host.Inventory       // the latest proposed
+	offeredUnder *conf.Config
+	config       *conf.Config   // at the latest orders
+	modesSent    map[string]int // the attempt, by GPU
 }
 
 // hostRun is how far a link has got with one run.
@@ -54,15 +55,19 @@ func (l *Ledger) Take(s *state.State, report api.Report) (*state.Report, error) 
 	} else if err := report.Inventory.Check(); err != nil {
 		return nil, err
 	}
-	change := &state.Report{Host: l.host, Runs: report.Runs, Modes: report.Modes}
+	change, h := &state.Report{Host: l.host, Modes: report.Modes}, s.Host(l.host)
 	if report.Inventory != nil {
+		state.Compact(report.Inventory)
 		l.inventory = report.Inventory
 		change.Inventory = l.changedOffer(s)
 	}
 	for _, p := range report.Runs {
 		run := l.runs[p.Run]
 		run.over = p.End != nil || p.Declined
-		l.runs[p.Run] = run
+		// What the state knows already stays out of the log: after a failover, that is nearly all.
+		if l.runs[p.Run] = run; run.over || p.Start != nil && !h.Ready(p.Run) {
+			change.Runs = append(change.Runs, p)
+		}
 	}
 	if len(l.runs) > maxRuns {
 		return nil, fmt.Errorf("it reports more than %d runs", maxRuns)
@@ -113,7 +118,7 @@ func (l *Ledger) Reconcile(s *state.State, h *state.Host, now job.Time) (due Due
 			l.runs[id], orders.Start = hostRun{steering: new(start.Steering), of: j}, append(orders.Start, start)
 		}
 	}
-	if due.Reconfigured, l.config = l.config != s.Config, s.Config; due.Reconfigured {
+	if due.Reconfigured, l.config = l.config != s.Config, s.Config; l.offeredUnder != s.Config {
 		settled.Inventory = l.changedOffer(s)
 	}
 	if settled.Inventory != nil || len(settled.Runs) > 0 {
@@ -174,7 +179,8 @@ func (l *Ledger) changedOffer(s *state.State) *host.Inventory {
 		l.offered = h.Inventory
 	}
 	offer := offerOf(l.inventory, s.Config.Policy)
-	if bytes.Equal(codec.Marshal(offer), codec.Marshal(l.offered)) {
+	l.offeredUnder = s.Config
+	if reflect.DeepEqual(offer, l.offered) || bytes.Equal(codec.Marshal(offer), codec.Marshal(l.offered)) {
 		return nil
 	}
 	l.offered = offer
@@ -185,11 +191,13 @@ func (l *Ledger) changedOffer(s *state.State) *host.Inventory {
 // manages come and go with every job, and would only fill the log.
 func offerOf(reported *host.Inventory, policy conf.Policy) *host.Inventory {
 	offer := *reported
-	if offer.GPUs = slices.Clone(offer.GPUs); !policy.GPUAutoConfig {
+	if !policy.GPUAutoConfig {
 		offer.GPUs, offer.WhyNoGPUs = nil, "lsf.conf has LSF_GPU_AUTOCONFIG=N"
-	}
-	for i := 0; policy.ManageMIG && i < len(offer.GPUs); i++ {
-		offer.GPUs[i].Instances = nil
+	} else if policy.ManageMIG && slices.ContainsFunc(offer.GPUs, func(g host.GPU) bool { return g.Instances != nil }) {
+		offer.GPUs = slices.Clone(offer.GPUs)
+		for i := range offer.GPUs {
+			offer.GPUs[i].Instances = nil
+		}
 	}
 	return &offer
 }

@@ -36,8 +36,8 @@ func (s *State) flip(c *Switch) {
 }
 
 func (s *State) pause(queue string, paused bool) {
-	for _, j := range slices.Collect(s.Unfinished()) {
-		if j.Booked() && j.Spec.Queue == queue {
+	for _, j := range slices.Collect(s.Placed()) {
+		if j.Spec.Queue == queue {
 			s.update(j, func(j *job.Job) { j.Paused = paused })
 		}
 	}

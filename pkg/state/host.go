@@ -1,6 +1,7 @@
 package state
 
 import (
+	"reflect"
 	"slices"
 
 	"basalt/pkg/conf"
@@ -87,6 +88,11 @@ func (h *Host) Books(run job.RunID) bool {
 	return at < len(h.Bookings) && h.Bookings[at].Job.RunID() == run
 }
 
+// Ready reports whether the state knows that a run has started on the host.
+func (h *Host) Ready(run job.RunID) bool {
+	return h.Books(run) && h.Bookings[h.position(run.Key)].Ready
+}
+
 func (h *Host) position(key job.Key) int {
 	at, _ := slices.BinarySearchFunc(h.Bookings, key, func(b Booking, key job.Key) int { return b.Job.Key().Compare(key) })
 	return at
@@ -150,4 +156,17 @@ func (h *Host) Obstacle(j *job.Job, queue *conf.Queue, tasks int) Obstacle {
 		return NoSlots
 	}
 	return ""
+}
+
+// Compact lets the GPUs of an inventory that has just been decoded share what they have alike. It may be nil.
+func Compact(inventory *host.Inventory) {
+	for i := 1; inventory != nil && i < len(inventory.GPUs); i++ {
+		g, before := &inventory.GPUs[i], &inventory.GPUs[i-1]
+		if g.Model == before.Model && reflect.DeepEqual(g.Profiles, before.Profiles) {
+			g.Model, g.Profiles = before.Model, before.Profiles
+		}
+		if slices.Equal(g.CPUs, before.CPUs) {
+			g.CPUs = before.CPUs
+		}
+	}
 }

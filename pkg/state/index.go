@@ -2,43 +2,13 @@ package state
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"iter"
 	"slices"
-	"unique"
 
 	"github.com/tidwall/btree"
 
-	"basalt/pkg/codec"
 	"basalt/pkg/job"
-	"basalt/pkg/resreq"
 )
-
-// BucketOf returns the bucket in which a job waits.
-func BucketOf(j *job.Job) Bucket {
-	spec := j.Spec
-	key := struct {
-		_                                    struct{} `cbor:",toarray"`
-		Queue, User, UserGroup, Project, App string
-		UnixGroups                           []string
-		RunLimit                             int64
-		Tasks, MaxTasks, WholeHosts          int
-		Exclusive                            bool
-		Needs                                resreq.Request
-		Hosts                                []job.HostChoice
-		Avoid                                []string
-		Throttled                            job.ID
-	}{
-		Queue: spec.Queue, User: spec.User, UserGroup: spec.UserGroup, Project: spec.Project, App: spec.App, UnixGroups: spec.UnixGroups,
-		RunLimit: spec.Limits[job.RunLimit], Tasks: spec.Tasks, MaxTasks: spec.MaxTasks, WholeHosts: spec.WholeHosts,
-		Exclusive: spec.Exclusive, Needs: spec.Needs, Hosts: spec.Hosts, Avoid: j.Avoid,
-	}
-	if spec.Array != nil && spec.Array.Throttle > 0 {
-		key.Throttled = j.ID
-	}
-	sum := sha256.Sum256(codec.Marshal(&key))
-	return unique.Make(Bucket(sum[:16])).Value()
-}
 
 type dated struct {
 	at  job.Time
@@ -170,7 +140,7 @@ func (s *State) countElements(old, next *job.Job) {
 }
 
 func (s *State) indexEnded(old, next *job.Job) {
-	reindex(s.ended, old, next, func(j *job.Job) (keyed, bool) { return keyed{j.Key(), j}, j.End != nil })
+	reindex(s.ended, old, next, func(j *job.Job) (keyed, bool) { return keyed{key: j.Key(), job: j}, j.End != nil })
 	reindex(s.endedOrder, old, next, func(j *job.Job) (dated, bool) {
 		if j.End == nil {
 			return dated{}, false
@@ -180,17 +150,16 @@ func (s *State) indexEnded(old, next *job.Job) {
 }
 
 func (s *State) indexUnfinished(old, next *job.Job) {
-	reindex(s.active, old, next, func(j *job.Job) (keyed, bool) { return keyed{j.Key(), j}, true })
-	reindex(s.displaced, old, next, func(j *job.Job) (keyed, bool) { return keyed{j.Key(), j}, j.DisplacedBy != nil })
-	reindex(s.owned, old, next, func(j *job.Job) (owned, bool) { return owned{ownerOf(j.Spec.User), j.Key()}, true })
-	reindex(s.waiting, old, next, func(j *job.Job) (waiter, bool) {
-		if !j.Waiting() {
-			return waiter{}, false
-		}
-		bucket := BucketOf(j)
-		s.changes.Buckets = append(s.changes.Buckets, bucket)
-		return waiter{bucket, j.Rank()}, true
-	})
+	switch {
+	case next == nil:
+		s.active.Delete(keyed{key: old.Key()})
+	case s.memo.packed != nil:
+		s.active.Load(keyed{key: next.Key(), packed: s.memo.packed})
+	default:
+		s.active.Set(keyed{key: next.Key(), job: next})
+	}
+	reindex(s.displaced, old, next, func(j *job.Job) (keyed, bool) { return keyed{key: j.Key(), job: j}, j.DisplacedBy != nil })
+	s.indexWaiting(old, next)
 	s.changes.Waiting = s.changes.Waiting || next != nil && next.Waiting()
 	if reindex(s.timers, old, next, func(j *job.Job) (dated, bool) {
 		at := nextTimer(j)
@@ -210,6 +179,28 @@ func (s *State) indexUnfinished(old, next *job.Job) {
 			}
 		}
 	}
+}
+
+func (s *State) indexWaiting(old, next *job.Job) {
+	ownedOf := func(j *job.Job) (owned, bool) { return owned{ownerOf(j.Spec.User), j.Key()}, true }
+	if loading := s.unsorted; loading != nil {
+		o, _ := ownedOf(next)
+		if loading.owned = append(loading.owned, o); next.Waiting() {
+			loading.waiting = append(loading.waiting, waiter{s.bucketOf(next), next.Rank()})
+		}
+		return
+	}
+	if old == nil || next == nil {
+		reindex(s.owned, old, next, ownedOf)
+	}
+	reindex(s.waiting, old, next, func(j *job.Job) (waiter, bool) {
+		if !j.Waiting() {
+			return waiter{}, false
+		}
+		bucket := s.bucketOf(j)
+		s.changes.Buckets = append(s.changes.Buckets, bucket)
+		return waiter{bucket, j.Rank()}, true
+	})
 }
 
 func (s *State) countSlots(old, next *job.Job) {

@@ -2,9 +2,7 @@ package state
 
 import (
 	"iter"
-	"math"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/btree"
 
@@ -12,21 +10,29 @@ import (
 )
 
 type keyed struct {
-	key job.Key
-	job *job.Job
+	key    job.Key
+	job    *job.Job
+	packed *packed // in its place
+}
+
+func (k keyed) record() *job.Job {
+	if k.packed != nil {
+		return k.packed.unpack(k.key.ID)
+	}
+	return k.job
 }
 
 func (a keyed) less(b keyed) bool {
 	return a.key.ID < b.key.ID || a.key.ID == b.key.ID && a.key.Index < b.key.Index
 }
 
-// record returns what is stored under exactly that key, or nil.
+// record returns what is stored under exactly that key, or nil. Two calls may give two copies.
 func (s *State) record(key job.Key) *job.Job {
 	found, ok := s.active.Get(keyed{key: key})
 	if !ok {
 		found, _ = s.ended.Get(keyed{key: key})
 	}
-	return found.job
+	return found.record()
 }
 
 // Job returns a job or an array's element, or nil.
@@ -61,7 +67,7 @@ func (s *State) Family(id job.ID) (records []*job.Job) {
 	for _, tree := range []*btree.BTreeG[keyed]{s.active, s.ended} {
 		tree.Ascend(keyed{key: job.Key{ID: id}}, func(k keyed) bool {
 			if k.key.ID == id {
-				records = append(records, k.job)
+				records = append(records, k.record())
 			}
 			return k.key.ID == id
 		})
@@ -82,7 +88,7 @@ func (s *State) Tally(key job.Key) job.Tally {
 }
 
 func jobsOf(tree *btree.BTreeG[keyed]) iter.Seq[*job.Job] {
-	return func(yield func(*job.Job) bool) { tree.Scan(func(k keyed) bool { return yield(k.job) }) }
+	return func(yield func(*job.Job) bool) { tree.Scan(func(k keyed) bool { return yield(k.record()) }) }
 }
 
 // Unfinished yields the records of the jobs that have not ended, oldest first.
@@ -103,51 +109,9 @@ func (s *State) Jobs() iter.Seq[*job.Job] {
 	}
 }
 
-// Bucket names a set of waiting jobs that fit in exactly the same places, under the same limits and shares.
-// It is a digest of all that they have in common, which no user can make equal to another's.
-type Bucket string
-
-type waiter struct {
-	bucket Bucket
-	rank   job.Rank
-}
-
-func (a waiter) less(b waiter) bool {
-	order := strings.Compare(string(a.bucket), string(b.bucket))
-	return order < 0 || order == 0 && a.rank.Compare(b.rank) < 0
-}
-
-// Buckets yields each bucket with its first record.
-func (s *State) Buckets() iter.Seq2[Bucket, *job.Job] {
-	return func(yield func(Bucket, *job.Job) bool) {
-		for w, ok := s.waiting.Min(); ok && yield(w.bucket, s.record(w.rank.Key)); {
-			w, ok = s.after(waiter{w.bucket, job.Rank{Priority: -1}})
-		}
+// Placed yields the records that are on hosts, oldest first.
+func (s *State) Placed() iter.Seq[*job.Job] {
+	return func(yield func(*job.Job) bool) {
+		s.active.Scan(func(k keyed) bool { return k.job == nil || !k.job.Booked() || yield(k.job) })
 	}
-}
-
-// FirstInBucket returns the record at the head of a bucket, or nil.
-func (s *State) FirstInBucket(bucket Bucket) *job.Job {
-	if w, ok := s.after(waiter{bucket, job.Rank{Priority: math.MaxInt32}}); ok && w.bucket == bucket {
-		return s.record(w.rank.Key)
-	}
-	return nil
-}
-
-// NextInBucket returns the record that waits behind j, or nil.
-func (s *State) NextInBucket(bucket Bucket, j *job.Job) *job.Job {
-	behind := j.Rank()
-	behind.Key.Index++
-	if w, ok := s.after(waiter{bucket, behind}); ok && w.bucket == bucket {
-		return s.record(w.rank.Key)
-	}
-	return nil
-}
-
-func (s *State) after(pivot waiter) (first waiter, found bool) {
-	s.waiting.Ascend(pivot, func(w waiter) bool {
-		first, found = w, true
-		return false
-	})
-	return first, found
 }

@@ -106,12 +106,10 @@ func (s *State) meter(j *job.Job, sign int) {
 // recount changes the configuration under the jobs that are on hosts, whose limits and accounts may be others afterwards.
 func (s *State) recount(config *conf.Config) {
 	count := func(sign int) {
-		for j := range s.Unfinished() {
-			if j.Booked() {
-				s.settleAccounts(j, 0)
-				s.meter(j, sign)
-				s.hold(j, sign)
-			}
+		for j := range s.Placed() {
+			s.settleAccounts(j, 0)
+			s.meter(j, sign)
+			s.hold(j, sign)
 		}
 	}
 	count(-1)

@@ -43,8 +43,8 @@ func (s *State) Resume(r Restart) (held int, err error) {
 	if refusal := s.configure(r.Config).Refusal; refusal != "" {
 		return 0, errors.New("the configuration lacks what the jobs need: " + refusal)
 	}
-	for _, j := range slices.Collect(s.Unfinished()) {
-		if j = s.record(j.Key()); j.Queued() && !j.Spec.Rerunnable && !j.Held {
+	for j := range s.Copy().Unfinished() {
+		if j.Queued() && !j.Spec.Rerunnable && !j.Held {
 			held += j.Count()
 			s.update(j, func(j *job.Job) {
 				j.Held = true
@@ -77,7 +77,7 @@ func (s *State) CatchUp(r job.Record) {
 
 // judgeAll is left to the first entry after Resume, since the jobs that it ends must reach every master's history.
 func (s *State) judgeAll() {
-	for _, j := range slices.Collect(s.Unfinished()) {
+	for j := range s.Copy().Unfinished() {
 		if j.Spec.Depend != nil && j.Queued() {
 			s.update(j, s.judge)
 		}

@@ -94,6 +94,7 @@ type Report struct {
 func (s *State) report(c *Report) {
 	if c.Inventory != nil {
 		s.hardware++
+		Compact(c.Inventory)
 	}
 	if c.Inventory != nil || len(c.Modes) > 0 {
 		s.updateHost(c.Host, func(h *Host) {

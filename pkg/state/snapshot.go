@@ -2,8 +2,6 @@ package state
 
 import (
 	"bufio"
-	"errors"
-	"fmt"
 	"io"
 
 	"basalt/pkg/codec"
@@ -28,20 +26,21 @@ type record struct {
 	KeysOf     string     `cbor:"13,keyasint,omitempty"`
 	Generation Generation `cbor:"14,keyasint,omitempty"` // of those
 	Part       []byte     `cbor:"15,keyasint,omitempty"`
+	Packed     *packedRun `cbor:"16,keyasint,omitempty"`
 }
 
 // Save writes the state. Equal states give equal bytes.
 func (s *State) Save(to io.Writer) error {
 	// A bufio.Writer keeps its first error for Flush.
 	w := bufio.NewWriterSize(to, 64<<10)
-	write := func(r record) bool { return codec.Write(w, r) == nil }
+	write := func(r record) bool { return codec.Write(w, &r) == nil }
 	write(record{Version: FormatVersion, Header: &s.Header})
 	s.hosts.Scan(func(_ string, h *Host) bool { return write(record{Host: h}) })
 	s.queues.Scan(func(_ string, q Queue) bool { return write(record{Queue: &q}) })
 	s.blobs.Scan(func(d job.Digest, b blob) bool { return write(record{Blob: &Blob{d, b.data}}) })
 	s.runTimes.Scan(func(cell uint32, r RunTimes) bool { return write(record{Cell: cell, RunTimes: &r}) })
 	s.accounts.Scan(func(_ string, a Account) bool { return write(record{Account: &a}) })
-	s.active.Scan(func(k keyed) bool { return write(record{Job: k.job}) })
+	s.saveUnfinished(write)
 	s.ended.Scan(func(k keyed) bool { return write(record{Job: k.job}) })
 	s.receipts.Scan(func(_ RequestKey, r *receipt) bool { return write(record{Receipt: r}) })
 	s.deeds.Scan(func(_ uint64, d *Deed) bool { return write(record{Deed: d}) })
@@ -53,60 +52,41 @@ func (s *State) Save(to io.Writer) error {
 	return w.Flush()
 }
 
-// Load reads what Save wrote.
-func Load(from io.Reader) (_ *State, err error) {
-	defer func() {
-		if cause := recover(); cause != nil { // records that do not fit together
-			err = fmt.Errorf("the snapshot is damaged: %v", cause)
-		}
-	}()
-	s, r := New(), bufio.NewReaderSize(from, 64<<10)
-	for first := true; ; first = false {
-		var rec record
-		if err := codec.Read(r, codec.Unlimited, &rec); errors.Is(err, io.EOF) {
-			return nil, errors.New("the snapshot is cut short")
-		} else if err != nil && rec.Version <= FormatVersion {
-			return nil, fmt.Errorf("reading a snapshot: %w", err)
-		}
-		if first || rec.Version > FormatVersion {
-			if err := checkVersion("snapshot", rec.Version); err != nil {
-				return nil, err
-			}
-		}
-		if rec.Last {
-			return s, nil
-		}
-		s.restore(rec)
-		s.changes = Changes{Buckets: s.changes.Buckets[:0], Hosts: s.changes.Hosts[:0]}
-	}
+// packedRun is packed jobs that follow each other, with the shapes that no earlier one had.
+type packedRun struct {
+	Shapes []codec.Raw `cbor:"1,keyasint,omitempty"`
+	Jobs   []packedJob `cbor:"2,keyasint,omitempty"`
 }
 
-func (s *State) restore(r record) {
-	switch {
-	case r.Header != nil:
-		if s.Header = *r.Header; s.Config != nil {
-			s.adopt(s.Config)
-		}
-	case r.Host != nil:
-		r.Host.Conf = *s.Config.Host(r.Host.Name)
-		s.hosts.Set(r.Host.Name, r.Host)
-	case r.Queue != nil:
-		s.queues.Set(r.Queue.Name, *r.Queue)
-	case r.Blob != nil:
-		s.blobs.Set(r.Blob.Digest, blob{data: r.Blob.Data})
-	case r.RunTimes != nil:
-		s.runTimes.Set(r.Cell, *r.RunTimes)
-	case r.Account != nil:
-		s.accounts.Set(accountKey(r.Account.Queue, r.Account.Name), *r.Account)
-	case r.Job != nil:
-		s.put(nil, r.Job)
-	case r.Part != nil:
-		s.parts = append(s.parts, r.Part)
-	case r.Deed != nil:
-		s.keepDeed(r.Deed)
-	case r.KeysOf != "":
-		s.generations.Set(r.KeysOf, r.Generation)
-	case r.Receipt != nil:
-		s.keepReceipt(r.Receipt)
+type packedJob struct {
+	_         struct{} `cbor:",toarray"`
+	ID        job.ID
+	Shape     int // numbered through the whole snapshot
+	Text      string
+	Submitted job.Time
+	UID       uint32
+	Held      bool
+}
+
+func (s *State) saveUnfinished(write func(record) bool) {
+	var run packedRun
+	numbers := map[string]int{}
+	flush := func() bool {
+		defer func() { run.Shapes, run.Jobs = nil, run.Jobs[:0] }()
+		return len(run.Jobs) == 0 || write(record{Packed: &run})
 	}
+	s.active.Scan(func(k keyed) bool {
+		p := k.packed
+		if p == nil {
+			return flush() && write(record{Job: k.job})
+		}
+		number, known := numbers[p.shape.encoded]
+		if !known {
+			number, run.Shapes = len(numbers), append(run.Shapes, codec.Raw(p.shape.encoded))
+			numbers[p.shape.encoded] = number
+		}
+		run.Jobs = append(run.Jobs, packedJob{ID: k.key.ID, Shape: number, Text: p.text, Submitted: p.submitted, UID: p.uid, Held: p.held})
+		return len(run.Jobs) < 128 || flush()
+	})
+	flush()
 }

@@ -46,11 +46,16 @@ type State struct {
 	gauges     *btree.BTreeG[reading]
 	displaced  *btree.BTreeG[keyed]
 	owned      *btree.BTreeG[owned]
-	users      *btree.Map[string, *User]
+	users      *btree.Map[string, *userRecord]
 	blobUses   *btree.BTreeG[blobUse]
 	hardware   uint64
 	deedBytes  int
 
+	// Only the applying goroutine has these.
+	shapes    map[string]*shape
+	memo      memo
+	unsorted  *unsorted // while a snapshot loads
+	edition   *edition
 	unsettled []job.Key // jobs whose dependents must be judged again
 	changes   Changes
 }
@@ -106,13 +111,14 @@ func New() *State {
 		arrays: btree.NewMap[job.ID, job.Tally](degree), pools: btree.NewMap[string, int64](degree),
 		runTimes: btree.NewMap[uint32, RunTimes](degree), accounts: btree.NewMap[string, Account](degree),
 		gauges: newIndex(reading.less), displaced: newIndex(keyed.less),
-		owned: newIndex(owned.less), users: btree.NewMap[string, *User](degree), blobUses: newIndex(blobUse.less),
+		owned: newIndex(owned.less), users: btree.NewMap[string, *userRecord](degree), blobUses: newIndex(blobUse.less),
 		deeds: btree.NewMap[uint64, *Deed](degree), generations: btree.NewMap[string, Generation](degree),
 	}
 }
 
 // Copy returns a view that later entries do not change. Only the applying goroutine may call it.
 func (s *State) Copy() *State {
+	s.edition = nil
 	return &State{
 		Header: s.Header, active: s.active.Copy(), ended: s.ended.Copy(), hosts: s.hosts.Copy(),
 		queues: s.queues.Copy(), blobs: s.blobs.Copy(), receipts: s.receipts.Copy(),

@@ -69,7 +69,13 @@ func (s *State) submit(c *Submit) Result {
 	if s.holdUntil(j, c.Spec.Begin); c.Spec.Array != nil {
 		j.Indices = c.Spec.Array.Indices
 	}
-	s.put(nil, j)
+	if p := s.pack(j); p == nil {
+		s.put(nil, j)
+	} else if s.keepsPacked(j.ID) {
+		s.putPacked(j, p, false)
+	} else {
+		s.putPacked(p.unpack(j.ID), p, true) // which shares its shape's memory
+	}
 	if c.Spec.Depend != nil {
 		s.rejudge(j)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"iter"
+	"strings"
 
 	"basalt/pkg/job"
 )
@@ -17,10 +18,18 @@ type User struct {
 	ReceiptBytes int64
 }
 
+// userRecord may be changed in place until the state is next copied, which ends its edition.
+type userRecord struct {
+	User
+	edition *edition
+}
+
+type edition byte
+
 // User returns one user's sums.
 func (s *State) User(name string) User {
 	if u, known := s.users.Get(name); known {
-		return *u
+		return u.User
 	}
 	return User{}
 }
@@ -28,16 +37,21 @@ func (s *State) User(name string) User {
 // Users yields those who have unfinished jobs, by name.
 func (s *State) Users() iter.Seq2[string, User] {
 	return func(yield func(string, User) bool) {
-		s.users.Scan(func(name string, u *User) bool { return u.Jobs.Total == 0 || yield(name, *u) })
+		s.users.Scan(func(name string, u *userRecord) bool { return u.Jobs.Total == 0 || yield(name, u.User) })
 	}
 }
 
 func (s *State) updateUser(name string, change func(*User)) {
-	u := s.User(name)
-	if change(&u); u == (User{}) {
+	u, known := s.users.Get(name)
+	if s.edition == nil {
+		s.edition = new(edition)
+	}
+	if !known || u.edition != s.edition {
+		u = &userRecord{s.User(name), s.edition}
+		s.users.Set(strings.Clone(name), u)
+	}
+	if change(&u.User); u.User == (User{}) {
 		s.users.Delete(name)
-	} else {
-		s.users.Set(name, &u)
 	}
 }
 

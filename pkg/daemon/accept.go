@@ -3,25 +3,13 @@ package daemon
 import (
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"net"
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/yamux"
-
 	"basalt/pkg/trust"
 )
-
-// LinkConfig is for both ends of a link. It notices a dead peer within 15 seconds.
-func LinkConfig() *yamux.Config {
-	config := yamux.DefaultConfig()
-	config.KeepAliveInterval, config.ConnectionWriteTimeout = 5*time.Second, 10*time.Second
-	config.MaxStreamWindowSize = 4 << 20
-	config.LogOutput = io.Discard // each end logs why its link ended
-	return config
-}
 
 // The most connections that have yet to show a certificate or a token: from one address, and in all.
 const (

@@ -1,0 +1,68 @@
+package daemon
+
+import (
+	"encoding/binary"
+	"io"
+	"net"
+	"time"
+
+	"github.com/hashicorp/yamux"
+)
+
+// Either end of a link takes the other for dead after so long. A host pings, and a master listens for that.
+const (
+	pingPeriod  = 5 * time.Second
+	linkTimeout = 15 * time.Second
+)
+
+// LinkConfig is for a host's end of a link.
+func LinkConfig() *yamux.Config {
+	config := yamux.DefaultConfig()
+	config.KeepAliveInterval, config.ConnectionWriteTimeout = pingPeriod, linkTimeout-pingPeriod
+	config.MaxStreamWindowSize = 4 << 20
+	config.LogOutput = io.Discard // each end logs why its link ended
+	return config
+}
+
+// HostSession begins a host's end of a link.
+func HostSession(conn net.Conn) (*yamux.Session, error) {
+	return yamux.Client(&frameJoiner{Conn: conn}, LinkConfig())
+}
+
+// MasterSession begins a master's end.
+func MasterSession(conn net.Conn) (*yamux.Session, error) {
+	config := LinkConfig()
+	config.EnableKeepAlive = false
+	return yamux.Server(&frameJoiner{Conn: impatientConn{conn}}, config)
+}
+
+type impatientConn struct{ net.Conn }
+
+func (c impatientConn) Read(p []byte) (int, error) {
+	_ = c.SetReadDeadline(time.Now().Add(linkTimeout)) // a failure shows in the read
+	return c.Conn.Read(p)
+}
+
+// frameJoiner saves system calls and wake-ups. yamux writes a frame's header and its body apart, and
+// opens a stream with a frame of its own, which in Basalt data always follows at once.
+type frameJoiner struct {
+	net.Conn
+	held    []byte
+	bodyDue bool
+}
+
+func (j *frameJoiner) Write(p []byte) (int, error) {
+	// A header is a version, a type, flags, a stream's number and a length: see yamux's spec.md.
+	const data, windowUpdate, opening = 0, 1, 1
+	header := !j.bodyDue && len(p) == 12
+	if j.bodyDue = header && p[1] == data && binary.BigEndian.Uint32(p[8:]) > 0; j.bodyDue || header && p[1] == windowUpdate && p[3] == opening && len(j.held) == 0 {
+		j.held = append(j.held, p...)
+		return len(p), nil
+	}
+	whole := p
+	if len(j.held) > 0 {
+		whole, j.held = append(j.held, p...), nil
+	}
+	_, err := j.Conn.Write(whole)
+	return len(p), err
+}
