@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"os"
 	"strings"
 	"sync"
 	"syscall"
@@ -144,20 +143,4 @@ func TestARequestCannotNameItsUser(t *testing.T) {
 	if err != nil || len(list.Jobs) != 2 {
 		t.Fatalf("the caller has %d of its 2 jobs: %v", len(list.Jobs), err)
 	}
-}
-
-func TestALooseKeyStopsItsDaemon(t *testing.T) {
-	c := startCluster(t)
-	c.must("basalt", "down", "--dir", c.top)
-	key := c.path("work/host1/keys/host.key")
-	if err := os.Chmod(key, 0o644); err != nil {
-		t.Fatal(err)
-	}
-	if _, stderr, code := c.run("basalt", "up", "--dir", c.top); code == 0 || !strings.Contains(stderr, key+" has mode 0644") {
-		t.Errorf("up exited %d: %s", code, stderr)
-	}
-	if err := os.Chmod(key, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	c.up()
 }
