@@ -18,12 +18,14 @@ type atlas struct {
 	cleared map[*conf.Queue]*rooms // for a queue that preempts: as they would be without its victims
 	scopes  map[digest]*scope
 
-	freed   stamps // gained room
-	stirred stamps // that, or had its load read
-	withMIG hostSet
-	migGPUs int
-	touched []string // those whose rooms show a plan, and not the state
-	turns   uint64   // of the search, so that equal hosts take turns
+	freed    stamps // gained room
+	stirred  stamps // that, or had its load read
+	withMIG  hostSet
+	migGPUs  int
+	touched  []string // those whose rooms show a plan, and not the state
+	reserved []string // those that a quick pass has left out
+	edition  uint64   // counts changes of the rooms
+	turns    uint64   // of the search, so that equal hosts take turns
 }
 
 type site struct {
@@ -86,24 +88,33 @@ func (r *round) catchUp(everywhere bool) {
 	}
 	each(r.Freed, wake)
 	each(r.Reloaded, func(i int) { a.stirred.note(i, r.serial) })
-	for _, res := range r.before.reservations() { // time, or the end of the reservation, may let a job use the place
-		for _, share := range res.Shares {
-			each([]string{share.Host}, wake)
-		}
-	}
+	each(a.reserved, wake) // time, or the end of a reservation, may let a job use the place
 	each(slices.Concat(a.touched, r.Changed), func(i int) {
 		// A host that was not freed, and has as many jobs as its room counts, has that room.
-		if s, h := &a.sites[i], r.State.Host(a.sites[i].name); len(a.cleared) == 0 && sameCounts(s.host, h) {
-			s.host = h
-		} else {
+		if h := r.State.Host(a.sites[i].name); len(a.cleared) > 0 || !sameCounts(a.sites[i].host, h) {
 			r.chart(i, h)
 		}
 	})
-	a.touched = a.touched[:0]
+	a.touched, a.reserved = a.touched[:0], a.reserved[:0]
+	for _, res := range r.before.reservations() {
+		for _, share := range res.Shares {
+			a.reserved = append(a.reserved, share.Host)
+		}
+	}
+	if !r.quick {
+		each(a.reserved, wake)
+		a.reserved = a.reserved[:0]
+		return
+	}
+	each(a.reserved, func(i int) {
+		hidden := *a.sites[i].host
+		hidden.OutsideWindow = true
+		r.chart(i, &hidden)
+	})
 }
 
 func sameCounts(a, b *state.Host) bool {
-	return a.Inventory == b.Inventory && a.UsedSlots == b.UsedSlots && len(a.Bookings) == len(b.Bookings) && a.Closed == b.Closed
+	return a.Inventory == b.Inventory && a.UsedSlots == b.UsedSlots && len(a.Bookings) == len(b.Bookings)
 }
 
 // chart brings a host's rooms up to date.
@@ -113,7 +124,7 @@ func (r *round) chart(i int, h *state.Host) {
 	if old == h && s.up == up {
 		return
 	}
-	s.host, s.up = h, up
+	s.host, s.up, a.edition = h, up, a.edition+1
 	if old.Inventory != h.Inventory {
 		for _, sc := range a.scopes {
 			sc.hosts.set(i, sc.admits(r.pass, h))
@@ -168,6 +179,8 @@ type scope struct {
 
 	lacking   [features]front // floors that have no room in the pass lackingIn, during which room only shrinks
 	lackingIn serial
+	roomy     [features]floor // the latest that had room, as of the edition roomyIn
+	roomyIn   uint64
 }
 
 type scopeTerms struct {
@@ -248,7 +261,14 @@ func (r *round) mayFit(sc *scope, f floor) bool {
 	}
 	if sc.lacking[f.feature].covers(f) {
 		return false
+	} else if sc.roomyIn != r.atlas.edition {
+		sc.roomyIn, sc.roomy = r.atlas.edition, [features]floor{}
+	}
+	known := &sc.roomy[f.feature]
+	if f.within(*known) {
+		return true
 	} else if r.roomsFor(sc).suffice(f, sc.hosts) {
+		*known = f
 		return true
 	}
 	sc.lacking[f.feature].add(f)

@@ -72,8 +72,9 @@ type party struct {
 }
 
 type partyKey struct {
-	terms digest
-	scope *scope
+	account accountKey // the last of its path, whose name has those before it
+	meters  digest
+	scope   *scope
 }
 
 // shelf is a run of a party's buckets, with a summary by which a pass can skip them all. The summary may count some that have gone.
@@ -181,7 +182,7 @@ func termsOf(spec *job.Spec) requestTerms {
 	}
 }
 
-func requestKey(c *conf.Config, j *job.Job, meters []conf.Meter) digest {
+func termsOfJob(c *conf.Config, j *job.Job, meters []conf.Meter) requestTerms {
 	spec, terms := j.Spec, termsOf(j.Spec)
 	terms.Avoid = j.Avoid
 	if anyPart(spec, func(p *resreq.Part) bool { return p.GPU != nil && p.GPU.Shares() }) {
@@ -192,7 +193,7 @@ func requestKey(c *conf.Config, j *job.Job, meters []conf.Meter) digest {
 			terms.Meters = append(terms.Meters, m)
 		}
 	}
-	return digestOf(&terms)
+	return terms
 }
 
 func anyPart(spec *job.Spec, is func(*resreq.Part) bool) bool {
@@ -207,7 +208,7 @@ func anyPart(spec *job.Spec, is func(*resreq.Part) bool) bool {
 }
 
 func (r *round) requestOf(j *job.Job, queue *conf.Queue, meters []conf.Meter) *request {
-	key := requestKey(r.config, j, meters)
+	key := digestOf(new(termsOfJob(r.config, j, meters)))
 	q := r.backlog.requests[key]
 	if q == nil {
 		q = &request{
@@ -233,7 +234,13 @@ func (all *backlog) releaseRequest(q *request) {
 
 func (r *round) partyOf(spec *job.Spec, queue *conf.Queue, meters []conf.Meter, sc *scope) *party {
 	all := r.backlog
-	key := partyKey{digestOf([]any{queue.Name, r.config.SharePath(spec), meters}), sc}
+	key := partyKey{account: accountKey{queue: queue.Name}, scope: sc}
+	if path := r.config.SharePath(spec); len(path) > 0 {
+		key.account.share = path[len(path)-1]
+	}
+	if len(meters) > 0 {
+		key.meters = digestOf(meters)
+	}
 	if p := all.parties[key]; p != nil {
 		return p
 	}

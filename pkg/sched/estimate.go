@@ -62,6 +62,14 @@ func (p *pass) estimate(j *job.Job) estimate {
 	return e
 }
 
+// trialEstimate is estimate for the job on trial.
+func (p *pass) trialEstimate(j *job.Job) estimate {
+	if p.trial.estimate == (estimate{}) {
+		p.trial.estimate = p.estimate(j)
+	}
+	return p.trial.estimate
+}
+
 func (e estimate) capped(seconds float64) float64 {
 	if e.limit > 0 {
 		return min(seconds, e.limit)

@@ -1,21 +1,33 @@
 package sched
 
 import (
+	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
+	"basalt/pkg/conf"
 	"basalt/pkg/job"
+	"basalt/pkg/resreq"
 	"basalt/pkg/state"
 )
 
-// Explainer says why jobs are pending or suspended. It judges each bucket once, and only when asked.
+// Explainer says why jobs are pending or suspended. It asks the hosts once for each request, and only when it is asked.
 type Explainer struct {
-	in       Input
-	outlook  *Outlook
-	reasons  map[question][]string
-	foreseen int
+	in        Input
+	outlook   *Outlook
+	reasons   map[question][]string
+	findings  map[inquiry]*finding
+	prospects Prospects
+	foreseen  int
+
+	// Of the hosts that run jobs, once they are needed.
+	names []string
+	hosts map[string]*state.Host
+	cards map[*state.Host][]state.Card
 }
 
 // question is what jobs with the same reasons have in common.
@@ -24,9 +36,22 @@ type question struct {
 	own    *Reservation
 }
 
+// inquiry is what jobs that the hosts give the same answers have in common.
+type inquiry struct {
+	request digest
+	bound   string // a byte for each reservation: whether it binds the job
+}
+
+// finding is the hosts' answers.
+type finding struct {
+	fits       bool
+	reasons    []string
+	fragmented bool
+}
+
 // NewExplainer returns an Explainer for one view of the state, and the scheduler's latest outlook.
 func NewExplainer(in Input, outlook *Outlook) *Explainer {
-	return &Explainer{in: in, outlook: outlook.Current(in.State), reasons: map[question][]string{}}
+	return &Explainer{in: in, outlook: outlook.Current(in.State), reasons: map[question][]string{}, findings: map[inquiry]*finding{}}
 }
 
 // Reasons returns why j is not running, or nil if it is or has ended.
@@ -36,7 +61,7 @@ func (e *Explainer) Reasons(j *job.Job) []string {
 	}
 	q := question{state.BucketOf(j), e.outlook.reservation(firstOf(j))}
 	if e.reasons[q] == nil {
-		e.reasons[q] = e.byHost(j, q.own)
+		e.reasons[q] = e.answer(j, q)
 	}
 	if e.reasons[q][0] == aboutToStart && e.outlook.deferred[state.KindsOf(j.Spec).Named] != 0 {
 		return []string{"Waiting for MIG slices that are about to be free, so that larger ones stay whole"}
@@ -68,8 +93,13 @@ func (e *Explainer) Plan(j *job.Job) *Reservation {
 		return nil
 	}
 	e.foreseen++
-	p, queue := e.passFor(j, nil), e.in.State.Config.Queue(j.Spec.Queue)
-	placement, found := p.foresee(firstOf(j), queue, p.candidates(firstOf(j), queue, p.allHosts()))
+	p, queue := e.passFor(j), e.in.State.Config.Queue(j.Spec.Queue)
+	if e.prospects.judge(e.in.State, j.Spec).impossible != "" {
+		return nil
+	}
+	e.stakeAhead(p, j, nil)
+	up := slices.DeleteFunc(slices.Clone(e.names), func(name string) bool { return p.Load(name) == nil })
+	placement, found := p.foresee(firstOf(j), queue, p.candidates(firstOf(j), queue, up))
 	expected := &Reservation{Placement: placement, Job: firstOf(j)}
 	if !found || !p.stake(expected, queue) {
 		return nil
@@ -78,28 +108,53 @@ func (e *Explainer) Plan(j *job.Job) *Reservation {
 	return expected
 }
 
-// passFor returns a pass as it stands when a job's turn comes: with the reservations that are ahead of it.
-func (e *Explainer) passFor(j *job.Job, own *Reservation) *pass {
+// ahead reports whether k's turn is taken to come before j's.
+func (e *Explainer) ahead(k, j *job.Job) bool {
+	queue, other := e.in.State.Config.Queue(j.Spec.Queue), e.in.State.Config.Queue(k.Spec.Queue)
+	return other != nil && (other.Priority > queue.Priority ||
+		other.Priority == queue.Priority && k.Key() != firstOf(j).Key() && (len(other.Shares)+len(queue.Shares) > 0 || k.Rank().Compare(j.Rank()) < 0))
+}
+
+// passFor returns a pass in which the jobs ahead of j have kept its limits.
+func (e *Explainer) passFor(j *job.Job) *pass {
 	p := newPass(e.in)
-	p.trial.meters = p.config.Meters(j.Spec)
-	queue := p.config.Queue(j.Spec.Queue)
-	ahead := func(k *job.Job) bool {
-		other := p.config.Queue(k.Spec.Queue)
-		return other.Priority > queue.Priority ||
-			other.Priority == queue.Priority && k.Key() != firstOf(j).Key() && (len(other.Shares)+len(queue.Shares) > 0 || k.Rank().Compare(j.Rank()) < 0)
-	}
-	reached := false
-	for _, r := range e.outlook.Reservations {
-		if reached = reached || r == own; r != own && (r.preempts || !reached && ahead(r.Job)) {
-			p.stake(new(*r), p.config.Queue(r.Job.Spec.Queue))
-		}
-	}
-	for _, kept := range e.outlook.keptLimits {
-		if p.config.Queue(kept.job.Spec.Queue) != nil && ahead(kept.job) {
-			p.kept[kept.Gauge] = kept.job.Key()
+	p.trial.meters, p.trial.breadth = p.config.Meters(j.Spec), 1
+	for _, m := range p.trial.meters {
+		for _, kept := range e.outlook.keptLimits {
+			if kept.Limit == m.Limit && kept.User == m.User && e.ahead(kept.job, j) {
+				p.kept[kept.Gauge] = kept.job.Key()
+			}
 		}
 	}
 	return p
+}
+
+// binding yields the reservations that are in force when j's turn comes, with their places in the outlook.
+func (e *Explainer) binding(j *job.Job, own *Reservation) iter.Seq2[int, *Reservation] {
+	return func(yield func(int, *Reservation) bool) {
+		reached := false
+		for i, r := range e.outlook.Reservations {
+			if reached = reached || r == own; r != own && (r.preempts || !reached && e.ahead(r.Job, j)) && !yield(i, r) {
+				return
+			}
+		}
+	}
+}
+
+// stakeAhead readies a pass for asking the hosts about j.
+func (e *Explainer) stakeAhead(p *pass, j *job.Job, own *Reservation) {
+	if e.hosts == nil {
+		e.hosts, e.cards = make(map[string]*state.Host, len(p.config.Hosts)), map[*state.Host][]state.Card{}
+		for h := range p.State.Hosts() {
+			if h.Conf.Server {
+				e.names, e.hosts[h.Name] = append(e.names, h.Name), h
+			}
+		}
+	}
+	p.booked, p.knownCards = e.hosts, e.cards
+	for _, r := range e.binding(j, own) {
+		p.stake(new(*r), p.config.Queue(r.Job.Spec.Queue))
+	}
 }
 
 // ownReason returns the reason that does not lie with the hosts, if there is one.
@@ -135,55 +190,91 @@ func (e *Explainer) ownReason(j *job.Job) (reason string, settled bool) {
 	return "", false
 }
 
-func (e *Explainer) byHost(j *job.Job, own *Reservation) (reasons []string) {
-	p, refusals := e.passFor(j, own), map[string]state.Obstacle{}
+func (e *Explainer) answer(j *job.Job, q question) (reasons []string) {
+	p, own := e.passFor(j), q.own
 	if g, over := p.limitOn(j.Spec, p.trial.meters); over {
-		if why := Impossible(e.in.State, j.Spec); why != "" {
-			return []string{why}
-		}
-		return []string{string(p.reached(g))}
+		return []string{cmp.Or(e.prospects.judge(p.State, j.Spec).impossible, string(p.reached(g)))}
 	}
-	p.refused = func(h *state.Host, obstacle state.Obstacle) {
-		if refusals[h.Name] == "" { // that of the first choice
-			refusals[h.Name] = obstacle
-		}
+	key := e.inquiryOf(p, j, own)
+	if e.findings[key] == nil {
+		e.stakeAhead(p, j, own)
+		e.findings[key] = e.askHosts(p, j)
 	}
-	hosts := p.allHosts()
-	if _, fits := p.allocate(j, p.config.Queue(j.Spec.Queue), listed(hosts)); fits {
-		return []string{aboutToStart}
+	found := e.findings[key]
+	if found.fits {
+		return found.reasons
 	}
-	if own != nil && own.preempts {
-		reasons = append(reasons, "Waiting for preempted jobs to end: "+listJobs(own.Blockers))
+	if reasons = slices.Clip(found.reasons); own != nil && own.preempts {
+		reasons = slices.Insert(reasons, 0, "Waiting for preempted jobs to end: "+listJobs(own.Blockers))
 	}
-	if why := Impossible(e.in.State, j.Spec); why != "" {
-		reasons = append(reasons, why)
-	}
-	if p.trial.overLimit != "" {
-		reasons = append(reasons, string(p.trial.overLimit))
-	} else if len(refusals) < len(hosts) {
-		reasons = append(reasons, "Not enough hosts to meet the job's spanning requirement")
-	}
-	counts := map[state.Obstacle]int{}
-	for _, name := range hosts {
-		if h := p.host(name); refusals[name] == "" && p.trial.overLimit == "" && h.UsedSlots > 0 && h.UsedSlots+j.Spec.Tasks > h.Slots() {
-			counts[state.NoSlots]++ // it could take some of the tasks
-		}
-	}
-	for _, obstacle := range refusals {
-		counts[obstacle]++
-	}
-	for _, obstacle := range slices.Sorted(maps.Keys(counts)) {
-		reasons = append(reasons, fmt.Sprintf("%s: %s", obstacle, countOf(counts[obstacle], "host")))
-	}
-	if counts[fragmented] > 0 || own != nil && !own.preempts && wantsGPUs(j.Spec) {
+	if found.fragmented || own != nil && !own.preempts && wantsGPUs(j.Spec) {
 		if own == nil {
-			own = e.Plan(e.in.State.FirstInBucket(state.BucketOf(j)))
+			own = e.Plan(cmp.Or(p.State.FirstInBucket(q.bucket), j))
 		}
 		if own != nil && len(own.Blockers) > 0 {
 			reasons = append(reasons, fmt.Sprintf("In the way on %s: %s", own.Where(), listJobs(own.Blockers)))
 		}
 	}
 	return reasons
+}
+
+func (e *Explainer) inquiryOf(p *pass, j *job.Job, own *Reservation) inquiry {
+	bound := make([]byte, len(e.outlook.Reservations))
+	for i, r := range e.binding(j, own) {
+		if ends := p.trialEstimate(j).bound; ends == 0 || p.after(ends) > r.backfill {
+			bound[i] = 2
+		} else {
+			bound[i] = 1
+		}
+	}
+	// limitOn has judged the limits on all hosts for a job that can take only one thing.
+	spec, terms := j.Spec, termsOfJob(p.config, j, p.trial.meters)
+	settled := !maySpan(spec) && spec.MaxTasks+spec.WholeHosts == 0 && len(spec.Needs.Choices) < 2 &&
+		!anyPart(spec, func(part *resreq.Part) bool { return part.GPU != nil && part.GPU.Devices(spec.Tasks) > 1 })
+	if !settled || slices.ContainsFunc(p.trial.meters, func(m conf.Meter) bool { return len(p.config.Limits[m.Limit].Hosts.Words) > 0 }) {
+		terms.Meters, bound = p.trial.meters, strconv.AppendInt(bound, int64(len(p.kept)), 10)
+	}
+	return inquiry{digestOf(&terms), string(bound)}
+}
+
+func (e *Explainer) askHosts(p *pass, j *job.Job) *finding {
+	refusals, asked, refusing := make([]state.Obstacle, len(e.names)), 0, 0
+	p.refused = func(_ *state.Host, obstacle state.Obstacle) {
+		if refusals[asked] == "" { // that of the first choice
+			refusals[asked], refusing = obstacle, refusing+1
+		}
+	}
+	_, fits := p.allocate(j, p.config.Queue(j.Spec.Queue), func(need) iter.Seq[string] {
+		return func(yield func(string) bool) {
+			for asked = 0; asked < len(e.names) && yield(e.names[asked]); {
+				asked++
+			}
+		}
+	})
+	if fits {
+		return &finding{fits: true, reasons: []string{aboutToStart}}
+	}
+	var reasons []string
+	if why := e.prospects.judge(p.State, j.Spec).impossible; why != "" {
+		reasons = append(reasons, why)
+	}
+	if p.trial.overLimit != "" {
+		reasons = append(reasons, string(p.trial.overLimit))
+	} else if refusing < len(e.names) {
+		reasons = append(reasons, "Not enough hosts to meet the job's spanning requirement")
+	}
+	counts := map[state.Obstacle]int{}
+	for i, obstacle := range refusals {
+		if obstacle != "" {
+			counts[obstacle]++
+		} else if h := p.host(e.names[i]); p.trial.overLimit == "" && h.UsedSlots > 0 && h.UsedSlots+j.Spec.Tasks > h.Slots() {
+			counts[state.NoSlots]++ // it could take some of the tasks
+		}
+	}
+	for _, obstacle := range slices.Sorted(maps.Keys(counts)) {
+		reasons = append(reasons, fmt.Sprintf("%s: %s", obstacle, countOf(counts[obstacle], "host")))
+	}
+	return &finding{reasons: reasons, fragmented: counts[fragmented] > 0}
 }
 
 func listJobs(keys []job.Key) string {

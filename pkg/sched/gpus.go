@@ -42,7 +42,13 @@ type cardsOf struct {
 // cards returns a host's cards, which must not be changed.
 func (p *pass) cards(h *state.Host) []state.Card {
 	if p.atlas == nil || p.whatIf != nil {
-		return h.Cards(p.config.Policy.ManageMIG)
+		cards, known := p.knownCards[h]
+		if !known {
+			if cards = h.Cards(p.config.Policy.ManageMIG); p.knownCards != nil && p.booked[h.Name] == h {
+				p.knownCards[h] = cards
+			}
+		}
+		return cards
 	}
 	known := &p.atlas.sites[p.atlas.numbers[h.Name]].cardsOf
 	if known.of != h {

@@ -27,6 +27,10 @@ type market struct {
 	queued [sizes]float64 // jobs that wait
 	lowest *standing      // of those
 
+	scarcities [sizes]*scarcity // by the size of the job that bids
+	starts     int              // since those were worked out
+
+	bid   bid          // of the job on trial
 	other cardForecast // the latest of a card that is not watched
 }
 
@@ -49,6 +53,8 @@ const (
 	maxQueuedEach, maxQueued = 64, 512
 	// The supply is taken from so many hosts, spread evenly over the cluster.
 	maxWatched = 64
+	// Prices are worked out again after a start for every so many GPUs.
+	gpusPerStart = 512
 )
 
 func newMarket(p *pass, w *weather, all *backlog) *market {
@@ -149,7 +155,7 @@ func (m *market) started(j *job.Job, shares []job.Share) {
 	for _, share := range shares {
 		for _, grant := range share.Grants {
 			if grant.Place != nil && grant.Place.Slices < sizes {
-				m.noteStart(m.Now, grant.Place.Slices, m.estimate(j), m.Now.Sub(j.SubmittedAt))
+				m.noteStart(m.Now, grant.Place.Slices, m.trialEstimate(j), m.Now.Sub(j.SubmittedAt))
 			}
 		}
 		if i, known := m.index[share.Host]; known && len(share.Grants) > 0 {
@@ -160,14 +166,33 @@ func (m *market) started(j *job.Job, shares []job.Share) {
 	}
 	size := migSize(j.Spec)
 	m.queued[size] = max(m.queued[size]-1, 0)
+	if m.starts++; m.starts > m.atlas.migGPUs/gpusPerStart {
+		m.starts, m.scarcities = 0, [sizes]*scarcity{}
+	}
 }
 
 // bid is what one job would pay for a place of each size that is free at each step.
 type bid [sizes]curve
 
 func (m *market) bidOf(j *job.Job, own int) *bid {
-	m.survey()
-	b, e, queued := &bid{}, m.estimate(j), m.queued
+	if m.survey(); m.scarcities[own] == nil {
+		m.scarcities[own] = m.scarcityFor(own)
+	}
+	b, e := &m.bid, m.trialEstimate(j)
+	for k := range steps {
+		stay := e.outlasts(m.middles[k]) * float64(m.widths[k])
+		for size := 1; size < sizes; size++ {
+			b[size][k] = float32(stay * worth[size] * m.scarcities[own][size][k])
+		}
+	}
+	return b
+}
+
+// scarcity is the part of its worth that a place of each size has at each step.
+type scarcity [sizes][steps]float64
+
+func (m *market) scarcityFor(own int) *scarcity {
+	s, queued := &scarcity{}, m.queued
 	queued[own] = max(queued[own]-1, 0)
 	for k := range steps {
 		var coming, demand [sizes]float64
@@ -177,10 +202,8 @@ func (m *market) bidOf(j *job.Job, own int) *bid {
 			demand[size] = coming[size] + queued[size]
 			total += demand[size] * float64(size)
 		}
-		stay := e.outlasts(m.middles[k]) * float64(m.widths[k])
 		for size := 1; size < sizes; size++ {
-			if demand[size] == 0 {
-				b[size][k] = float32(stay * worth[size] * leastPrice)
+			if s[size][k] = leastPrice; demand[size] == 0 {
 				continue
 			}
 			// A larger job uses up as many places of this size as it has room for.
@@ -190,10 +213,10 @@ func (m *market) bidOf(j *job.Job, own int) *bid {
 				shortfall, variance = shortfall+places*demand[larger], variance+places*places*coming[larger]
 			}
 			short := 1 / (1 + math.Exp(-1.7*shortfall/math.Sqrt(variance))) // near the normal distribution
-			b[size][k] = float32(stay * worth[size] * (short*math.Pow(demand[size]*float64(size)/total, mixPower) + leastPrice))
+			s[size][k] += short * math.Pow(demand[size]*float64(size)/total, mixPower)
 		}
 	}
-	return b
+	return s
 }
 
 // cost returns what a place that is free costs, in slice-seconds. taken is what is spoken for besides the card's jobs.
@@ -238,7 +261,7 @@ func (m *market) forecastOf(host string, c *state.Card) *cardForecast {
 	}
 	i, watched := m.index[host]
 	for k := 0; watched && k < len(m.all[i].cards); k++ {
-		if card := &m.all[i].cards[k]; card.GPU == c.GPU {
+		if card := &m.all[i].cards[k]; card.GPU == c.GPU && card.used&^c.Used() == 0 {
 			return card
 		}
 	}

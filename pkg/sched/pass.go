@@ -10,18 +10,18 @@ import (
 // pass is the state plus what one plan has booked and reserved so far.
 type pass struct {
 	Input
-	config  *conf.Config
-	booked  map[string]*state.Host
-	pools   map[string]int64
-	planned map[job.ID]int
-	charged map[state.Gauge]int64
-	kept    map[state.Gauge]job.Key // limits whose rest is for a job that needs more of them
-	claims  map[string][]*claim
-	evicted map[job.Key]bool
-	atlas   *atlas // nil outside a Scheduler
-	all     []string
-	market  *market // nil where only geometry chooses among places
-	trial   trial
+	config     *conf.Config
+	booked     map[string]*state.Host
+	pools      map[string]int64
+	planned    map[job.ID]int
+	charged    map[state.Gauge]int64
+	kept       map[state.Gauge]job.Key // limits whose rest is for a job that needs more of them
+	claims     map[string][]*claim
+	evicted    map[job.Key]bool
+	atlas      *atlas                       // nil outside a Scheduler
+	knownCards map[*state.Host][]state.Card // may stand in for it
+	market     *market                      // nil where only geometry chooses among places
+	trial      trial
 
 	// ideal makes every host idle, open and well, and takes the first that fits.
 	ideal bool
@@ -34,7 +34,7 @@ type pass struct {
 // trial is the search for one job's place.
 type trial struct {
 	meters     []conf.Meter
-	estimate   *estimate
+	estimate   estimate
 	profiles   []mig.Profile // those that serve profilesOf
 	profilesOf profileQuery
 	bid        *bid
@@ -65,17 +65,6 @@ func (p *pass) host(name string) *state.Host {
 		return idle(p.State.Host(name))
 	}
 	return p.State.Host(name)
-}
-
-func (p *pass) allHosts() []string {
-	if p.all == nil {
-		for h := range p.State.Hosts() {
-			if h.Conf.Server && (p.refused != nil || p.Load(h.Name) != nil) {
-				p.all = append(p.all, h.Name)
-			}
-		}
-	}
-	return p.all
 }
 
 func (p *pass) book(j *job.Job, placement state.Placement) {

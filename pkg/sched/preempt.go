@@ -50,6 +50,16 @@ func (p *pass) victims(h *state.Host, j *job.Job, queue *conf.Queue) (leavers []
 	return leavers
 }
 
+// mayPreempt reports whether a queue that preempts has jobs pending.
+func (r *round) mayPreempt() bool {
+	for queue := range r.atlas.cleared {
+		if r.State.Queue(queue.Name).PendingJobs > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // preempt makes room for a job at the cost of others, if its queue may. It reports
 // whether the job has started, or has a place that its victims are leaving.
 func (r *round) preempt(t *turn, j *job.Job, own *Reservation) bool {

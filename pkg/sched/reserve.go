@@ -199,6 +199,8 @@ func (r *round) planDue(b *bucket) bool {
 
 func (r *round) surveysSpent() bool { return r.scheduler.restedAt > r.Now.Add(surveyCredit) }
 
+func (r *round) maySurvey() bool { return !r.quick && !r.surveysSpent() }
+
 func (r *round) possible(j *job.Job) bool {
 	return r.scheduler.prospects.judge(r.State, j.Spec).impossible == ""
 }
@@ -209,11 +211,11 @@ func (r *round) reserve(t *turn, j *job.Job, own *Reservation) {
 	if r.looks[kind]--; kind == never || r.reserved[kind] >= maxReservations || r.hasReserved(t.party, kind) {
 		return
 	}
-	if own != nil && !own.preempts && (r.Now < own.review || r.surveysSpent()) && r.keep(t, *own) {
+	if own != nil && !own.preempts && (r.Now < own.review || !r.maySurvey()) && r.keep(t, *own) {
 		return
 	}
 	b.sawRoom = b.sawRoom || r.atlas.free.suffice(lowestFloor, t.request.scope.hosts)
-	if own == nil && (!r.planDue(b) || !b.sawRoom) || r.surveysSpent() {
+	if own == nil && (!r.planDue(b) || !b.sawRoom) || !r.maySurvey() {
 		return
 	}
 	if until := r.patientUntil(t, j); own == nil && r.Now < until && !r.owed(t) {
@@ -245,7 +247,7 @@ func (r *round) survey(t *turn, j *job.Job) (state.Placement, bool) {
 }
 
 func (r *round) keep(t *turn, res Reservation) bool {
-	if res.bucket = t.bucket.key; !r.stake(&res, t.party.queue) {
+	if res.bucket = t.bucket.key; !r.quick && !r.stake(&res, t.party.queue) {
 		return false
 	}
 	r.next.Reservations = append(r.next.Reservations, &res)
@@ -346,10 +348,7 @@ func (p *pass) fitAround(h *state.Host, n need, tasks int, first bool) (offer, s
 	if obstacle != "" || len(p.claims[h.Name]) == 0 {
 		return o, obstacle
 	}
-	if p.trial.estimate == nil {
-		p.trial.estimate = new(p.estimate(n.job))
-	}
-	bound := p.trial.estimate.bound
+	bound := p.trialEstimate(n.job).bound
 	delayed := slices.DeleteFunc(slices.Clone(p.claims[h.Name]), func(c *claim) bool { return bound > 0 && p.after(bound) <= c.backfill })
 	if len(delayed) == 0 {
 		return o, ""

@@ -4,6 +4,7 @@ package sched
 
 import (
 	"slices"
+	"time"
 
 	"basalt/pkg/conf"
 	"basalt/pkg/host"
@@ -30,6 +31,8 @@ type Scheduler struct {
 	outlook    *Outlook
 	weather    weather
 	prospects  Prospects
+	market     *market
+	thoroughAt job.Time // of the latest pass that was not quick
 	restedAt   job.Time // when the surveys made so far are paid for
 }
 
@@ -80,6 +83,7 @@ type round struct {
 	scheduler    *Scheduler
 	backlog      *backlog
 	serial       serial
+	quick        bool // it leaves the reservations, and their hosts, as they are
 	plan         Plan
 	before, next *Outlook
 	shares       int // in the plan
@@ -102,6 +106,12 @@ func (s *Scheduler) newRound(in Input) *round {
 		s.config, s.atlas, s.backlog = r.config, newAtlas(r.pass), newBacklog(r.config)
 	}
 	r.atlas, r.backlog = s.atlas, s.backlog
+	if r.quick = !anew && s.mayHurry(r); r.quick {
+		r.wakeAt(s.thoroughAt.Add(thoroughEvery))
+	} else {
+		s.thoroughAt, s.market = r.Now, newMarket(r.pass, &s.weather, s.backlog)
+	}
+	r.market, s.market.pass = s.market, r.pass
 	r.catchUp(anew || s.everywhere)
 	if s.everywhere = false; anew {
 		for key, first := range r.State.Buckets() {
@@ -113,11 +123,23 @@ func (s *Scheduler) newRound(in Input) *round {
 			r.file(key, r.State.FirstInBucket(key))
 		}
 	}
-	r.market = newMarket(r.pass, &s.weather, s.backlog)
-	if len(r.config.Limits) > 0 || !r.surveysSpent() {
+	if len(r.config.Limits) > 0 || r.maySurvey() {
 		r.looks = [reservings]int{withoutGPUs: maxLooks, withGPUs: maxLooks}
 	}
 	return r
+}
+
+// thoroughEvery is how often a large cluster's reservations, backfill and supply of MIG places are looked into.
+const thoroughEvery = 100 * time.Millisecond
+
+// mayHurry reports whether nothing that is reserved needs looking into.
+func (s *Scheduler) mayHurry(r *round) bool {
+	if !r.atlas.large() || r.Now < s.thoroughAt || r.Now >= s.thoroughAt.Add(thoroughEvery) || r.mayPreempt() {
+		return false
+	}
+	return !slices.ContainsFunc(r.before.reservations(), func(res *Reservation) bool {
+		return res.preempts || slices.ContainsFunc(res.Shares, func(share job.Share) bool { return slices.Contains(r.Freed, share.Host) })
+	})
 }
 
 // standingTurns returns those of the displaced jobs, and of the buckets that have reserved.

@@ -18,7 +18,7 @@ func listed(names []string) finder {
 }
 
 // The first jobs of a pass compare so many hosts that fit. Those of a long pass compare fewer.
-const maxCompared, minCompared = 32, 3
+const maxCompared, minCompared = 32, 2
 
 // breadth returns how many offers are enough, or 0 if all are wanted.
 func (r *round) breadth() int {
