@@ -71,12 +71,12 @@ func (p *pass) allocateParts(j *job.Job, queue *conf.Queue, choice resreq.Choice
 
 // breadthFor returns how many offers are compared, or 0 if only the best of all will do.
 func (p *pass) breadthFor(n need) int {
-	switch ranked := p.trial.preferring || len(n.part.Order)+len(n.part.Same) > 0 || n.part.GPU != nil && n.part.GPU.Pack; {
+	switch {
 	case p.ideal, p.whatIf != nil && !p.whatIf.priced:
 		return 1
 	case p.whatIf != nil && (p.trial.breadth > 0 || !maySpan(n.job.Spec)):
 		return maxVacancies
-	case ranked:
+	case n.part.GPU != nil && n.part.GPU.Pack, len(n.part.Same) > 0 && n.most > n.least:
 		return 0
 	}
 	return p.trial.breadth

@@ -167,6 +167,7 @@ func (r *round) rechart(name string) {
 			h = withClaims(h, r.claims[name])
 		}
 		r.chart(i, h)
+		r.rerank(i)
 		r.atlas.touched = append(r.atlas.touched, name)
 	}
 }

@@ -81,15 +81,24 @@ func loadFact(h *state.Host, load *host.Load, resource string) resreq.Value {
 		return number(min(load.SwapMiB, h.Inventory.SwapMiB-h.Reserved(resource)))
 	case "tmp":
 		return number(load.TmpMiB - h.Reserved(resource))
+	case "r15s":
+		return number(load.Run15s)
+	case "r1m":
+		return number(load.Run1m)
+	case "r15m":
+		return number(load.Run15m)
+	case "ut":
+		return number(load.Utilization)
+	case "pg":
+		return number(load.Paging)
+	case "io":
+		return number(load.IO)
+	case "ls":
+		return number(load.Logins)
+	case "it":
+		return number(load.IdleMinutes)
 	}
-	value, known := map[string]float64{
-		"r15s": load.Run15s, "r1m": load.Run1m, "r15m": load.Run15m, "ut": load.Utilization, "pg": load.Paging, "io": load.IO,
-		"ls": float64(load.Logins), "it": float64(load.IdleMinutes),
-	}[resource]
-	if !known {
-		return resreq.Undefined()
-	}
-	return number(value)
+	return resreq.Undefined()
 }
 
 func (p *pass) siteFact(h *state.Host, r *resreq.Resource) resreq.Value {

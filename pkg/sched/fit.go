@@ -31,8 +31,12 @@ type offer struct {
 
 // compare goes by preference, then by order[], then by cost, and then takes the emptier host.
 func (o offer) compare(other offer) int {
-	return cmp.Or(other.preference-o.preference, slices.Compare(o.order, other.order), o.cost-other.cost,
+	return cmp.Or(o.compareRank(&other), o.cost-other.cost,
 		(other.host.Slots()-other.host.UsedSlots)-(o.host.Slots()-o.host.UsedSlots), cmp.Compare(o.Host, other.Host))
+}
+
+func (o *offer) compareRank(other *offer) int {
+	return cmp.Or(other.preference-o.preference, slices.Compare(o.order, other.order))
 }
 
 // fit tries so many tasks on a host.

@@ -40,7 +40,6 @@ type trial struct {
 	bid        *bid
 	cost       int            // of the best offer
 	breadth    int            // how many offers are enough, or 0 for all
-	preferring bool           // it ranks hosts by name, so that no sample will do
 	refusing   []string       // the hosts that did not fit, if there is a breadth
 	withheld   bool           // a host would fit but for a reservation
 	overLimit  state.Obstacle // a limit that its hosts pass only together

@@ -15,6 +15,8 @@ type hostSet []uint64
 
 func newHostSet(hosts int) hostSet { return make(hostSet, (hosts+63)/64) }
 
+func (s hostSet) has(i int) bool { return s[i/64]>>(i%64)&1 != 0 }
+
 func (s hostSet) set(i int, in bool) {
 	if s[i/64] &^= 1 << (i % 64); in {
 		s[i/64] |= 1 << (i % 64)

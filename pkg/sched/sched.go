@@ -93,6 +93,7 @@ type round struct {
 	looks        [reservings]int // how many more buckets that have no room get a turn, so as to reserve
 	reserved     [reservings]int
 	refusing     map[*request]hostSet
+	rankings     map[rankingKey]*ranking
 	words        []hostWord
 	rivals       map[*level][]*account // at the top of the tree, of the MIG jobs that wait; nil until that matters
 }

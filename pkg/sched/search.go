@@ -28,16 +28,7 @@ func (r *round) breadth() int {
 	return max(maxCompared>>(len(r.plan.Placements)/2), minCompared)
 }
 
-func prefersHosts(spec *job.Spec, queue *conf.Queue) bool {
-	choices := spec.Hosts
-	if len(choices) == 0 {
-		choices = queue.Hosts
-	}
-	return slices.ContainsFunc(choices, func(c job.HostChoice) bool { return c.First || c.Preference != choices[0].Preference })
-}
-
-// hostsFor finds the hosts that have room for a turn's job, and on which it has not failed already. The likeliest
-// to be best come first: those that it would fit snugly, and of those the emptiest.
+// hostsFor finds the hosts that have room for a turn's job, and on which it has not failed already. The likeliest to be best come first.
 func (r *round) hostsFor(t *turn, rooms *rooms) finder {
 	return func(n need) iter.Seq[string] {
 		return func(yield func(string) bool) {
@@ -45,17 +36,41 @@ func (r *round) hostsFor(t *turn, rooms *rooms) finder {
 				return
 			}
 			f := floorOfPart(n.job.Spec, n.part, n.least)
-			words, turn := r.sift(t, rooms, f)
-			for _, snug := range [2]uint64{0, ^uint64(0)} {
-				for level := rooms.topRung; level >= rung(int32(f.each)); level-- {
-					for _, w := range words {
-						word := w.hosts & (rooms.snug[f.feature][w.at] ^ snug) & rooms.slots[level][w.at] &^ rooms.slots[level+1][w.at]
-						for word = bits.RotateLeft64(word, -turn); word != 0; word &= word - 1 {
-							i := 64*w.at + (bits.TrailingZeros64(word)+turn)%64
-							if rooms.of[i].holds(f) && r.stillUp(i) && !yield(r.atlas.sites[i].name) {
-								return
-							}
-						}
+			try := func(i int) bool { return !rooms.of[i].holds(f) || !r.stillUp(i) || yield(r.atlas.sites[i].name) }
+			switch words, turn := r.sift(t, rooms, f); {
+			case len(words) == 0:
+			case r.atlas.large() && (t.request.preferring || len(n.part.Order) > 0):
+				r.rankingFor(n, rooms).visit(words, try)
+			default:
+				rooms.visit(words, turn, f, try)
+			}
+		}
+	}
+}
+
+// visit tries some hosts in their order, for as long as try says.
+func (k *ranking) visit(words []hostWord, try func(host int) bool) {
+	wanted := newHostSet(len(k.rooms.of))
+	for _, w := range words {
+		wanted[w.at] = w.hosts
+	}
+	for _, h := range k.hosts {
+		if wanted.has(h.number) && !try(h.number) {
+			return
+		}
+	}
+}
+
+// visit tries first the hosts that a floor would fit snugly, and of those the emptiest.
+func (r *rooms) visit(words []hostWord, turn int, f floor, try func(host int) bool) {
+	for _, loose := range [2]uint64{0, ^uint64(0)} {
+		for level := r.topRung; level >= rung(int32(f.each)); level-- {
+			snug, atLeast, above := r.snug[f.feature], r.slots[level], r.slots[level+1]
+			for _, w := range words {
+				word := w.hosts & (snug[w.at] ^ loose) & atLeast[w.at] &^ above[w.at]
+				for word = bits.RotateLeft64(word, -turn); word != 0; word &= word - 1 {
+					if !try(64*w.at + (bits.TrailingZeros64(word)+turn)%64) {
+						return
 					}
 				}
 			}

@@ -57,7 +57,7 @@ func (r *round) serve(t *turn) bool {
 		r.resume(j)
 		return false
 	}
-	r.trial = trial{meters: t.party.meters, breadth: r.breadth(), preferring: q.preferring, refusing: r.trial.refusing[:0]}
+	r.trial = trial{meters: t.party.meters, breadth: r.breadth(), refusing: r.trial.refusing[:0]}
 	own := r.before.reservation(j)
 	r.unstake(own)
 	if r.State.Throttled(j, r.planned[j.ID]) {
