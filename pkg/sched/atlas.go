@@ -74,7 +74,9 @@ func (r *round) catchUp(everywhere bool) {
 	wake := func(i int) {
 		a.freed.note(i, r.serial)
 		a.stirred.note(i, r.serial)
-		r.chart(i, r.State.Host(a.sites[i].name))
+		h := r.State.Host(a.sites[i].name)
+		r.ease(a.sites[i].host, h)
+		r.chart(i, h)
 	}
 	for i := 0; everywhere && i < len(a.sites); i++ {
 		wake(i)
@@ -92,6 +94,7 @@ func (r *round) catchUp(everywhere bool) {
 	each(slices.Concat(a.touched, r.Changed), func(i int) {
 		// A host that was not freed, and has as many jobs as its room counts, has that room.
 		if h := r.State.Host(a.sites[i].name); len(a.cleared) > 0 || !sameCounts(a.sites[i].host, h) {
+			r.ease(a.sites[i].host, h)
 			r.chart(i, h)
 		}
 	})

@@ -20,6 +20,8 @@ type backlog struct {
 	parties  map[partyKey]*party
 	levels   []*level // by falling priority
 	accounts map[accountKey]*account
+	gates    map[conf.Meter]*gate
+	shut     []*gate
 	onLoad   int // requests
 
 	migBuckets map[*bucket]struct{}
@@ -29,13 +31,20 @@ type backlog struct {
 // level is the parties of the queues of one priority.
 type level struct {
 	priority int
+	queues   []*switches
 	parties  []*party
+}
+
+// switches is a queue's, as of the latest pass.
+type switches struct {
+	name   string
+	starts bool
 }
 
 // bucket is the jobs of one party with one request and run limit.
 type bucket struct {
 	key     state.Bucket
-	first   *job.Job
+	rank    job.Rank // of its first job
 	request *request
 	party   *party
 	planAt  job.Time // no place could be foreseen for it, and none is looked for until then
@@ -52,6 +61,7 @@ type request struct {
 	buckets    int
 	floor      floor
 	reserving  reserving
+	migSize    uint8
 	spans      bool
 	preferring bool // it ranks hosts by name
 	onLoad     bool // a new reading of the load could let it fit
@@ -61,8 +71,10 @@ type request struct {
 type party struct {
 	key        partyKey
 	queue      *conf.Queue
+	switches   *switches
 	tier       int // among queues of one priority, each with fair share is served by itself
 	meters     []conf.Meter
+	gates      []*gate // of those
 	accounts   []*account
 	level      *level
 	place      int // in its level
@@ -110,13 +122,15 @@ func digestOf(v any) digest {
 func newBacklog(c *conf.Config) *backlog {
 	b := &backlog{
 		buckets: map[state.Bucket]*bucket{}, requests: map[digest]*request{}, parties: map[partyKey]*party{}, accounts: map[accountKey]*account{},
-		migBuckets: map[*bucket]struct{}{}, migCounts: map[migClass]int{},
+		gates: map[conf.Meter]*gate{}, migBuckets: map[*bucket]struct{}{}, migCounts: map[migClass]int{},
 	}
-	for _, q := range c.Queues {
-		b.levels = append(b.levels, &level{priority: q.Priority})
+	for _, q := range slices.SortedFunc(slices.Values(c.Queues), func(x, y conf.Queue) int { return y.Priority - x.Priority }) {
+		if len(b.levels) == 0 || b.levels[len(b.levels)-1].priority != q.Priority {
+			b.levels = append(b.levels, &level{priority: q.Priority})
+		}
+		last := b.levels[len(b.levels)-1]
+		last.queues = append(last.queues, &switches{name: q.Name})
 	}
-	slices.SortFunc(b.levels, func(x, y *level) int { return y.priority - x.priority })
-	b.levels = slices.CompactFunc(b.levels, func(x, y *level) bool { return x.priority == y.priority })
 	return b
 }
 
@@ -131,14 +145,18 @@ func (r *round) file(key state.Bucket, first *job.Job) {
 		queue, meters := r.config.Queue(first.Spec.Queue), r.config.Meters(first.Spec)
 		b = &bucket{key: key, request: r.requestOf(first, queue, meters)}
 		b.party, all.buckets[key] = r.partyOf(first.Spec, queue, meters, b.request.scope), b
-	case b.first == first:
+	case first != nil && b.rank == first.Rank():
 		b.depth = 0
 		return
 	default:
 		b.party.remove(b)
 		all.countMIG(b, -1)
 	}
-	if b.first, b.depth = first, 0; first != nil {
+	for _, g := range b.party.gates {
+		g.bars = bars{} // a job may have come ahead of the one that keeps a limit, or that one have gone
+	}
+	if first != nil {
+		b.rank, b.depth = first.Rank(), 0
 		b.party.insert(b)
 		all.countMIG(b, 1)
 		return
@@ -149,7 +167,7 @@ func (r *round) file(key state.Bucket, first *job.Job) {
 }
 
 func (all *backlog) countMIG(b *bucket, sign int) {
-	class := migClass{b.party.queue, b.first.Spec.Priority, migSize(b.first.Spec)}
+	class := migClass{b.party.queue, b.rank.Priority, int(b.request.migSize)}
 	if class.size == 0 {
 		return
 	}
@@ -213,7 +231,7 @@ func (r *round) requestOf(j *job.Job, queue *conf.Queue, meters []conf.Meter) *r
 	if q == nil {
 		q = &request{
 			key: key, scope: r.scopeOf(j.Spec, queue), floor: floorOf(j.Spec), reserving: reservingOf(j.Spec),
-			spans: maySpan(j.Spec), preferring: prefersHosts(j.Spec, queue), onLoad: r.dependsOnLoad(j.Spec),
+			migSize: uint8(migSize(j.Spec)), spans: maySpan(j.Spec), preferring: prefersHosts(j.Spec, queue), onLoad: r.dependsOnLoad(j.Spec),
 		}
 		if r.backlog.requests[key] = q; q.onLoad {
 			r.backlog.onLoad++
@@ -248,6 +266,10 @@ func (r *round) partyOf(spec *job.Spec, queue *conf.Queue, meters []conf.Meter, 
 	for _, a := range p.accounts {
 		a.parties, all.accounts[a.accountKey] = a.parties+1, a
 	}
+	for _, m := range meters {
+		g := cmp.Or(all.gates[m], &gate{})
+		g.parties, all.gates[m], p.gates = g.parties+1, g, append(p.gates, g)
+	}
 	p.key, p.meters, p.place = key, meters, len(p.level.parties)
 	p.level.parties, all.parties[key] = append(p.level.parties, p), p
 	return p
@@ -257,6 +279,7 @@ func (r *round) partyOf(spec *job.Spec, queue *conf.Queue, meters []conf.Meter, 
 func (r *round) partyAlone(spec *job.Spec, queue *conf.Queue) *party {
 	all := r.backlog
 	p := &party{queue: queue, level: all.levels[slices.IndexFunc(all.levels, func(l *level) bool { return l.priority == queue.Priority })]}
+	p.switches = p.level.queues[slices.IndexFunc(p.level.queues, func(q *switches) bool { return q.name == queue.Name })]
 	if len(queue.Shares) > 0 {
 		p.tier = 1 + slices.IndexFunc(r.config.Queues, func(q conf.Queue) bool { return q.Name == queue.Name })
 	}
@@ -277,6 +300,11 @@ func (all *backlog) releaseParty(p *party) {
 			delete(all.accounts, a.accountKey)
 		}
 	}
+	for i, g := range p.gates {
+		if g.parties--; g.parties == 0 {
+			delete(all.gates, p.meters[i])
+		}
+	}
 	last := len(p.level.parties) - 1
 	p.level.parties[p.place] = p.level.parties[last]
 	p.level.parties[p.place].place = p.place
@@ -285,8 +313,7 @@ func (all *backlog) releaseParty(p *party) {
 
 // find returns where a bucket stands, or would.
 func (p *party) find(b *bucket) (shelf, at int) {
-	rank := b.first.Rank()
-	notAhead := func(e entry) bool { return e.bucket.first.Rank().Compare(rank) >= 0 }
+	notAhead := func(e entry) bool { return e.bucket.rank.Compare(b.rank) >= 0 }
 	shelf = sort.Search(len(p.shelves)-1, func(i int) bool { return notAhead(p.shelves[i].entries[len(p.shelves[i].entries)-1]) })
 	entries := p.shelves[shelf].entries
 	return shelf, sort.Search(len(entries), func(i int) bool { return notAhead(entries[i]) })

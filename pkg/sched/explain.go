@@ -89,7 +89,9 @@ func (e *Explainer) Plan(j *job.Job) *Reservation {
 		return nil
 	} else if own := e.outlook.reservation(firstOf(j)); own != nil {
 		return own
-	} else if e.foreseen == maxForeseen || e.in.State.FirstInBucket(state.BucketOf(j)) != j {
+	} else if e.foreseen == maxForeseen {
+		return nil
+	} else if first := e.in.State.FirstInBucket(state.BucketOf(j)); first == nil || first.Key() != j.Key() {
 		return nil
 	}
 	e.foreseen++

@@ -37,12 +37,13 @@ func idealPass(s *state.State, spec *job.Spec) *pass {
 
 // ideally places a job on an idle cluster.
 func ideally(s *state.State, spec *job.Spec, refused func(*state.Host, state.Obstacle)) (state.Placement, bool) {
-	p := idealPass(s, spec)
+	p, queue := idealPass(s, spec), s.Config.Queue(spec.Queue)
 	p.refused = refused
-	return p.allocate(&job.Job{Spec: spec}, s.Config.Queue(spec.Queue), func(need) iter.Seq[string] {
+	return p.allocate(&job.Job{Spec: spec}, queue, func(need) iter.Seq[string] {
 		return func(yield func(string) bool) {
-			for h := range s.Hosts() {
-				if h.Conf.Server && !yield(h.Name) {
+			for i := range s.Config.Hosts {
+				h := &s.Config.Hosts[i]
+				if _, asked := job.FindHost(spec.Hosts, h.Name); h.Server && (refused != nil || asked && queue.UsesHost(h.Name)) && !yield(h.Name) {
 					return
 				}
 			}
@@ -186,12 +187,6 @@ func describeGPUs(inventory *host.Inventory, managed bool) string {
 		kinds = append(kinds, fmt.Sprintf("%d %s", counts[kind], kind))
 	}
 	return cmp.Or(strings.Join(kinds, " and "), "no GPU")
-}
-
-// HiddenDevices says why a process of the job may not see all of its MIG devices, or returns "".
-func HiddenDevices(s *state.State, spec *job.Spec) string {
-	placement, _ := ideally(s, spec, nil)
-	return hiddenDevices(s, placement)
 }
 
 // hiddenDevices says why a process of a job may not see all of its MIG devices, or returns "".

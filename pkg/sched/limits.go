@@ -57,7 +57,9 @@ type shortfall struct {
 
 type keptLimit struct {
 	state.Gauge
-	job *job.Job
+	job    *job.Job
+	bucket state.Bucket
+	gate   *gate // only the scheduler may look at it; nil for a limit on one host
 }
 
 // keepLimits stops smaller jobs from taking what is left of a limit, again and again, while a job waits for more of it.
@@ -71,7 +73,7 @@ func (r *round) keepLimits(t *turn, j *job.Job) {
 		short = []shortfall{slices.MaxFunc(short, func(a, b shortfall) int { return cmp.Compare(r.headroom(a.Gauge), r.headroom(b.Gauge)) })}
 	}
 	for _, s := range short {
-		r.kept[s.Gauge], r.next.keptLimits = j.Key(), append(r.next.keptLimits, keptLimit{s.Gauge, j})
+		r.kept[s.Gauge], r.next.keptLimits = j.Key(), append(r.next.keptLimits, &keptLimit{s.Gauge, j, t.bucket.key, r.backlog.gates[s.Meter]})
 	}
 	r.trial.limited = true
 }

@@ -19,7 +19,7 @@ type node struct {
 // position is a job's place among those of one queue priority.
 type position struct {
 	party    *party
-	record   *job.Job
+	rank     job.Rank
 	reserves bool // it had a reservation when the pass began
 	booked   bool // it has been displaced
 }
@@ -37,7 +37,7 @@ func (p *position) compare(other *position) int {
 			break
 		}
 	}
-	return p.record.Rank().Compare(other.record.Rank())
+	return p.rank.Compare(other.rank)
 }
 
 // favoured is an account's priority for this job. Fair share changes the order all the time, so a reservation

@@ -124,23 +124,33 @@ func (m *market) countQueued() {
 	}
 	total, counted := 0.0, 0.0
 	for b := range m.backlog.migBuckets {
-		// This is no trial of the job, so what it is short of is not noted.
-		short := m.trial.short
-		_, over := m.limitOn(b.first.Spec, b.party.meters)
-		if m.trial.short = short; over || !starts(b.party.queue) || m.State.Throttled(b.first, 0) {
-			continue
+		if starts(b.party.queue) && m.depthOf(b) > 0 {
+			m.queued[b.request.migSize] += float64(b.depth)
+			total, counted = total+float64(b.depth), counted+1
 		}
-		if b.depth == 0 {
-			for j, n := b.first, 0; j != nil && n < maxQueuedEach; j, n = m.State.NextInBucket(b.key, j), n+1 {
-				b.depth += int32(min(j.Count(), maxQueuedEach))
-			}
-		}
-		m.queued[migSize(b.first.Spec)] += float64(b.depth)
-		total, counted = total+float64(b.depth), counted+1
 	}
 	for size := 0; total > maxQueued+counted && size < sizes; size++ {
 		m.queued[size] *= (maxQueued + counted) / total
 	}
+}
+
+// depthOf returns how many of a bucket's jobs count as demand. None does while more than room keeps them waiting.
+func (m *market) depthOf(b *bucket) int32 {
+	first := m.State.FirstInBucket(b.key)
+	if first == nil || m.State.Throttled(first, 0) {
+		return 0
+	}
+	short := m.trial.short // this is not the job on trial
+	_, over := m.limitOn(first.Spec, b.party.meters)
+	if m.trial.short = short; over {
+		return 0
+	}
+	if b.depth == 0 {
+		for j, n := first, 0; j != nil && n < maxQueuedEach; j, n = m.State.NextInBucket(b.key, j), n+1 {
+			b.depth += int32(min(j.Count(), maxQueuedEach))
+		}
+	}
+	return b.depth
 }
 
 // standing is the priority that someone has given a job, as against that which comes of use or age.

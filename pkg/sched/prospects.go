@@ -14,7 +14,7 @@ import (
 type Prospects struct {
 	hardware  uint64
 	verdicts  map[digest]verdict
-	witnesses []*state.Host // idle: some that have been able to run a job, and are asked first
+	witnesses map[string][]*state.Host // by queue, and idle: some that have been able to run a job, and are asked first
 }
 
 type verdict struct{ impossible, hidden string }
@@ -29,7 +29,7 @@ func (ps *Prospects) Warning(s *state.State, spec *job.Spec) string {
 
 func (ps *Prospects) judge(s *state.State, spec *job.Spec) verdict {
 	if ps.verdicts == nil || ps.hardware != s.Hardware() {
-		*ps = Prospects{hardware: s.Hardware(), verdicts: map[digest]verdict{}}
+		*ps = Prospects{hardware: s.Hardware(), verdicts: map[digest]verdict{}, witnesses: map[string][]*state.Host{}}
 	} else if len(ps.verdicts) == maxVerdicts {
 		clear(ps.verdicts)
 	}
@@ -53,7 +53,8 @@ func (ps *Prospects) judge(s *state.State, spec *job.Spec) verdict {
 func (ps *Prospects) place(s *state.State, spec *job.Spec) (state.Placement, bool) {
 	p := idealPass(s, spec)
 	var names []string
-	for _, h := range ps.witnesses {
+	known := ps.witnesses[spec.Queue]
+	for _, h := range known {
 		names, p.booked[h.Name] = append(names, h.Name), h
 	}
 	if _, over := p.limitOn(spec, p.trial.meters); over {
@@ -63,7 +64,7 @@ func (ps *Prospects) place(s *state.State, spec *job.Spec) (state.Placement, boo
 	}
 	placement, fits := ideally(s, spec, nil)
 	if fits && !slices.Contains(names, placement.Shares[0].Host) {
-		ps.witnesses = append(ps.witnesses[max(len(ps.witnesses)-maxWitnesses+1, 0):], idle(s.Host(placement.Shares[0].Host)))
+		ps.witnesses[spec.Queue] = append(known[max(len(known)-maxWitnesses+1, 0):], idle(s.Host(placement.Shares[0].Host)))
 	}
 	return placement, fits
 }

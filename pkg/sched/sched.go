@@ -74,6 +74,9 @@ func (s *Scheduler) Plan(in Input) Plan {
 	if s.outlook = r.next; r.surveysSpent() {
 		r.wakeAt(s.restedAt)
 	}
+	for i := 0; s.atlas.large() && i < len(s.backlog.shut); i++ {
+		r.wakeAt(s.backlog.shut[i].until)
+	}
 	return r.plan
 }
 
@@ -113,7 +116,8 @@ func (s *Scheduler) newRound(in Input) *round {
 		s.thoroughAt, s.market = r.Now, newMarket(r.pass, &s.weather, s.backlog)
 	}
 	r.market, s.market.pass = s.market, r.pass
-	r.catchUp(anew || s.everywhere)
+	everywhere := anew || s.everywhere
+	r.catchUp(everywhere)
 	if s.everywhere = false; anew {
 		for key, first := range r.State.Buckets() {
 			r.file(key, first)
@@ -124,7 +128,8 @@ func (s *Scheduler) newRound(in Input) *round {
 			r.file(key, r.State.FirstInBucket(key))
 		}
 	}
-	if len(r.config.Limits) > 0 || r.maySurvey() {
+	r.reviewGates(everywhere)
+	if r.maySurvey() || len(r.config.Limits) > 0 && !r.quick {
 		r.looks = [reservings]int{withoutGPUs: maxLooks, withGPUs: maxLooks}
 	}
 	return r
@@ -143,22 +148,32 @@ func (s *Scheduler) mayHurry(r *round) bool {
 	})
 }
 
-// standingTurns returns those of the displaced jobs, and of the buckets that have reserved.
+// standingTurns returns those of the displaced jobs, and of the buckets that have reserved a place or what is left of a limit.
 func (r *round) standingTurns() map[*level][]*node {
 	turns := map[*level][]*node{}
-	for _, res := range r.before.reservations() {
-		b := r.backlog.buckets[res.bucket]
+	give := func(key state.Bucket) {
+		b := r.backlog.buckets[key]
 		if b == nil || b.turnIn == r.serial || !r.State.Queue(b.party.queue.Name).Starts() {
-			continue
+			return
 		}
 		if t := r.newTurn(b); t != nil {
 			t.reserves = len(b.party.accounts) > 0 && r.before.reservation(t.job()) != nil
 			turns[b.party.level] = append(turns[b.party.level], &t.node)
 		}
 	}
+	for _, res := range r.before.reservations() {
+		give(res.bucket)
+	}
+	for i := 0; r.before != nil && i < len(r.before.keptLimits); i++ {
+		if kept := r.before.keptLimits[i]; kept.gate == nil || kept.gate.bars == (bars{}) {
+			give(kept.bucket)
+		} else if !slices.ContainsFunc(r.before.Reservations, func(res *Reservation) bool { return res.bucket == kept.bucket }) {
+			r.next.keptLimits = append(r.next.keptLimits, kept) // one that has a turn keeps it anew
+		}
+	}
 	for j := range r.State.Displaced() {
-		if t, queue := new(turn), r.config.Queue(j.Spec.Queue); !j.Leaving() {
-			t.node = node{position: position{party: r.partyAlone(j.Spec, queue), record: j, booked: true}, turn: t}
+		if t, queue := (&turn{record: j}), r.config.Queue(j.Spec.Queue); !j.Leaving() {
+			t.node = node{position: position{party: r.partyAlone(j.Spec, queue), rank: j.Rank(), booked: true}, turn: t}
 			turns[t.party.level] = append(turns[t.party.level], &t.node)
 		}
 	}
@@ -167,14 +182,11 @@ func (r *round) standingTurns() map[*level][]*node {
 
 // serveLevel gives those turns, and one to each other bucket of the level that is worth it, in their order.
 func (r *round) serveLevel(level *level, leaves []*node) {
-	var queue *conf.Queue
-	starts := false
+	for _, q := range level.queues {
+		q.starts = r.State.Queue(q.name).Starts()
+	}
 	for i := 0; i < len(level.parties) && r.shares < maxPlan; i++ {
-		p := level.parties[i]
-		if p.queue != queue {
-			queue, starts = p.queue, r.State.Queue(p.queue.Name).Starts()
-		}
-		if starts && r.sendScout(p) {
+		if p := level.parties[i]; p.switches.starts && r.sendScout(p) {
 			leaves = append(leaves, &p.scout.node)
 		}
 	}
@@ -211,8 +223,8 @@ func (r *round) serveFirst(l *line) bool {
 		l.moved(r.serve(first.turn), nil)
 		return true
 	}
-	s, expected := first.scout, first.record
-	if more := r.seek(s); !more || s.record != expected {
+	s, expected := first.scout, first.rank
+	if more := r.seek(s); !more || s.rank != expected {
 		l.moved(more, nil)
 		return false
 	}
@@ -236,7 +248,7 @@ func (r *round) wakeAt(at job.Time) {
 // leader alone, and is never changed once a pass has returned. A nil Outlook is empty.
 type Outlook struct {
 	Reservations []*Reservation // in the order of their jobs
-	keptLimits   []keptLimit
+	keptLimits   []*keptLimit
 	deferred     map[state.Kind]job.Time
 }
 

@@ -2,18 +2,13 @@ package sched
 
 import (
 	"slices"
-
-	"basalt/pkg/conf"
-	"basalt/pkg/state"
 )
 
 // scout goes through a party's buckets in one pass, and stops only at those that are worth a turn.
 type scout struct {
 	node
 	shelf, at int
-	stopAt    bool   // the next bucket has a turn whatever it needs
-	barred    uint16 // the features of which a limit leaves the party nothing
-	noMemory  bool   // likewise
+	stopAt    bool // the next bucket has a turn whatever it needs
 }
 
 // sendScout reports whether a party has a bucket that is worth a turn.
@@ -25,7 +20,7 @@ func (r *round) sendScout(p *party) bool {
 	}
 	if len(p.meters) > 0 { // its first job may have to keep what is left of a limit, even if no host has room for it
 		s.shelf, s.at, s.stopAt = 0, 0, true
-		s.record = s.bucket().first
+		s.rank = s.bucket().rank
 	}
 	return true
 }
@@ -38,23 +33,23 @@ func (s *scout) step() bool {
 		s.shelf, s.at = s.shelf+1, 0
 	}
 	if s.shelf < len(s.party.shelves) {
-		s.record = s.bucket().first
+		s.rank = s.bucket().rank
 	}
 	return s.shelf < len(s.party.shelves)
 }
 
 // seek moves on to a bucket that might fit or reserve, and reports whether there is one.
 func (r *round) seek(s *scout) bool {
-	if s.stopAt && s.bucket().turnIn != r.serial {
+	sc, barred := s.party.key.scope, s.party.bars()
+	if barred.features == allFeatures {
+		return false
+	} else if s.stopAt && barred.allow(s.bucket().request.floor) && s.bucket().turnIn != r.serial {
 		return true
 	}
-	sc := s.party.key.scope
-	mayFit := func(f floor) bool {
-		return s.barred>>f.feature&1 == 0 && (!s.noMemory || f.memoryMiB == 0) && r.mayFit(sc, f)
-	}
+	mayFit := func(f floor) bool { return barred.allow(f) && r.mayFit(sc, f) }
 	var looking [reservings]bool
 	for kind := withoutGPUs; kind < reservings; kind++ {
-		looking[kind] = r.looks[kind] > 0 && s.barred == 0 && !s.noMemory && !r.hasReserved(s.party, kind)
+		looking[kind] = r.looks[kind] > 0 && !r.hasReserved(s.party, kind)
 	}
 	for s.stopAt = false; s.shelf < len(s.party.shelves); s.shelf, s.at = s.shelf+1, 0 {
 		shelf := s.party.shelves[s.shelf]
@@ -65,8 +60,8 @@ func (r *round) seek(s *scout) bool {
 		whole := s.at == 0
 		for ; s.at < len(shelf.entries); s.at++ {
 			e := &shelf.entries[s.at]
-			if (look && looking[e.request.reserving] && r.planDue(e.bucket) || mayFit(e.floor) && r.woken(e.request)) && e.bucket.turnIn != r.serial {
-				s.record = e.bucket.first
+			if (look && looking[e.request.reserving] && barred.allow(e.floor) && r.planDue(e.bucket) || mayFit(e.floor) && r.woken(e.request)) && e.bucket.turnIn != r.serial {
+				s.rank = e.bucket.rank
 				return true
 			}
 		}
@@ -75,23 +70,4 @@ func (r *round) seek(s *scout) bool {
 		}
 	}
 	return false
-}
-
-// bar spares a party's other buckets the turn in which each would find that a gauge has nothing left.
-func (r *round) bar(s *scout, g state.Gauge) {
-	const migPlaces, gpus = 1<<features - 2<<migPlace, 1<<features - 1<<someGPU
-	if r.headroom(g) > 0 {
-		return
-	}
-	switch r.config.Limits[g.Limit].Caps[g.Cap].Resource {
-	case conf.Slots, conf.Jobs:
-		s.shelf = len(s.party.shelves)
-	case conf.GPUs:
-		s.barred |= gpus
-	case conf.MIGSlices:
-		s.barred |= migPlaces
-	case "mem":
-		s.noMemory = true
-	}
-	s.stopAt = false
 }

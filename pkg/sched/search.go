@@ -17,13 +17,16 @@ func listed(names []string) finder {
 	return func(need) iter.Seq[string] { return slices.Values(names) }
 }
 
-// The first jobs of a pass compare so many hosts that fit. Those of a long pass compare fewer.
+// The first jobs of a pass compare so many hosts that fit. Those of a long or a quick pass compare fewer.
 const maxCompared, minCompared = 32, 2
 
 // breadth returns how many offers are enough, or 0 if all are wanted.
 func (r *round) breadth() int {
-	if !r.atlas.large() {
+	switch {
+	case !r.atlas.large():
 		return 0
+	case r.quick:
+		return max(2*minCompared>>(len(r.plan.Placements)/4), minCompared)
 	}
 	return max(maxCompared>>(len(r.plan.Placements)/2), minCompared)
 }

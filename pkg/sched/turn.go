@@ -12,6 +12,7 @@ type turn struct {
 	node
 	bucket  *bucket
 	request *request
+	record  *job.Job
 	placed  int // of the record's elements
 
 	asleep bool   // nothing has changed for it on any host
@@ -24,14 +25,13 @@ type turn struct {
 
 // newTurn returns nil if the bucket has just been emptied. The state may be ahead of the news.
 func (r *round) newTurn(b *bucket) *turn {
-	first := b.first
-	if b.turnIn = r.serial; r.State.Job(first.Key()) != first {
-		if first = r.State.FirstInBucket(b.key); first == nil {
-			return nil
-		}
+	b.turnIn = r.serial
+	first := r.State.FirstInBucket(b.key)
+	if first == nil {
+		return nil
 	}
-	t := &turn{bucket: b, request: b.request}
-	t.node = node{position: position{party: b.party, record: first}, turn: t}
+	t := &turn{bucket: b, request: b.request, record: first}
+	t.node = node{position: position{party: b.party, rank: first.Rank()}, turn: t}
 	return t
 }
 
@@ -46,6 +46,9 @@ func (t *turn) job() *job.Job {
 func (t *turn) advance(s *state.State, elements int) bool {
 	if t.placed, t.reserves = t.placed+elements, false; t.placed == t.record.Count() {
 		t.record, t.placed = s.NextInBucket(t.bucket.key, t.record), 0
+	}
+	if t.record != nil {
+		t.rank = t.record.Rank()
 	}
 	return t.record != nil
 }
@@ -64,7 +67,7 @@ func (r *round) serve(t *turn) bool {
 		return false
 	} else if g, over := r.limitOn(j.Spec, t.party.meters); over {
 		r.keepLimits(t, j)
-		r.bar(&t.party.scout, g)
+		r.shut(g)
 		return false
 	}
 	if t.passed > 0 && !r.worthTrying(t, j) {

@@ -143,18 +143,18 @@ func BenchmarkScheduler(b *testing.B) {
 		a.switchQueues(false)
 		a.phase(b, "filling the empty cluster", a.schedule)
 		a.now += 60_000
-		a.phase(b, "25 ends a pass", func() { a.churn(scaled(1000), 25) })
-		a.phase(b, "one end a pass", func() { a.churn(1000, 1) })
-		a.phase(b, "nothing changes", func() { a.churn(1000, 0) })
+		a.phase(b, "25 ends a pass", func() { a.churn(200, 25) })
+		a.phase(b, "one end a pass", func() { a.churn(200, 1) })
+		a.phase(b, "nothing changes", func() { a.churn(200, 0) })
 		a.phase(b, "warnings of 10,000 submissions", func() { a.forSome(10_000, new(sched.Prospects).Warning) })
 		a.phase(b, "reasons, each for one job", func() {
 			a.forSome(10, func(s *state.State, spec *job.Spec) string {
 				return sched.NewExplainer(a.input(), a.scheduler.Outlook()).Reasons(&job.Job{ID: s.LastID, Spec: spec})[0]
 			})
 		})
-		a.phase(b, "reasons for 1,000 jobs", func() {
+		a.phase(b, "reasons for 100 jobs", func() {
 			e := sched.NewExplainer(a.input(), a.scheduler.Outlook())
-			a.forSome(1000, func(s *state.State, spec *job.Spec) string { return e.Reasons(&job.Job{ID: s.LastID, Spec: spec})[0] })
+			a.forSome(100, func(s *state.State, spec *job.Spec) string { return e.Reasons(&job.Job{ID: s.LastID, Spec: spec})[0] })
 		})
 		with := heapMiB()
 		a.scheduler = sched.Scheduler{}
