@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 )
@@ -55,8 +56,8 @@ func direct() bool {
 		return showPlantedBugs()
 	case "failover":
 		return trial{role: *mode}.passes()
-	case "soak":
-		return trial{role: *mode, patches: soakPatches}.passes()
+	case "soak": // with the same clock as the others, most of the build is in the cache
+		return trial{role: *mode, patches: slices.Concat(faultPatches, soakPatches)}.passes()
 	}
 	fatalf("-mode %s: want faults, planted, failover or soak", *mode)
 	return false
