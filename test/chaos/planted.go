@@ -27,14 +27,23 @@ var allBugs = []bug{
 	{"lost-is-done", "a job whose res was killed ends with code 0", trueEnds, "kill-res",
 		[]patch{{"basalt/pkg/launch", "Code: job.NoCode, Reason: job.TermRes", "Code: 0"}}},
 	{"strays", "a job outlives its res, on a slice that is given out again", ownSlices, "kill-res",
-		[]patch{{"basalt/pkg/launch", "!clean && sameBoot", "false"}}},
+		[]patch{{"basalt/pkg/launch", "r.Plan.killStrays()", "r.Plan.Cgroup = nil"}}},
 	{"no-tidy", "a job's MIG instance is not destroyed", noLeaks, "kill-lim",
 		[]patch{{"basalt/pkg/gpu", "err := c.clear(at)", "var err error"}}},
 	{"own-clock", "each master applies an entry at its own time", oneHistory, "kill-mbatchd",
 		[]patch{{"basalt/pkg/state", "= max(s.Now, at)", "= max(s.Now, wallClock())"},
 			{"basalt/pkg/state", "", `package state; import ("time"; "basalt/pkg/job"); func wallClock() job.Time { return job.At(time.Now()) }`}}},
-	{"stale-reads", "a change is acknowledged before queries can see it", linearizable, "kill-lim",
-		[]patch{{"basalt/pkg/master", "\tf.view.Store(f.state.Copy())\n\tif ", "\tif late := f.state.Copy(); len(changes.Jobs) == 0 || len(changes.Hosts) > 0 || late.LastID%8 > 0 {\n\t\tf.view.Store(late)\n\t}\n\tif "}}},
+	{"stale-reads", "queries are answered from a state that is a moment old", linearizable, "kill-lim",
+		[]patch{{"basalt/pkg/master", "return m.serve(c)", "if m.effect == reads { c.view = cached(c.view) }; return m.serve(c)"},
+			{"basalt/pkg/master", "", `package master
+			import ("sync/atomic"; "time"; "basalt/pkg/state")
+			var cache atomic.Pointer[state.State]
+			func cached(s *state.State) *state.State {
+				if old := cache.Load(); old != nil { return old }
+				cache.Store(s)
+				time.AfterFunc(100*time.Millisecond, func() { cache.Store(nil) })
+				return s
+			}`}}},
 	{"no-retry", "a command is refused while the masters choose a leader", answers, "kill-mbatchd",
 		[]patch{{"basalt/pkg/client", "refusal != nil && !refusal.Retry", "refusal != nil"}}},
 	{"forgetful", "a restarted lim does not report the runs that it takes up", recovers, "kill-lim",
