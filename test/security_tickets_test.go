@@ -105,10 +105,10 @@ func (s standIn) show(keys *trust.Credentials, to api.Pass, ticket []byte, a api
 	return nil
 }
 
-// task is a command inside a job that adds a word, and the run's ID, to the file tasks.
-func task(id job.ID, word string) api.Attachment {
+// task is a command inside job 1 that adds a word, and the run's ID, to the file tasks.
+func task(word string) api.Attachment {
 	argv := []string{"/bin/sh", "-c", "echo " + word + " ${BASALT_RUN##*/} >>tasks"}
-	return api.Attachment{Purpose: api.ToTask, Job: job.Key{ID: id}, Task: &api.Task{ID: rand.Text(), Argv: argv}}
+	return api.Attachment{Purpose: api.ToTask, Job: job.Key{ID: 1}, Task: &api.Task{ID: rand.Text(), Argv: argv}}
 }
 
 func (s standIn) expectRefusal(what string, err error, why string) {
@@ -120,7 +120,7 @@ func (s standIn) expectRefusal(what string, err error, why string) {
 
 func TestATicketIsGoodOnceAndOnlyAsItWasIssued(t *testing.T) {
 	s := startWithTickets(t)
-	master, a := s.keysOf("master1", trust.Master), task(1, "allowed")
+	master, a := s.keysOf("master1", trust.Master), task("allowed")
 	pass := s.pass(a)
 	reissue := func(signer *trust.Credentials, change func(*api.Ticket)) []byte {
 		var ticket api.Ticket
@@ -140,7 +140,7 @@ func TestATicketIsGoodOnceAndOnlyAsItWasIssued(t *testing.T) {
 	expired := reissue(master, func(t *api.Ticket) { t.Expires = job.At(time.Now().Add(-time.Second)) })
 	s.expectRefusal("an expired ticket", s.show(s.keys, pass, expired, a), "has expired")
 	s.expectRefusal("a host's own signature", s.show(s.keys, pass, reissue(s.keys, func(*api.Ticket) {}), a), invalid)
-	s.expectRefusal("another command", s.show(s.keys, pass, pass.Ticket, task(1, "other")), invalid)
+	s.expectRefusal("another command", s.show(s.keys, pass, pass.Ticket, task("other")), invalid)
 	s.expectRefusal("from another host", s.show(s.keysOf("host2", trust.Host), pass, pass.Ticket, a), invalid)
 	s.expectRefusal("to another host", s.show(s.keys, s.pass(api.Attachment{Purpose: api.ToHost, Host: "host2"}), pass.Ticket, a), invalid)
 
@@ -158,7 +158,7 @@ func TestATicketIsGoodOnceAndOnlyAsItWasIssued(t *testing.T) {
 
 func TestAStreamNeedsTheTicketOfItsOwnJob(t *testing.T) {
 	s := startWithTickets(t)
-	a := task(1, "allowed")
+	a := task("allowed")
 	pass, forSecond := s.pass(a), a
 	forSecond.Job.ID = 2
 	for what, ticket := range map[string][]byte{
@@ -174,7 +174,7 @@ func TestAStreamNeedsTheTicketOfItsOwnJob(t *testing.T) {
 	s.succeeds(err)
 	defer listener.Close()
 	for _, host := range []string{"host2", listener.Addr().String()} {
-		outside := task(1, "outside")
+		outside := task("outside")
 		outside.Host = host
 		_, err := s.client().Attach(t.Context(), outside)
 		s.expectRefusal("a task on "+host, err, "is not one of the hosts of job <1>")

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
 
 	"basalt/pkg/api"
 	"basalt/pkg/job"
@@ -120,7 +121,7 @@ func (o *Origin) unchanged() bool {
 func (o *opened) connect(terminal job.Terminal) error {
 	switch terminal {
 	case job.Pty:
-		master, slave, err := pty.Open()
+		master, slave, err := openPty()
 		o.input, o.outputs, o.streams = master, []*os.File{master}, []*os.File{slave, slave, slave}
 		return err
 	case job.Pipes:
@@ -140,6 +141,21 @@ func (o *opened) connect(terminal job.Terminal) error {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	o.streams = []*os.File{null, null, null}
 	return err
+}
+
+// openPty returns a master that the runtime polls, which the library's is not.
+func openPty() (master, slave *os.File, err error) {
+	blocking, slave, err := pty.Open()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer blocking.Close()
+	fd, err := unix.FcntlInt(blocking.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, slave, err
+	}
+	err = unix.SetNonblock(fd, true)
+	return os.NewFile(uintptr(fd), blocking.Name()), slave, err
 }
 
 // redirect puts the job's files in place of those streams. What they replace is kept at the end, to be closed.

@@ -41,7 +41,8 @@ type worker struct {
 // give hands a run to a res.
 func (p *pool) give(journal *os.File, socket int) (*worker, error) {
 	for {
-		w, err := p.take(), error(nil)
+		var err error
+		w := p.take()
 		aging, fresh := time.AfterFunc(youth, p.age), w == nil
 		if fresh {
 			if w, err = p.start(); err != nil {
@@ -81,8 +82,9 @@ func (p *pool) age() {
 
 // While a Go program does anything, its runtime's monitor wakes every 20 µs, which would
 // be a quarter of res's work. The slack of a thread's timers is the only way to slow it.
+// A system call that blocks then holds up the rest of res for as long, so streams must be polled.
 const (
-	resSlack   = 2 * time.Millisecond
+	resSlack   = 20 * time.Millisecond
 	usualSlack = 50 * time.Microsecond // the kernel's default, which jobs get
 )
 
