@@ -17,8 +17,8 @@ func TestAJobInheritsNothingFromTheOneBefore(t *testing.T) {
 	const describe = `nice; grep Cpus_allowed_list /proc/self/status; cat /proc/self/timerslack_ns; umask
 		sed "s/job\.$LSB_JOBID\.1/own/" /proc/self/cgroup
 		cat /sys/fs/cgroup/cpu$(sed -n 's/.*:cpu\(,cpuacct\)*://p' /proc/self/cgroup)/cpu.shares 2>/dev/null; ` + tryNodes
-	look := func() string {
-		_, out, _ := strings.Cut(c.must("bsub", "-I", describe), "\n")
+	look := func(options ...string) string {
+		_, out, _ := strings.Cut(c.must("bsub", append(options, "-I", describe)...), "\n")
 		return out
 	}
 	c.must("bsub", "-K", "-gpu", "mig=1/1", "true") // which makes the nodes of its instance
@@ -29,6 +29,12 @@ func TestAJobInheritsNothingFromTheOneBefore(t *testing.T) {
 	for _, options := range []string{"", "-n 2", "-gpu mig=1/1", "-R affinity[thread(1)]", "-M 1GB", "-q idle"} {
 		c.must("bsub", append(strings.Fields(options), "-K", "true")...)
 		c.expect("a job after one with "+options, look(), first)
+	}
+	if strings.HasSuffix(first, "\n128") { // it has a CPU share of version 1, and can open no device
+		c.expect("a job of two slots", look("-n", "2"), strings.TrimSuffix(first, "128")+"256")
+		if seen := look("-gpu", "mig=1/1"); !strings.Contains(seen, "nvidiactl") {
+			t.Errorf("a job with a slice has:\n%s", seen)
+		}
 	}
 	stopped := c.submit("echo >started; exec sleep 600")
 	c.awaitLine("started")

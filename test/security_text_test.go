@@ -14,7 +14,7 @@ import (
 )
 
 // hostile would, if it were obeyed anywhere, make a file, begin a line, colour a terminal or end a quotation.
-const hostile = "-x'\"; touch pwned; $(touch pwned) `touch pwned` <b>%s</b> '); DROP TABLE jobs;--\x1b[31m\u009b\a\rFORGED\nFORGED: end"
+const hostile = "-x'\"; touch pwned; $(touch pwned) `touch pwned` <b>%s</b> '); DROP TABLE jobs;--\x1b[31m\u009b\u202e\a\rFORGED\nFORGED: end"
 
 // views are all the commands that show what users wrote.
 var views = []string{
