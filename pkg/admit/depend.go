@@ -60,7 +60,7 @@ func (d *draft) resolve(step job.DependStep, written string, quoted bool) (steps
 // The bounds of a condition, besides those of its syntax.
 const (
 	maxPatterns = 64      // names with *, each of which is compared with all of the owner's jobs
-	maxPairs    = 1 << 21 // elements times conditions where ID[*] is one of them, as each element then waits by itself
+	maxPairs    = 1 << 18 // elements times the conditions beside ID[*], with which each element waits by itself
 )
 
 // search is what has been done so far to find one condition's jobs.
@@ -104,12 +104,12 @@ func checkPairs(spec *job.Spec) *Refusal {
 	if spec.Depend == nil || spec.Array == nil || !slices.ContainsFunc(spec.Depend.Steps, func(s job.DependStep) bool { return s.Pairs != nil }) {
 		return nil
 	}
-	conditions := 0
+	conditions := -1
 	for _, step := range spec.Depend.Steps {
 		conditions += int(min(step.Job.ID, 1))
 	}
 	if elements := spec.Array.Indices.Len(); elements*conditions > maxPairs {
-		return refuse(fmt.Sprintf("-w gives each of %d elements %d conditions, and with [*] the limit is %d in all; split the array, or wait in stages", elements, conditions, maxPairs), "")
+		return refuse(fmt.Sprintf("-w gives each of %d elements %d conditions beside [*], and the limit is %d in all; split the array, or wait in stages", elements, conditions, maxPairs), "")
 	}
 	return nil
 }

@@ -4,23 +4,29 @@ import (
 	"bytes"
 	"io/fs"
 	"path"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	"basalt/pkg/codec"
 	"basalt/pkg/conf"
 	"basalt/pkg/host"
 	"basalt/pkg/job"
-	"basalt/pkg/mig"
 	"basalt/pkg/sched"
 	"basalt/pkg/state"
+	"basalt/test/fuzzing"
 )
 
-func cluster(queues string) *state.State {
+// configuration returns nil if the queue's settings are bad.
+func configuration(queue string) *conf.Config {
 	files := map[string]string{
-		"lsf.conf":        "LSF_MASTER_LIST=a\nLSF_MANAGE_MIG=Y\n",
-		"lsf.shared":      "Begin Cluster\nClusterName\nlab\nEnd Cluster\n",
-		"lsf.cluster.lab": "Begin Host\nHOSTNAME model type server\na ! ! 1\nb ! ! 1\nEnd Host\n",
-		"lsb.queues":      "Begin Queue\nQUEUE_NAME = q\n" + queues + "\nEnd Queue\n",
+		"lsf.conf":        "LSF_MASTER_LIST=a\nLSF_MANAGE_MIG=" + map[bool]string{true: "N", false: "Y"}[strings.Contains(queue, "#static")],
+		"lsf.shared":      "Begin Cluster\nClusterName\nlab\nEnd Cluster\nBegin Resource\nRESOURCENAME TYPE INTERVAL\nlic Numeric ()\nfree Numeric 1\nEnd Resource\n",
+		"lsf.cluster.lab": "Begin Host\nHOSTNAME\na\nb\nEnd Host\nBegin ResourceMap\nRESOURCENAME LOCATION\nlic (3@[all])\nfree [default]\nEnd ResourceMap\n",
+		"lsb.queues":      "Begin Queue\nQUEUE_NAME = q\n" + queue + "\nEnd Queue\nBegin Queue\nQUEUE_NAME = high\nPRIORITY = 9\nPREEMPTION = PREEMPTIVE\nEnd Queue\n",
+		"lsb.resources":   "Begin Limit\nPER_HOST = all\nMEM = 90%\nSLOTS_PER_PROCESSOR = 1\nRESOURCE = [mig_slices,12]\nEnd Limit\n",
 	}
 	config, _ := conf.Load(func(name string) ([]byte, error) {
 		if content, ok := files[path.Base(name)]; ok {
@@ -28,56 +34,206 @@ func cluster(queues string) *state.State {
 		}
 		return nil, fs.ErrNotExist
 	}, "/c")
-	if config == nil {
-		return nil
-	}
-	s, model := state.New(), mig.Models()[0]
-	s.Do(1, state.Command{Configure: config})
+	return config
+}
+
+func cluster() *state.State {
+	s := state.New()
+	s.Do(1, state.Command{Configure: configuration("")})
 	for _, name := range []string{"a", "b"} {
-		s.Do(1, state.Command{Report: &state.Report{Host: name, Inventory: &host.Inventory{
-			CPUs: 4, MemoryMiB: 8192, Threads: []host.Thread{{}, {CPU: 1, Core: 1}},
-			GPUs: []host.GPU{{UUID: name + "0", MemoryMiB: 40960, MIG: true, Profiles: model.Profiles}, {UUID: name + "1", Index: 1, MemoryMiB: 40960}},
-		}}})
+		s.Do(1, state.Command{Report: &state.Report{Host: name, Inventory: fuzzing.Inventory(name)}})
 	}
 	return s
 }
 
-// Whatever a queue and a user ask for, a master must not panic over it, and must be able to restart afterwards.
-func FuzzAJobFromItsOptionsToItsPlace(f *testing.F) {
-	f.Add("", "J a[1-9:2,20]%2\ngpu num=2:mig=4/2:gmem=10G\nn 1,3\nW 1:30\nM 2GB")
-	f.Add("GPU_REQ = num=1/task:mode=shared:gtile=!\nEXCLUSIVE = Y", "R select[mem>1 && hname!='a'] order[-slots] span[ptile=1] same[model]\nn 2\nx ")
-	f.Add("RES_REQ = rusage[mem=10:duration=2]\nRUN_WINDOW = 20-8", "R 1*{rusage[ngpus_physical=1]} + {affinity[core(1)]}\nm a+1 others\nn 3")
-	f.Add("TASKLIMIT = 1 2 8\nRUNLIMIT = 10 60", "R {rusage[mem=4G/task]} || {span[stripe]}\nQ all ~1 EXCLUDE(2)\nnnodes 2")
-	f.Add("HOSTS = all ~b\nRESRSV_LIMIT = [mem=1,9]", "w done(1) || !exit(1, > 1) && numrun(1, *)\nti \nb @5\nsp 3\nwa USR1\nwt 1")
-	f.Fuzz(func(t *testing.T, queue, lines string) {
-		s := cluster(queue)
-		if s == nil {
-			return
+// A story is what users, hosts and administrators do, a line each. Whatever it is, a master must not
+// fail over it, and must hold the same as a replica that has been restarted from a snapshot.
+func FuzzWhatALeaderCouldPropose(f *testing.F) {
+	for _, story := range []string{
+		"sub ann J a[1-9:2,20]%2;gpu num=2:mig=4/2:gmem=10G;n 1,3;W 1:30;M 2GB\nstart 1[1]\nhost a\nend 1[1] 0\nrestart\nkill 1[3-5]\nmod 1[9] gpu mig=1/1\nrequeue 1",
+		"conf GPU_REQ = num=1/task:mode=shared:gtile=!;EXCLUSIVE = Y\nsub bo R select[mem>1 && hname!='c'] order[-slots] span[ptile=1] same[model];n 2;x\nstart 1\nhost b\nstop 1\nend 1 3",
+		"conf RES_REQ = rusage[mem=10:duration=2]\nsub ann R 1*{rusage[ngpus_physical=1]} + {affinity[core(1)]};m a+1 others;n 3;r\nhost a\nwait 3\ngiveup 1\npause q\nrestart\ndecline 1",
+		"conf TASKLIMIT = 1 2 8;RUNLIMIT = 10 60\nsub ann R {rusage[mem=4G/task,lic=2]} || {span[stripe]};Q all ~1 EXCLUDE(2);nnodes 2\nstart 1\nend 1 2\nclose b\nwait 99",
+		"sub ann J x[1-2];H\nsub ann J y[1-2];w done(1[*]) || !exit(x[1], > 1) && numrun(1, *);ti;b @500;sp 3\ntop 2[2]\npost 1\nrestart\nkill 1\nwait 70\nrequeue 2\nwait 70",
+		"conf FAIRSHARE = USER_SHARES[[ann,2] [default,1]]\nsub ann J f[1-9];gpu mig=2/2;E true\nsub bo n 4;R rusage[free=1]\nstart 1[1]\nsub bo q high;gpu num=2:mig=7/7\nend 1[1] 0\nsub ann q high;n 8\nrestart\nend 1[2] 1 5",
+		"conf #static\nhost a\nsub ann gpu mig=3/3\nsub bo gpu num=2:glink=yes:aff=yes;R affinity[thread(1,same=core)]\nhost a\nhost b\ngpu a\nsub ann gpu mig=7/7;W 5\nmod 1 q high\nresume 1",
+	} {
+		f.Add(story, []byte(nil))
+		f.Add(story, []byte(story))
+	}
+	f.Fuzz(func(t *testing.T, story string, spoils []byte) {
+		w := &world{T: t, leader: cluster(), replica: cluster(), now: 1, spoils: spoils, loads: map[string]*host.Load{"a": fuzzing.Load("a"), "b": fuzzing.Load("b")}}
+		lines := strings.Split(story, "\n")
+		for _, line := range lines[:min(len(lines), 40)] {
+			w.act(line)
+			w.schedule()
 		}
-		var options []job.Option
-		for line := range strings.SplitSeq(lines, "\n") {
-			name, value, _ := strings.Cut(line, " ")
-			options = append(options, job.Option{Name: name, Value: value})
-		}
-		context := Context{State: s, Now: 1, Owner: conf.Person{Name: "ann"}, Past: func(job.ID, string) ([]*job.Job, error) { return nil, nil }}
-		for _, options := range [][]job.Option{{{Name: "J", Value: "first[1-2]"}}, options, options} {
-			if result, err := Resolve(context, job.Spec{User: "ann", FromHost: "a", Command: "true", Options: options}); err == nil {
-				s.Do(2, state.Command{Submit: &state.Submit{Spec: result.Spec, Held: result.Held}})
-				sched.Impossible(s, result.Spec)
-			}
-		}
-		in := sched.Input{State: s, Load: func(string) *host.Load { return &host.Load{MemoryMiB: 8192} }}
-		scheduler := &sched.Scheduler{}
-		plan := scheduler.Plan(in)
-		s.Do(3, state.Command{Dispatch: &plan.Dispatch})
-		for j := range s.Unfinished() {
-			sched.NewExplainer(in, scheduler.Outlook()).Reasons(j)
-		}
-		var saved, again bytes.Buffer
-		_ = s.Save(&saved) // a buffer takes everything
-		loaded, err := state.Load(bytes.NewReader(saved.Bytes()))
-		if err != nil || loaded.Save(&again) != nil || !bytes.Equal(saved.Bytes(), again.Bytes()) {
-			t.Fatalf("the state does not survive a restart: %v", err)
+		if !bytes.Equal(w.snapshot(w.leader), w.snapshot(w.replica)) {
+			t.Fatal("the replica differs")
 		}
 	})
+}
+
+type world struct {
+	*testing.T
+	leader, replica *state.State
+	scheduler       sched.Scheduler
+	now             job.Time
+	loads           map[string]*host.Load
+	spoils          []byte
+}
+
+func (w *world) snapshot(s *state.State) []byte {
+	var saved bytes.Buffer
+	_ = s.Save(&saved) // a buffer takes everything
+	return saved.Bytes()
+}
+
+func (w *world) propose(c state.Command) {
+	w.now++
+	entry := codec.Marshal(state.Entry{Version: state.FormatVersion, At: w.now, Commands: []codec.Raw{codec.Marshal(c)}})
+	for _, s := range []*state.State{w.leader, w.replica} {
+		if _, err := s.Apply(entry); err != nil {
+			w.Fatal(err)
+		} else if faults := s.TakeChanges().Faults; len(faults) > 0 {
+			w.Fatal(faults)
+		}
+	}
+}
+
+// spoil uses up some of the fuzzer's choices on what a host reports.
+func (w *world) spoil(report any) {
+	n := min(len(w.spoils), 9)
+	fuzzing.Spoil(report, w.spoils[:n])
+	w.spoils = w.spoils[n:]
+}
+
+func (w *world) schedule() {
+	s := w.leader
+	in := sched.Input{State: s, Now: w.now, Load: func(name string) *host.Load { return w.loads[name] }}
+	w.scheduler.Reset()
+	if plan := w.scheduler.Plan(in); !plan.Empty() {
+		w.propose(state.Command{Dispatch: &plan.Dispatch})
+	}
+	explainer, slots := sched.NewExplainer(in, w.scheduler.Outlook()), 0
+	for j := range s.Unfinished() {
+		explainer.Reasons(j)
+		explainer.Plan(j)
+		slots += j.Count() * j.Tasks()
+	}
+	for _, q := range s.Config.Queues {
+		slots -= s.Queue(q.Name).Slots.Total
+		for name := range s.Accounts(q.Name) {
+			if a := s.Account(q.Name, name, w.now); min(a.CPUTime, a.SlotTime, a.SliceTime) < 0 {
+				w.Fatalf("an account is in credit: %+v", a)
+			}
+		}
+	}
+	if slots != 0 {
+		w.Fatalf("the queues' counts are out by %d", slots)
+	}
+}
+
+func optionsOf(list string) (options []job.Option) {
+	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ';' }) {
+		name, value, _ := strings.Cut(item, " ")
+		options = append(options, job.Option{Name: name, Value: value})
+	}
+	return options
+}
+
+func (w *world) admit(user string, options []job.Option, before *job.Job) (result Result, err error) {
+	context := Context{State: w.leader, Now: w.now, Owner: conf.Person{Name: user}, Before: before, Past: func(job.ID, string) ([]*job.Job, error) { return nil, nil }}
+	if result, err = Resolve(context, job.Spec{User: user, FromHost: "a", Command: "true", Options: options}); err == nil {
+		sched.Impossible(w.leader, result.Spec)
+		sched.HiddenDevices(w.leader, result.Spec)
+	}
+	return result, err
+}
+
+func (w *world) act(line string) {
+	verb, all, _ := strings.Cut(line, " ")
+	subject, rest, _ := strings.Cut(all, " ")
+	number, _ := strconv.ParseUint(subject, 10, 16)
+	switch verb {
+	case "sub":
+		if result, err := w.admit(subject, optionsOf(rest), nil); err == nil {
+			w.propose(state.Command{Submit: &state.Submit{Spec: result.Spec, Held: result.Held}})
+		}
+	case "conf":
+		if config := configuration(strings.ReplaceAll(all, ";", "\n")); config != nil {
+			w.propose(state.Command{Configure: config})
+		}
+	case "host":
+		inventory, load := fuzzing.Inventory(subject), fuzzing.Load(subject)
+		w.spoil(inventory)
+		if w.spoil(load); inventory.Check() == nil {
+			w.loads[subject] = load
+			w.propose(state.Command{Report: &state.Report{Host: subject, Inventory: inventory}})
+		}
+	case "gpu":
+		w.propose(state.Command{ChangeGPUs: &state.ChangeGPUs{Host: subject, GPUs: []string{subject + "0"}, Task: host.GPUTask(rest)}})
+	case "close", "pause":
+		which := map[string]conf.Switch{"close": conf.HostClosed, "pause": conf.QueuePaused}[verb]
+		w.propose(state.Command{Switch: &state.Switch{Switch: which, On: rest == "", Names: []string{subject}}})
+	case "wait":
+		w.now = w.now.Add(time.Duration(number) * time.Minute)
+		w.propose(state.Command{Tick: w.leader.Due(w.now)})
+	case "restart":
+		var err error
+		if w.replica, err = state.Load(bytes.NewReader(w.snapshot(w.replica))); err != nil {
+			w.Fatal(err)
+		}
+	default:
+		if target, err := job.ParseTarget(subject); err == nil && target.Indices.Len() <= 100 {
+			w.actOn(target, verb, rest)
+		}
+	}
+}
+
+func (w *world) actOn(target job.Target, verb, rest string) {
+	verbs := map[string]job.Verb{
+		"kill": job.Terminate, "send": job.Send, "stop": job.Stop, "resume": job.Resume, "requeue": job.Requeue, "top": job.Top, "bottom": job.Bottom, "post": job.Post,
+	}
+	first, second, _ := strings.Cut(rest, " ")
+	number, _ := strconv.Atoi(first)
+	switch j := w.leader.Job(job.Key{ID: target.ID, Index: target.Indices.Max()}); {
+	case verbs[verb] != "":
+		action := job.Action{Verb: verbs[verb], Signal: 1 + number&31, Position: number, Force: second == "f", Hold: second == "h", AsDone: second == "d"}
+		w.propose(state.Command{Control: &state.Control{Action: action, Targets: []job.Target{target}, Actor: state.Actor{User: "ann", Admin: second != "u"}}})
+	case j == nil:
+	case verb == "mod":
+		w.modify(j, optionsOf(rest))
+	case verb == "giveup":
+		w.propose(state.Command{GiveUp: &state.GiveUp{Runs: []job.RunID{j.RunID()}}})
+	default:
+		reason, _ := strconv.ParseUint(second, 10, 8)
+		reasons := []job.Reason{"", job.TermPreExec, job.TermReboot, job.TermGPU("GPU"), job.TermRunLimit, job.TermPreempt}
+		for _, name := range []string{"a", "b"} {
+			p := job.Progress{Run: j.RunID(), Declined: verb == "decline"}
+			if verb == "start" {
+				p.Start = &job.Start{Devices: []job.Device{{}}}
+			} else if verb == "end" {
+				p.End = &job.End{At: w.now, Code: number, Reason: reasons[int(reason)%len(reasons)], Usage: job.Usage{CPUMillis: 5}}
+			}
+			if w.spoil(&p); !strings.HasSuffix(rest, name) { // so that one host of two can be silent
+				w.propose(state.Command{Report: &state.Report{Host: name, Runs: []job.Progress{p}}})
+			}
+		}
+	}
+}
+
+// modify keeps to what the leader lets bmod change.
+func (w *world) modify(j *job.Job, changes []job.Option) {
+	fixed := func(o job.Option) bool {
+		return o.Name == "J" || o.Name == "w" && j.Run > 0 || j.Booked() && !slices.Contains([]string{"q", "W", "t", "r", "sp"}, o.Name)
+	}
+	options := Replace(j.Spec.Options, append([]job.Option{{Name: "q", Value: j.Spec.Queue}}, slices.DeleteFunc(changes, fixed)...), nil)
+	if result, err := w.admit(j.Spec.User, options, j); err == nil && j.End == nil {
+		if j.Booked() {
+			result.Spec.Needs = j.Spec.Needs
+		}
+		change := state.Change{Job: j.Key(), Revision: j.Revision, Queued: j.Queued(), Spec: result.Spec, Event: "changed"}
+		w.propose(state.Command{Modify: &state.Modify{Changes: []state.Change{change}}})
+	}
 }

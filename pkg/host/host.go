@@ -58,14 +58,49 @@ type GPU struct {
 	Notice     string         `cbor:"19,keyasint,omitempty"` // a trouble that closes nothing
 }
 
-// Check refuses geometry that the masters could not compute with. inv may be nil.
+// The bounds of an inventory, far above any machine's.
+const (
+	maxCPUs     = 1 << 20
+	maxMiB      = 1 << 40
+	maxGPUs     = 1024
+	maxProfiles = 64
+)
+
+func within[N int | int64](n, most N) bool { return 0 <= n && n <= most }
+
+// Check refuses what the masters could not compute with. inv may be nil.
 func (inv *Inventory) Check() error {
-	for i := 0; inv != nil && i < len(inv.GPUs); i++ {
-		for _, p := range inv.GPUs[i].Profiles {
-			if p.Slices < 1 || p.Span < 1 || p.Span > mig.MaxSlices || len(p.Starts) > mig.MaxSlices ||
-				slices.ContainsFunc(p.Starts, func(start int) bool { return start < 0 || start > mig.MaxSlices-p.Span }) {
-				return fmt.Errorf("the profile %q of GPU %d does not fit in %d slices", p.Name, i, mig.MaxSlices)
-			}
+	switch {
+	case inv == nil:
+		return nil
+	case !within(inv.CPUs, maxCPUs) || len(inv.Threads) > maxCPUs || len(inv.GPUs) > maxGPUs:
+		return fmt.Errorf("it has %d CPUs and %d GPUs, and the limits are %d and %d", inv.CPUs, len(inv.GPUs), maxCPUs, maxGPUs)
+	case !within(inv.MemoryMiB, maxMiB):
+		return fmt.Errorf("it has %d MB of memory, and the limit is 1 EB", inv.MemoryMiB)
+	}
+	for i := range inv.GPUs {
+		if err := inv.GPUs[i].check(); err != nil {
+			return fmt.Errorf("GPU %d: %w", i, err)
+		}
+	}
+	return nil
+}
+
+func (g *GPU) check() error {
+	fits := func(at mig.Place) bool {
+		return within(at.Slices, mig.MaxSlices) && within(at.Span, mig.MaxSlices) && within(at.Start, mig.MaxSlices-at.Span)
+	}
+	if len(g.Profiles) > maxProfiles || len(g.Instances) > mig.MaxSlices {
+		return fmt.Errorf("it has %d profiles and %d instances, and the limits are %d and %d", len(g.Profiles), len(g.Instances), maxProfiles, mig.MaxSlices)
+	}
+	for _, p := range g.Profiles {
+		if p.Slices < 1 || p.Span < 1 || len(p.Starts) > mig.MaxSlices || slices.ContainsFunc(append([]int{0}, p.Starts...), func(start int) bool { return !fits(p.At(start)) }) {
+			return fmt.Errorf("the profile %q does not fit in %d slices", p.Name, mig.MaxSlices)
+		}
+	}
+	for _, instance := range g.Instances {
+		if !fits(instance.Place) || len(instance.Computes) > mig.MaxSlices {
+			return fmt.Errorf("the instance %d does not fit in %d slices", instance.ID, mig.MaxSlices)
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"basalt/pkg/text"
 )
@@ -146,7 +147,7 @@ func (p *dependParser) word() (word string, quoted bool) {
 	s, inList := strings.TrimSpace(p.rest), false
 	end := strings.IndexFunc(s, func(r rune) bool {
 		inList = r == '[' || inList && r != ']'
-		return !inList && strings.ContainsRune(" \t()&|!,", r)
+		return !inList && (unicode.IsSpace(r) || strings.ContainsRune("()&|!,", r))
 	})
 	if end < 0 {
 		end = len(s)

@@ -133,9 +133,7 @@ func index(s string) int {
 
 // Check refuses ranges that are malformed, too many or too large, or that repeat an index.
 func (rs Ranges) Check() error {
-	if slices.ContainsFunc(rs, func(r Range) bool {
-		return r.From < 1 || r.To < r.From || r.To > MaxIndex || r.Step < 1 || (r.To-r.From)%r.Step != 0
-	}) {
+	if slices.ContainsFunc(rs, Range.malformed) {
 		return errors.New("a range is malformed")
 	}
 	if err := checkRangeCount(len(rs)); err != nil {
@@ -153,6 +151,10 @@ func (rs Ranges) Check() error {
 		highest = max(highest, r.To)
 	}
 	return nil
+}
+
+func (r Range) malformed() bool {
+	return r.From < 1 || r.To < r.From || r.To > MaxIndex || r.Step < 1 || (r.To-r.From)%r.Step != 0
 }
 
 func checkRangeCount(count int) error {
@@ -199,9 +201,12 @@ func (rs Ranges) Max() (highest int) {
 	return highest
 }
 
-// All yields the indices.
+// All yields the indices. Of a damaged set it yields none, since that might have no end.
 func (rs Ranges) All() iter.Seq[int] {
 	return func(yield func(int) bool) {
+		if slices.ContainsFunc(rs, Range.malformed) || rs.Len() > MaxArray {
+			return
+		}
 		for _, r := range rs {
 			for i := r.From; i <= r.To; i += r.Step {
 				if !yield(i) {

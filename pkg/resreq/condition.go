@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // Condition is the expression of a select[], in postfix order.
@@ -161,7 +162,7 @@ func (p *conditionParser) unexpected(want string) error {
 
 // take removes the first of the tokens that comes next.
 func (p *conditionParser) take(tokens ...string) string {
-	next := strings.TrimLeft(p.rest, " \t\n")
+	next := strings.TrimLeftFunc(p.rest, unicode.IsSpace)
 	for _, token := range tokens {
 		if rest, ok := strings.CutPrefix(next, token); ok {
 			p.rest = rest
@@ -254,7 +255,7 @@ func (p *conditionParser) operand() (err error) {
 
 // word takes letters, digits and the extra characters.
 func (p *conditionParser) word(extra string) string {
-	s := strings.TrimLeft(p.rest, " \t\n")
+	s := strings.TrimLeftFunc(p.rest, unicode.IsSpace)
 	p.rest = strings.TrimLeftFunc(s, func(r rune) bool {
 		return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune(extra, r)
 	})

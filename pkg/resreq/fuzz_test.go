@@ -17,7 +17,7 @@ func FuzzRequirements(f *testing.F) {
 		"\nselect[mem>4GB && (!bigmem || -lic*2<=1/3) && rack!='a b' && node-07 && defined(lic) && type==local] order[-r1m:lic] same[rack]",
 		"-\n{rusage[mem=1/task:duration=2h,lic=0.5]} || {1*{span[hosts=1]} + {affinity[core(2,same=socket)*2:membind=localonly]}}",
 		"mode=shared\nrusage[ngpus_physical=1:mig=4/2 || mem=2]\nnum=3\nbigmem rusage[tmp=5] span[stripe]\n\nswp>1\nmem>1",
-		"3g+2g+1g.10gb", "7/3", "\n" + strings.Repeat("select[mg]", 800), "\n" + strings.Repeat("1*{}+", 800) + "{}\n\n\n\n\n" + strings.Repeat("select[mg]", 400),
+		"3g+2g+1g.10gb", "\nmem\r>1\rorder[ut\tpg]", "7/3", "\n" + strings.Repeat("select[mg]", 800), "\n" + strings.Repeat("1*{}+", 800) + "{}\n\n\n\n\n" + strings.Repeat("select[mg]", 400),
 	} {
 		f.Add(uint8(i*8), seed)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"basalt/pkg/text"
 )
@@ -103,7 +104,7 @@ func (s Site) parseSimple(written string) ([]Part, error) {
 		before, after, opened := strings.Cut(rest, "[")
 		name, body := "select", strings.TrimSpace(before)
 		// As in LSF, text outside any section is a select.
-		if word := strings.LastIndexAny(body, " \t)") + 1; !opened || word > 0 {
+		if word := strings.LastIndexAny(body, " \t\r\n)") + 1; !opened || word > 0 {
 			if opened {
 				body, rest = body[:word], rest[word:]
 			} else {
@@ -155,7 +156,7 @@ func (s Site) addSection(p *Part, name, body string) (err error) {
 			p.Select = append(p.Select, c)
 		}
 	case "order", "same":
-		for item := range strings.FieldsFuncSeq(body, func(r rune) bool { return strings.ContainsRune(":, !", r) }) {
+		for item := range strings.FieldsFuncSeq(body, func(r rune) bool { return strings.ContainsRune(":,!", r) || unicode.IsSpace(r) }) {
 			item, reverse := strings.CutPrefix(item, "-")
 			r, err := s.Find(item)
 			switch {
