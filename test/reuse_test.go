@@ -30,10 +30,10 @@ func TestAJobInheritsNothingFromTheOneBefore(t *testing.T) {
 		c.must("bsub", append(strings.Fields(options), "-K", "true")...)
 		c.expect("a job after one with "+options, look(), first)
 	}
-	if strings.HasSuffix(first, "\n128") { // it has a CPU share of version 1, and can open no device
-		c.expect("a job of two slots", look("-n", "2"), strings.TrimSuffix(first, "128")+"256")
-		if seen := look("-gpu", "mig=1/1"); !strings.Contains(seen, "nvidiactl") {
-			t.Errorf("a job with a slice has:\n%s", seen)
+	if strings.Contains(first, "\n128") { // it has cgroups of version 1, the only ones that are kept
+		c.expect("a job of two slots", look("-n", "2"), strings.Replace(first, "\n128", "\n256", 1))
+		if seen := look("-gpu", "mig=1/1"); !strings.Contains(seen, "nvidiactl") || strings.Contains(first, "nvidiactl") && strings.Contains(first, "devices:/basalt") {
+			t.Errorf("a job with a slice has:\n%s\nand one without:\n%s", seen, first)
 		}
 	}
 	stopped := c.submit("echo >started; exec sleep 600")
