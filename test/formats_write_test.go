@@ -181,6 +181,9 @@ func (c *cluster) doEverything(host string) {
 	c.submit("-H", "-q", "night", "-R", "1*{select[fast]} + 2*{rusage[solver=1] same[rack]}", "-n", "3", "true")
 	c.submit("-H", "-x", "-n", "2,4", "-m", "host1+2 host2!", "-R", "{rusage[mem=1GB/task]} || {span[block=2]}", "true")
 	c.submit("-gpu", "num=1:gmodel=A30:gmem=10G", "true")
+	noError(c.t, os.WriteFile(filepath.Join(c.work, "waits.sh"), []byte("#BSUB -J waits -o out.%J -e err.%J -n 99 -W 5\ntrue\n"), 0o755))
+	noError(c.t, os.WriteFile(filepath.Join(c.work, "pack"), []byte(strings.Repeat("waits.sh an argument\n", 16)), 0o644))
+	other.must("bsub", "-pack", "pack") // a batch, and enough jobs that some are stored packed
 	moved := nobody.submit("-H", "-J", "before", "true")
 	nobody.must("bmod", "-J", "after", "-c", "10", moved)
 	c.must("bswitch", "low", moved)
