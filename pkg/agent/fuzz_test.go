@@ -2,10 +2,12 @@ package agent
 
 import (
 	"bytes"
+	"crypto/ed25519"
 	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -20,7 +22,7 @@ import (
 	"basalt/test/fuzzing"
 )
 
-// The first byte chooses among a spool's journal, a ticket and an elim's output.
+// The first byte chooses among a spool's journal, a ticket, a token for joining and an elim's output.
 func FuzzWhatLimReads(f *testing.F) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	dir := f.TempDir()
@@ -34,9 +36,10 @@ func FuzzWhatLimReads(f *testing.F) {
 	}
 	issued := api.Ticket{User: "ann", To: "a", Purpose: api.ToPeek, Expires: 1}
 	ticket, err := keys.Sign(issued)
+	token, tokenErr := authority.Invite(trust.Invitation{Host: "a"})
 	spool, spoolErr := launch.OpenSpool(dir, "res")
 	elim := filepath.Join(dir, "elim")
-	if err := errors.Join(err, spoolErr, os.WriteFile(elim, []byte("#!/bin/sh\nexec cat \"$0.out\"\n"), 0o700)); err != nil {
+	if err := errors.Join(err, tokenErr, spoolErr, os.WriteFile(elim, []byte("#!/bin/sh\nexec cat \"$0.out\"\n"), 0o700)); err != nil {
 		f.Fatal(err)
 	}
 	var journal bytes.Buffer
@@ -48,20 +51,23 @@ func FuzzWhatLimReads(f *testing.F) {
 	}
 	f.Add(uint8(1), ticket)
 	f.Add(uint8(1), []byte{0, 9, 1})
-	f.Add(uint8(2), []byte("2 a 1 b x\n\nbad\n1 c 2\r\n-1\n"))
+	f.Add(uint8(2), []byte(token))
+	f.Add(uint8(3), []byte("2 a 1 b x\n\nbad\n1 c 2\r\n-1\n"))
 	f.Fuzz(func(t *testing.T, which uint8, input []byte) {
 		fuzzing.Frugal(t, len(input), func() {
-			switch which % 3 {
+			switch which % 4 {
 			case 0:
 				checkJournal(t, spool, filepath.Join(dir, "spool", "1.1.journal"), input)
 			case 1:
-				// Keys are new in each process, so the input also serves to change a ticket that is valid.
-				changed := bytes.Clone(ticket)
-				for i := 0; i+2 < len(input); i += 3 {
-					changed[(int(input[i])<<8|int(input[i+1]))%len(changed)] ^= input[i+2]
+				for _, signed := range [][]byte{input, changed(ticket, input)} {
+					if got := (api.Ticket{}); keys.Verify(signed, &got) == nil && !reflect.DeepEqual(got, issued) {
+						t.Fatalf("%+v passes, and was never signed", got)
+					}
 				}
-				for _, signed := range [][]byte{input, changed} {
-					if got := (api.Ticket{}); keys.Verify(signed, &got) == nil && got != issued {
+			case 2:
+				for _, token := range []string{string(input), string(changed([]byte(token), input))} {
+					_, unreadable := trust.NewApplicant(token)
+					if got, err := authority.Check(trust.Application{Token: token, Key: make([]byte, ed25519.PublicKeySize)}); err == nil && (unreadable != nil || got.Host != "a" || got.Master) {
 						t.Fatalf("%+v passes, and was never signed", got)
 					}
 				}
@@ -70,6 +76,15 @@ func FuzzWhatLimReads(f *testing.F) {
 			}
 		})
 	})
+}
+
+// changed lets the input spoil what has been signed, since keys are new in each process.
+func changed(signed, input []byte) []byte {
+	signed = bytes.Clone(signed)
+	for i := 0; i+2 < len(input); i += 3 {
+		signed[(int(input[i])<<8|int(input[i+1]))%len(signed)] ^= input[i+2]
+	}
+	return signed
 }
 
 // checkJournal wants rubbish after a journal's last frame to undo nothing that keeps a job from starting twice.
