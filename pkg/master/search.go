@@ -44,7 +44,7 @@ func (c *call) search(q api.JobQuery, order order, visit func(*job.Job) error) (
 	}
 	arrays := map[job.ID]bool{}
 	s.visit = func(j *job.Job) {
-		if s.failure != nil || q.Arrays && (j.Spec.Array == nil || arrays[j.ID]) {
+		if s.failure != nil || q.Arrays && arrays[j.ID] {
 			return
 		} else if q.Arrays {
 			arrays[j.ID] = true
@@ -61,7 +61,7 @@ func (c *call) search(q api.JobQuery, order order, visit func(*job.Job) error) (
 
 // offer yields what the query takes of a record.
 func (s *search) offer(j *job.Job, yield func(*job.Job)) {
-	if len(s.query.Statuses) == 0 || slices.Contains(s.query.Statuses, j.Status()) {
+	if q := &s.query; (!q.Arrays || j.Spec.Array != nil) && (len(q.Statuses) == 0 || slices.Contains(q.Statuses, j.Status())) {
 		s.filter.narrow(j, yield)
 	}
 }

@@ -38,6 +38,9 @@ func timesAtMost(bound float64) target { return target{Bound: bound, OfRatio: tr
 // slack allows for the noise between two timings that should be alike.
 const slack = 1.5
 
+// drift also allows for the machine's change of speed between two clusters' turns.
+const drift = 2
+
 // The columns of clusters that stand side by side.
 const (
 	oneMaster = iota
@@ -76,7 +79,7 @@ func byGrowth(t *table, column int, f figure) {
 		r.Base = base{Name: "at a tenth", Value: f.Value}
 		return
 	}
-	r.cells[oneMaster], r.Target = &f.Value, timesAtMost(slack*max(f.Output/max(r.Output, 1), 1))
+	r.cells[oneMaster], r.Target = &f.Value, timesAtMost(max(slack*f.Output/max(r.Output, 1), drift))
 }
 
 func (r *row) ratio(value float64) float64 {

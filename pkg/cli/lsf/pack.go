@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 
 	"basalt/pkg/api"
 	"basalt/pkg/cli/option"
@@ -20,6 +21,8 @@ type pack struct {
 	table   *option.Table
 	waiting []packed
 
+	// A batch is on its way while the next is read. Until that is over, the output and these are its own.
+	sending           sync.WaitGroup
 	parsed, submitted int
 	stopped           bool
 }
@@ -42,42 +45,58 @@ func (b *bsub) submitPack(c *console, words []string) error {
 	p.table = c.table(&p.line)
 	c.expectMuch()
 	for i, line := range strings.Split(text.Decode(file), "\n") {
-		if p.read(i+1, line); len(p.waiting) == api.MaxBatch {
-			p.send()
-		}
-		if p.stopped {
+		if !p.read(i+1, line) {
 			break
 		}
 	}
-	p.send()
+	p.drain()
 	if c.printf("Total %d lines parsed, %d jobs submitted.\n", p.parsed, p.submitted); p.submitted < p.parsed || p.stopped {
 		return exitCode(failure)
 	}
 	return nil
 }
 
-func (p *pack) read(number int, line string) {
+// read reports whether to go on.
+func (p *pack) read(number int, line string) bool {
 	args, err := text.Words(text.Straighten(line))
 	if err == nil && len(args) == 0 {
-		return
+		return true
 	}
 	var filters []filter
 	if err == nil {
 		filters, err = p.prepare(args)
 	}
-	if err != nil || len(filters) > 0 { // either must come after the lines before it
-		if p.send(); p.stopped {
-			return
-		}
+	if (err != nil || len(filters) > 0) && !p.drain() { // either must come after the lines before it
+		return false
 	}
 	if err == nil {
 		err = p.line.filter(p.console, filters)
 	}
-	if err != nil {
+	if err != nil && p.drain() {
 		p.fail(number, err)
-	} else {
-		p.waiting = append(p.waiting, packed{number, p.line})
 	}
+	if err != nil {
+		return !p.stopped
+	}
+	p.waiting = append(p.waiting, packed{number, p.line})
+	return len(p.waiting) < api.MaxBatch || p.dispatch()
+}
+
+// dispatch sets the waiting lines on their way, unless an earlier one has stopped the pack.
+func (p *pack) dispatch() bool {
+	if p.sending.Wait(); p.stopped {
+		return false
+	}
+	lines := p.waiting
+	p.waiting = make([]packed, 0, len(lines))
+	p.sending.Go(func() { p.send(lines) })
+	return true
+}
+
+func (p *pack) drain() bool {
+	p.dispatch()
+	p.sending.Wait()
+	return !p.stopped
 }
 
 func (p *pack) prepare(args []string) ([]filter, error) {
@@ -94,13 +113,12 @@ func (p *pack) prepare(args []string) ([]filter, error) {
 	return p.line.prepare(p.console, words)
 }
 
-// send submits the lines that wait.
-func (p *pack) send() {
-	left, jobs := p.waiting, make([]api.Submission, len(p.waiting))
+func (p *pack) send(left []packed) {
+	jobs := make([]api.Submission, len(left))
 	for i := range left {
 		jobs[i] = left[i].Submission
 	}
-	for p.waiting = p.waiting[:0]; len(left) > 0 && !p.stopped; {
+	for len(left) > 0 && !p.stopped {
 		err := p.cluster.SubmitAll(p.ctx, jobs[len(jobs)-len(left):], func(taken []api.Submitted) error {
 			lines := left[:len(taken)]
 			left, p.parsed, p.submitted = left[len(taken):], p.parsed+len(taken), p.submitted+len(taken)
@@ -119,6 +137,6 @@ func (p *pack) send() {
 }
 
 func (p *pack) fail(number int, err error) {
-	p.report(&p.line, fmt.Errorf("%s:%d: %w", p.file, number, err))
+	p.report(&bsub{}, fmt.Errorf("%s:%d: %w", p.file, number, err))
 	p.parsed, p.stopped = p.parsed+1, isOutage(err) || !p.enabled("LSB_PACK_SKIP_ERROR", false)
 }
