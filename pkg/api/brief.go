@@ -1,6 +1,7 @@
 package api
 
 import (
+	"errors"
 	"iter"
 	"slices"
 
@@ -71,6 +72,21 @@ func (b *BriefJobs) Reset() {
 	b.Kinds, b.Kind, b.IDs, b.Submitted, b.Names = b.Kinds[:0], b.Kind[:0], b.IDs[:0], b.Submitted[:0], b.Names[:0]
 	clear(b.Elements)
 	clear(b.kinds)
+}
+
+// Check refuses a list that lacks what its readers rely on.
+func (l *JobList) Check() error {
+	broken := slices.ContainsFunc(l.Jobs, func(info JobInfo) bool {
+		j := info.Job
+		return j == nil || j.Spec == nil || j.Allocation != nil && len(j.Allocation.Shares) == 0
+	}) || slices.ContainsFunc(l.Brief, func(b BriefJobs) bool {
+		n := len(b.Kind)
+		return len(b.IDs) != n || len(b.Submitted) != n || len(b.Names) != n || n > 0 && int(slices.Max(b.Kind)) >= len(b.Kinds)
+	})
+	if broken {
+		return errors.New("a job in it is not whole")
+	}
+	return nil
 }
 
 // Records yields the list's records, however they were sent. Each is valid until the next.

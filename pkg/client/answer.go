@@ -21,13 +21,18 @@ type part[Result any] struct {
 func readPart[Result any](r io.Reader) (p part[Result]) {
 	var reply api.Reply
 	if err := codec.Read(r, api.MaxReply, &reply); err != nil {
-		p.err = fmt.Errorf("no answer came: %w", err)
+		return part[Result]{err: fmt.Errorf("no answer came: %w", err)}
 	} else if reply.Error != nil {
-		p.err = reply.Error
-	} else if err := codec.Unmarshal(reply.Result, &p.result); err != nil {
-		p.err = api.Errorf("The answer cannot be read: %v", err)
+		return part[Result]{err: reply.Error}
 	}
-	p.more = reply.More && p.err == nil
+	err := codec.Unmarshal(reply.Result, &p.result)
+	if list, ok := any(&p.result).(*api.JobList); ok && err == nil {
+		err = list.Check()
+	}
+	if err != nil {
+		return part[Result]{err: api.Errorf("The answer cannot be read: %v", err)}
+	}
+	p.more = reply.More
 	return p
 }
 

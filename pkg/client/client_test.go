@@ -122,3 +122,18 @@ func TestARequestLargerThanTheSocketArrivesWhole(t *testing.T) {
 		t.Errorf("got %d bytes, %v", len(got), err)
 	}
 }
+
+func TestAListWithHalfAJobIsRefused(t *testing.T) {
+	for _, list := range []api.JobList{
+		{Jobs: []api.JobInfo{{}}},
+		{Jobs: []api.JobInfo{{Job: &job.Job{ID: 1}}}},
+		{Jobs: []api.JobInfo{{Job: &job.Job{Spec: &job.Spec{}, Allocation: &job.Allocation{}}}}},
+		{Brief: []api.BriefJobs{{Kinds: make([]api.JobKind, 1), Kind: []uint16{0}}}},
+		{Brief: []api.BriefJobs{{Kind: []uint16{0}, IDs: []job.ID{1}, Submitted: []job.Time{1}, Names: []string{"a"}}}},
+	} {
+		c := served(t, func(conn net.Conn, _ api.Request) { _ = codec.Write(conn, api.Reply{Result: codec.Marshal(list)}) })
+		if _, err := c.Jobs(t.Context(), api.JobQuery{}); err == nil || !strings.Contains(err.Error(), "not whole") {
+			t.Errorf("%+v: got %v", list, err)
+		}
+	}
+}

@@ -38,7 +38,9 @@ func (c *call) selector(f api.Filter) (s selector, err error) {
 			return s, api.Errorf("More than %d jobs are named; name fewer at a time", job.MaxArray)
 		}
 	}
-	if f.Host != "" {
+	if err := checkHostName(f.Host); err != nil {
+		return s, err
+	} else if f.Host != "" {
 		if s.hosts, err = c.view.Config.HostsNamed(f.Host); err != nil {
 			s.hosts = []string{f.Host} // history has hosts that are gone
 		}
@@ -46,12 +48,17 @@ func (c *call) selector(f api.Filter) (s selector, err error) {
 	return s, checkSize("job's name", "", len(f.Name), admit.MaxText)
 }
 
+// checkHostName bounds a pattern that is compared with every host.
+func checkHostName(name string) error { return checkSize("host's name", "", len(name), admit.MaxText) }
+
 // live is selector for the state alone, in which a queue or host that does not exist is a mistake.
 func (c *call) live(f api.Filter) (selector, error) {
 	if f.Queue != "" && c.view.Config.Queue(f.Queue) == nil {
 		return selector{}, errNoQueue(f.Queue)
 	}
-	if f.Host != "" && f.Host != c.view.Config.Cluster {
+	if err := checkHostName(f.Host); err != nil {
+		return selector{}, err
+	} else if f.Host != "" && f.Host != c.view.Config.Cluster {
 		if _, err := c.view.Config.HostsNamed(f.Host); err != nil {
 			return selector{}, errNoHost(f.Host)
 		}

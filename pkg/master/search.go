@@ -3,7 +3,6 @@ package master
 import (
 	"cmp"
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 
@@ -66,28 +65,29 @@ func (s *search) offer(j *job.Job, yield func(*job.Job)) {
 	}
 }
 
-func (s *search) offerAll(jobs []*job.Job) {
-	for _, j := range jobs {
-		s.offer(j, s.visit)
-	}
-}
+func (s *search) lineup() *lineup { return &lineup{search: s, priorities: map[string]int{}} }
 
 func byKey(a, b *job.Job) int { return a.Key().Compare(b.Key()) }
 
 func (s *search) named() error {
-	var all []*job.Job
-	for _, target := range s.query.Filter.Targets {
+	line := s.lineup()
+	for i, target := range s.query.Filter.Targets {
 		found, err := s.byTarget(target)
 		if err = cmp.Or(err, s.failure); err != nil {
 			return err
-		} else if s.order == idOrder {
-			all = append(all, found...)
-		} else {
-			s.offerAll(s.inOrder(found))
+		}
+		for _, j := range found {
+			if s.query.EveryRun { // runs go by their ends
+				s.offer(j, s.visit)
+			} else {
+				s.offer(j, line.add)
+			}
+		}
+		if s.order != idOrder || i == len(s.query.Filter.Targets)-1 {
+			line.sort()
+			line.visitAll()
 		}
 	}
-	slices.SortStableFunc(all, byKey)
-	s.offerAll(all)
 	return nil
 }
 
@@ -131,80 +131,40 @@ func (s *search) byTarget(target job.Target) (found []*job.Job, err error) {
 	return found, err
 }
 
-// inOrder puts started jobs first, then pending ones in dispatch order, and then those that have ended.
-func (s *search) inOrder(jobs []*job.Job) []*job.Job {
-	if len(jobs) < 2 || s.order != shownOrder {
-		return jobs
-	}
-	var started, ended []*job.Job
-	waiting, priorities := map[int][]*job.Job{}, map[string]int{}
-	for _, queue := range s.view.Config.Queues {
-		priorities[queue.Name] = queue.Priority
-	}
-	for _, j := range jobs {
-		switch {
-		case j.Booked():
-			started = append(started, j)
-		case j.Queued():
-			priority := priorities[j.Spec.Queue]
-			waiting[priority] = append(waiting[priority], j)
-		default:
-			ended = append(ended, j)
-		}
-	}
-	jobs = append(jobs[:0], started...)
-	for _, priority := range slices.Backward(slices.Sorted(maps.Keys(waiting))) {
-		slices.SortFunc(waiting[priority], func(a, b *job.Job) int { return a.Rank().Compare(b.Rank()) })
-		jobs = append(jobs, waiting[priority]...)
-	}
-	return append(jobs, ended...)
-}
-
 func (s *search) all() (err error) {
-	q := s.query
+	q, line := s.query, s.lineup()
 	if q.EveryRun {
 		return s.scanPast(func(j *job.Job) { s.offer(j, s.visit) })
 	}
-	var held []*job.Job
-	hold := func(j *job.Job) { held = append(held, j) }
-	if s.order == anyOrder {
-		hold = s.visit
+	offerEach := func(jobs iter.Seq[*job.Job], yield func(*job.Job)) {
+		for j := range jobs {
+			s.offer(j, yield)
+		}
 	}
 	ended := slices.Contains(q.Statuses, job.Done) || slices.Contains(q.Statuses, job.Exited)
-	for j := range s.unfinished() {
-		s.offer(j, hold)
+	if s.order == anyOrder {
+		offerEach(s.unfinished(), s.visit)
+	} else {
+		offerEach(s.unfinished(), line.add)
 	}
-	if s.order != idOrder {
-		for _, j := range s.inOrder(held) {
-			s.visit(j)
-		}
-		held = nil
-	} else if ended {
-		for j := range s.view.Ended() {
-			s.offer(j, hold)
-		}
-		slices.SortStableFunc(held, byKey)
+	if ended && s.order == idOrder {
+		offerEach(s.view.Ended(), line.add)
+	}
+	if line.sort(); s.order != idOrder {
+		line.visitAll()
 	}
 	if ended && q.History {
 		err = s.scanPast(func(j *job.Job) {
-			for ; len(held) > 0 && held[0].ID < j.ID; held = held[1:] {
-				s.visit(held[0])
-			}
+			line.visitBefore(j.ID)
 			s.offer(j, s.visit)
 		})
 	}
-	if err != nil {
-		return err
+	if err == nil && s.order == idOrder {
+		line.visitAll()
+	} else if err == nil && ended {
+		offerEach(s.view.Ended(), s.visit)
 	}
-	for _, j := range held {
-		s.visit(j)
-	}
-	if ended && s.order != idOrder {
-		for j := range s.view.Ended() {
-			s.offer(j, s.visit)
-		}
-	}
-	return nil
+	return err
 }
 
 // unfinished yields, by key, at least the unfinished records that the query takes.

@@ -96,7 +96,7 @@ func (b *blimits) wants(config *conf.Config, r limitRow) bool {
 	}
 	return asked(b.name, func(name string) bool { return name == r.name() }) &&
 		asked(b.user, among(r.Users, r.Meter.User, func(name string) bool { return config.Among(conf.Person{Name: name}, r.Users.Words) })) &&
-		asked(b.host, among(r.Hosts, r.Meter.Host, func(name string) bool { return slices.Contains(r.OnHosts, name) })) &&
+		asked(b.host, among(r.Hosts, r.Meter.Host, r.NamesHost)) &&
 		asked(b.queue, among(r.Queues, r.Meter.Queue, r.Queues.Has)) && asked(b.project, among(r.Projects, r.Meter.Project, r.Projects.Has)) &&
 		asked(b.app, among(r.Apps, r.Meter.App, r.Apps.Has))
 }

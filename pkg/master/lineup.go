@@ -1,0 +1,79 @@
+package master
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"basalt/pkg/job"
+)
+
+// lineup puts the jobs of a search in its order. For bjobs that is started jobs, then
+// pending ones in dispatch order, and then those that have ended.
+type lineup struct {
+	*search
+	places     []place
+	priorities map[string]int // of the queues that have been met
+}
+
+type place struct {
+	class int // the highest comes first
+	rank  job.Rank
+	job   *job.Job // nil if it is to be fetched again
+}
+
+// heldJobs bounds a listing's memory, since the state may unpack a job anew for each reader.
+const heldJobs = 32768
+
+func (l *lineup) add(j *job.Job) {
+	p := place{rank: job.Rank{Key: j.Key()}}
+	if len(l.places) < heldJobs || j.End != nil { // only history may have one that has ended
+		p.job = j
+	}
+	switch {
+	case l.order == idOrder:
+	case j.Booked():
+		p.class = math.MaxInt
+	case j.Queued():
+		p.class, p.rank = l.priority(j.Spec.Queue), j.Rank()
+	default:
+		p.class = math.MinInt
+	}
+	if len(l.places) == cap(l.places) {
+		l.places = slices.Grow(l.places, len(l.places)) // append would copy a long one far more often
+	}
+	l.places = append(l.places, p)
+}
+
+func (l *lineup) priority(name string) int {
+	priority, known := l.priorities[name]
+	if !known {
+		if queue := l.view.Config.Queue(name); queue != nil {
+			priority = queue.Priority
+		}
+		l.priorities[name] = priority
+	}
+	return priority
+}
+
+func (l *lineup) sort() {
+	slices.SortFunc(l.places, func(a, b place) int {
+		if a.class != b.class {
+			return cmp.Compare(b.class, a.class)
+		}
+		return a.rank.Compare(b.rank)
+	})
+}
+
+// visitBefore visits, once they are sorted, the jobs that come before the first of a later ID.
+func (l *lineup) visitBefore(id job.ID) {
+	for ; len(l.places) > 0 && l.places[0].rank.Key.ID < id && l.failure == nil; l.places = l.places[1:] {
+		if p := l.places[0]; p.job != nil {
+			l.visit(p.job)
+		} else {
+			l.visit(l.view.Job(p.rank.Key))
+		}
+	}
+}
+
+func (l *lineup) visitAll() { l.visitBefore(math.MaxUint64) }
