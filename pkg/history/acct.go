@@ -10,6 +10,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"basalt/pkg/job"
@@ -26,10 +27,15 @@ func lockCursor(dir string) (cursor *os.File, written uint64, size int64, err er
 	if cursor, err = os.OpenFile(filepath.Join(dir, ".lsb.acct.cursor"), os.O_CREATE|os.O_RDWR, 0o600); err != nil {
 		return nil, 0, 0, err
 	}
+	var content []byte
 	if err = syscall.Flock(int(cursor.Fd()), syscall.LOCK_EX); err == nil {
-		_, err = fmt.Fscanf(cursor, "%d %d", &written, &size)
+		content, err = io.ReadAll(cursor)
 	}
-	if err != nil && !errors.Is(err, io.EOF) {
+	// Only its first write can be torn, since the later ones replace part of one sector.
+	if err == nil && bytes.HasSuffix(content, []byte("\n")) && !bytes.Contains(content, []byte{0}) {
+		_, err = fmt.Sscan(string(content), &written, &size)
+	}
+	if err != nil {
 		cursor.Close()
 		return nil, 0, 0, fmt.Errorf("%s: %w", cursor.Name(), err)
 	}
@@ -78,7 +84,8 @@ func (s *Store) Export(ctx context.Context, dir string, skipGaps bool) error {
 	resume := func(next []byte) error {
 		tail := make([]byte, len(next))
 		n, _ := file.ReadAt(tail, size)
-		if n > 0 && bytes.Equal(tail[:n], next[:n]) {
+		// After a power cut, any sector of it may be zeros.
+		if n > 0 && slices.EqualFunc(tail[:n], next[:n], func(found, wanted byte) bool { return found == wanted || found == 0 }) {
 			return file.Truncate(size)
 		} else if actual, err := file.Seek(0, io.SeekEnd); err != nil || actual == size {
 			return err

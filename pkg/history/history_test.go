@@ -80,6 +80,7 @@ func TestAccountingFileHasEachRecordOnceWhateverBefellIt(t *testing.T) {
 		"untouched":           {line(1), line(1) + line(2) + line(3)},
 		"cut short in a line": {line(1) + line(2)[:9], line(1) + line(2) + line(3)},
 		"cursor not saved":    {line(1) + line(2) + line(3), line(1) + line(2) + line(3)},
+		"torn by a power cut": {line(1) + line(2)[:9] + strings.Repeat("\x00", len(line(2))) + line(3)[9:], line(1) + line(2) + line(3)},
 		"rotated":             {"", line(2) + line(3)},
 		"joined to old lines": {old + line(1), old + line(1) + line(2) + line(3)},
 	} {
@@ -100,5 +101,17 @@ func TestARewoundExportAddsTheRecordsThatTakeOldNumbers(t *testing.T) {
 	err := errors.Join(s.Export(t.Context(), dir, false), RewindExport(dir, 5), s.Export(t.Context(), dir, false), RewindExport(dir, 2), s.Export(t.Context(), dir, false))
 	if got, _ := os.ReadFile(filepath.Join(dir, "lsb.acct")); err != nil || strings.Count(string(got), "\n") != 4 {
 		t.Errorf("%v\n%s", err, got)
+	}
+}
+
+func TestACursorThatWasTornAtItsFirstWriteIsEmpty(t *testing.T) {
+	for _, torn := range []string{"0000000000000000000", strings.Repeat("\x00", 42)} {
+		dir, want := t.TempDir(), finishRecord(nil, record(1).Job)
+		path := filepath.Join(dir, "lsb.acct")
+		err := errors.Join(os.WriteFile(path, want, 0o644), os.WriteFile(filepath.Join(dir, ".lsb.acct.cursor"), []byte(torn), 0o600),
+			opened(t, t.TempDir(), 1).Export(t.Context(), dir, false))
+		if got, _ := os.ReadFile(path); err != nil || string(got) != string(want) {
+			t.Errorf("%q: %v\n%s", torn, err, got)
+		}
 	}
 }
