@@ -30,11 +30,17 @@ var (
 		String:    cbor.StringToByteString,
 		OmitEmpty: cbor.OmitEmptyGoValue,
 	}.UserBufferEncMode())
-	decoder = must(cbor.DecOptions{
-		ByteStringToString: cbor.ByteStringToStringAllowed,
-		MaxArrayElements:   1 << 24,
-	}.DecMode())
+	decoder = decoderOf(1 << 24)
+	// An element of one byte may become hundreds in memory.
+	requestDecoder = decoderOf(1 << 18)
 )
+
+// A frame with a limit below trustedLimit is read as a request.
+const trustedLimit = 128 << 20
+
+func decoderOf(maxElements int) cbor.DecMode {
+	return must(cbor.DecOptions{ByteStringToString: cbor.ByteStringToStringAllowed, MaxArrayElements: maxElements}.DecMode())
+}
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -48,6 +54,9 @@ func Marshal(v any) []byte { return must(encoder.Marshal(v)) }
 
 // Unmarshal decodes data into v.
 func Unmarshal(data []byte, v any) error { return decoder.Unmarshal(data, v) }
+
+// UnmarshalRequest is Unmarshal for what a user or a host sends, whose lists are shorter.
+func UnmarshalRequest(data []byte, v any) error { return requestDecoder.Unmarshal(data, v) }
 
 // Write sends v as one frame, in a single write.
 func Write(w io.Writer, v any) error {
@@ -72,11 +81,20 @@ func Read(r io.Reader, limit int, v any) error {
 		return fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, size, limit)
 	}
 	// Memory follows the bytes that arrive, not the size that the sender claims.
-	body := bytes.NewBuffer(make([]byte, 0, min(size, 64<<10)+bytes.MinRead))
-	if _, err := io.CopyN(body, r, size); errors.Is(err, io.EOF) || size == 0 {
-		return io.ErrUnexpectedEOF
-	} else if err != nil {
-		return err
+	var body []byte
+	for have := 0; have < int(size); have = len(body) {
+		body = append(make([]byte, 0, min(int(size), max(8*have, 64<<10))), body...)
+		body = body[:cap(body)]
+		if _, err := io.ReadFull(r, body[have:]); errors.Is(err, io.EOF) {
+			return io.ErrUnexpectedEOF
+		} else if err != nil {
+			return err
+		}
 	}
-	return Unmarshal(body.Bytes(), v)
+	if size == 0 {
+		return io.ErrUnexpectedEOF
+	} else if limit < trustedLimit {
+		return UnmarshalRequest(body, v)
+	}
+	return Unmarshal(body, v)
 }

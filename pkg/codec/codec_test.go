@@ -35,3 +35,15 @@ func TestTheLimitIsExact(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAMasterSendsVeryLongLists(t *testing.T) {
+	var frame bytes.Buffer
+	if err := Write(&frame, make([]struct{}, 1<<18+1)); err != nil {
+		t.Fatal(err)
+	}
+	for limit, taken := range map[int]bool{16 << 20: false, Unlimited: true} {
+		if err := Read(bytes.NewReader(frame.Bytes()), limit, new([]struct{})); (err == nil) != taken {
+			t.Errorf("limit %d: got %v", limit, err)
+		}
+	}
+}
