@@ -33,7 +33,7 @@ func lockCursor(dir string) (cursor *os.File, written uint64, size int64, err er
 	}
 	// Only its first write can be torn, since the later ones replace part of one sector.
 	if err == nil && bytes.HasSuffix(content, []byte("\n")) && !bytes.Contains(content, []byte{0}) {
-		_, err = fmt.Sscan(string(content), &written, &size)
+		_, err = fmt.Sscanf(string(content), "%d %d", &written, &size)
 	}
 	if err != nil {
 		cursor.Close()
