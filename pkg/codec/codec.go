@@ -39,7 +39,8 @@ var (
 const trustedLimit = 128 << 20
 
 func decoderOf(maxElements int) cbor.DecMode {
-	return must(cbor.DecOptions{ByteStringToString: cbor.ByteStringToStringAllowed, MaxArrayElements: maxElements}.DecMode())
+	// Basalt writes no tags, and a bad one in a Raw could not be encoded again.
+	return must(cbor.DecOptions{TagsMd: cbor.TagsForbidden, ByteStringToString: cbor.ByteStringToStringAllowed, MaxArrayElements: maxElements}.DecMode())
 }
 
 func must[T any](v T, err error) T {
@@ -58,9 +59,35 @@ func Unmarshal(data []byte, v any) error { return decoder.Unmarshal(data, v) }
 // UnmarshalRequest is Unmarshal for what a user or a host sends, whose lists are shorter.
 func UnmarshalRequest(data []byte, v any) error { return requestDecoder.Unmarshal(data, v) }
 
+// spare holds buffers for later frames: 2 MiB at most.
+var spare = make(chan *bytes.Buffer, 8)
+
+const maxSpare = 256 << 10
+
+func borrow() *bytes.Buffer {
+	select {
+	case buf := <-spare:
+		return buf
+	default:
+		return &bytes.Buffer{}
+	}
+}
+
+func release(buf *bytes.Buffer) {
+	if buf.Reset(); buf.Cap() > maxSpare {
+		return
+	}
+	select {
+	case spare <- buf:
+	default:
+	}
+}
+
 // Write sends v as one frame, in a single write.
 func Write(w io.Writer, v any) error {
-	buf := bytes.NewBuffer(make([]byte, 4, 512))
+	buf := borrow()
+	defer release(buf)
+	buf.WriteString("size")
 	if err := encoder.MarshalToBuffer(v, buf); err != nil {
 		return err
 	}
@@ -81,20 +108,23 @@ func Read(r io.Reader, limit int, v any) error {
 		return fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, size, limit)
 	}
 	// Memory follows the bytes that arrive, not the size that the sender claims.
-	var body []byte
-	for have := 0; have < int(size); have = len(body) {
-		body = append(make([]byte, 0, min(int(size), max(8*have, 64<<10))), body...)
-		body = body[:cap(body)]
-		if _, err := io.ReadFull(r, body[have:]); errors.Is(err, io.EOF) {
+	buf := borrow()
+	defer release(buf) // decoding copies what it keeps
+	for have := 0; have < int(size); have = buf.Len() {
+		more := min(int(size)-have, max(7*have, 64<<10))
+		buf.Grow(more)
+		next := buf.AvailableBuffer()[:more]
+		if _, err := io.ReadFull(r, next); errors.Is(err, io.EOF) {
 			return io.ErrUnexpectedEOF
 		} else if err != nil {
 			return err
 		}
+		buf.Write(next)
 	}
 	if size == 0 {
 		return io.ErrUnexpectedEOF
 	} else if limit < trustedLimit {
-		return UnmarshalRequest(body, v)
+		return UnmarshalRequest(buf.Bytes(), v)
 	}
-	return Unmarshal(body, v)
+	return Unmarshal(buf.Bytes(), v)
 }

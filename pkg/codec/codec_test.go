@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"reflect"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -45,5 +46,29 @@ func TestOnlyAMasterSendsVeryLongLists(t *testing.T) {
 		if err := Read(bytes.NewReader(frame.Bytes()), limit, new([]struct{})); (err == nil) != taken {
 			t.Errorf("limit %d: got %v", limit, err)
 		}
+	}
+}
+
+func TestWhatIsReadOutlastsTheNextFrame(t *testing.T) {
+	type message struct {
+		Bytes []byte
+		Raw   Raw
+	}
+	var frames bytes.Buffer
+	sent := []message{{bytes.Repeat([]byte("a"), 70<<10), Marshal("first")}, {[]byte("b"), Marshal("second")}, {[]byte("c"), Marshal("third")}}
+	got := make([]message, len(sent))
+	for i, m := range sent {
+		if err := errors.Join(Write(&frames, m), Read(&frames, Unlimited, &got[i])); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if !reflect.DeepEqual(got, sent) {
+		t.Error("a message has changed")
+	}
+}
+
+func TestTagsAreRefused(t *testing.T) {
+	if err := Unmarshal([]byte{0xc2, 0x18, 0x18}, new(Raw)); err == nil {
+		t.Error("a bad tag was taken")
 	}
 }
