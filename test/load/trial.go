@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"syscall"
 	"time"
 
 	"basalt/pkg/api"
@@ -56,13 +57,20 @@ func (t *trial) account(p phase) error {
 		before[cmd.Process.Pid] = cpuSeconds(cmd)
 	}
 	fmt.Fprintln(os.Stderr, "load:", p.name)
-	if err := p.run(); err != nil {
+	if err := errors.Join(t.toggleProfile(p), p.run(), t.toggleProfile(p)); err != nil {
 		return err
 	}
 	leader := t.daemons[t.leader]
 	report("Phase "+p.name+": master's CPU", cpuSeconds(leader)-before[leader.Process.Pid], "s", "")
 	report("Phase "+p.name+": duration", time.Since(began).Seconds(), "s", "")
 	return nil
+}
+
+func (t *trial) toggleProfile(p phase) error {
+	if p.name != *profiled {
+		return nil
+	}
+	return t.daemons[t.leader].Process.Signal(syscall.SIGUSR1)
 }
 
 func (t *trial) findLeader() error {
@@ -135,7 +143,7 @@ func (t *trial) submitAll() error {
 
 // settle gathers the news until no job has started for a while, once so many have.
 func (t *trial) settle(least int) (starts []time.Time, refills []time.Duration, err error) {
-	const quiet = 2 * time.Second
+	const quiet = 3 * time.Second
 	latest := time.Now()
 	err = t.await(200*time.Millisecond, func() (bool, error) {
 		all, err := tell[News](t.cluster, "TakeNews", 0)
@@ -162,7 +170,7 @@ func (t *trial) fill() error {
 	if err := t.switchQueues(false); err != nil {
 		return err
 	}
-	starts, _, err := t.settle(hostCount())
+	starts, _, err := t.settle(jobsPerHost * hostCount() * 3 / 4)
 	if err != nil {
 		return err
 	}
@@ -189,7 +197,7 @@ func (t *trial) churn() error {
 	if _, err := tell[int](t.cluster, "End", Ends{Count: count / fleetCount(), Rate: endsPerSecond / fleetCount()}); err != nil {
 		return err
 	}
-	starts, _, err := t.settle(count / 2)
+	starts, _, err := t.settle(count * 3 / 4)
 	if err != nil {
 		return err
 	}

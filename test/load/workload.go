@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	hostSlots     = 26
+	hostSlots     = 27
 	hostMemoryMiB = 192 << 10
 	hostGPUs      = 8
 	jobsPerHost   = 10 // about so many fill it
