@@ -22,7 +22,7 @@ import (
 )
 
 // The masters remember each request for a quarter of an hour, which would hide all else that grows.
-var soakPatches = []patch{{"basalt/pkg/state", "ReceiptLife = ", "ReceiptLife = 15 * time.Second // "}}
+var soakPatches = []patch{{"basalt/pkg/state", "ReceiptLife = ", "ReceiptLife = 15*time.Second + 0*conf.MaxRetry // "}}
 
 // gauge is something that must not grow with the number of jobs.
 type gauge struct {
