@@ -1,6 +1,7 @@
 package test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -25,8 +26,8 @@ func TestARestoreBringsJobsBackAndRunsNoneTwice(t *testing.T) {
 	c.touch("end")
 	c.awaitJob(ran, "stat", "DONE")
 	c.awaitJob(ending, "stat", "EXIT")
-	later := c.submit("echo $$ > later; sleep 600")
-	stray := c.awaitLine("later")
+	later, waiting := c.submit("echo x >> later; "+untilFinish), c.submit("-w", "ended("+long+")", "true")
+	c.awaitLine("later")
 
 	saved, _ := os.ReadFile(filepath.Join(c.work, "saved"))
 	flipped := append([]byte{}, saved...)
@@ -43,18 +44,18 @@ func TestARestoreBringsJobsBackAndRunsNoneTwice(t *testing.T) {
 		t.Errorf("restore says %q", said)
 	}
 	c.must("badmin", "qact")
-	c.await("the job that the backup lacks to be killed", func() error { return differs(map[bool]string{true: "running"}[running(stray)], "") })
 	c.kill(daemon.Master, c.leader())
 	c.awaitJob(rerunnable, "stat", "DONE")
 	c.awaitJob(dependent, "stat", "DONE")
-	c.expect("the jobs", c.must("bjobs", "-noheader", "-o", "stat exit_code", long, ending, ran, killed), "RUN -\nEXIT 4\nDONE -\nPSUSP -")
+	c.expect("the jobs", c.must("bjobs", "-noheader", "-o", "stat exit_code", long, ending, ran, killed, later, waiting), "RUN -\nEXIT 4\nDONE -\nPSUSP -\nRUN -\nPEND -")
 	c.must("bresume", "-u", "all", "0")
 	c.touch("finish")
 	c.awaitJob(long, "stat exit_code", "EXIT 3")
-	for _, name := range []string{"running", "ending", "ran", "killed"} {
+	for _, name := range []string{"running", "ending", "ran", "killed", "later"} {
 		c.expect("the starts of "+name, c.awaitLine(name), "x")
 	}
-	c.expect("the next ID", c.submit("-H", "true"), "8")
+	c.awaitJob(waiting, "stat", "DONE")
+	c.expect("the next ID", c.submit("-H", "true"), "9")
 }
 
 func TestAClusterIsRecoveredFromABackupAlone(t *testing.T) {
@@ -85,6 +86,15 @@ func TestAClusterIsRecoveredFromABackupAlone(t *testing.T) {
 	c.awaitJob(long, "stat exit_code", "EXIT 3")
 	c.expect("the starts", c.awaitLine("running")+c.awaitLine("pending"), "xx")
 
+	// Another recovery from the same file gives out no ID again, and one that was cut short starts nothing.
+	c.kill(daemon.Master, "master1")
+	c.touch("cluster/work/master1/recovering")
+	c.refuses("did not finish here", "basalt", "up", "--dir", c.top)
+	c.must("basalt", "recover", "--host", "master1", "--skip", "0", "saved")
+	c.up()
+	c.expect("the next ID", c.submit("-H", "true"), "1000007")
+	c.expectPastJobs(3)
+
 	other := &cluster{t: t, work: c.work, top: filepath.Join(c.work, "other")}
 	other.up()
 	defer other.must("basalt", "down", "--dir", other.top)
@@ -92,14 +102,15 @@ func TestAClusterIsRecoveredFromABackupAlone(t *testing.T) {
 }
 
 func TestALostQuorumIsRecoveredFromTheSurvivor(t *testing.T) {
-	c := startCluster(t, "--masters", "3")
+	c := startCluster(t, "--masters", "3", "--slots", "2")
 	c.pastJobs(3)
 	long := c.submit("echo x >> running; " + untilFinish + "; exit 3")
 	c.awaitLine("running")
 	survivor := c.leader()
 	c.kill(daemon.Master, survivor)
 	// The others go on to a later term and a longer log, which must count for nothing.
-	lost := c.submit("-H", "true")
+	lost := c.submit("echo $$ > stray; sleep 600")
+	stray := c.awaitLine("stray")
 	c.refuses("its quorum is not lost", "basalt", "recover", "--host", survivor)
 	for _, name := range []string{"master1", "master2", "master3"} {
 		if name != survivor {
@@ -107,11 +118,15 @@ func TestALostQuorumIsRecoveredFromTheSurvivor(t *testing.T) {
 		}
 	}
 	c.must("basalt", "recover", "--host", survivor, "--skip", "100")
+	c.startMaster(survivor)
+	c.leader()
+	c.refuses("its quorum is not lost", "basalt", "recover", "--host", map[bool]string{true: "master2", false: "master1"}[survivor == "master1"])
 	c.up()
 	c.awaitQuorum("master1", "master2", "master3")
 	c.kill(daemon.Master, survivor)
 	c.expectPastJobs(3)
 	c.refuses("is not found", "bjobs", lost)
+	c.await("the lost job to be killed", func() error { return differs(fmt.Sprint(running(stray)), "false") })
 	c.expect("the next ID", c.submit("-K", "true"), "105")
 	c.touch("finish")
 	c.awaitJob(long, "stat exit_code", "EXIT 3")

@@ -46,6 +46,12 @@ func (c *cluster) kill(name string, hosts ...string) {
 	}
 }
 
+// startMaster starts that one alone, and does not wait for it.
+func (c *cluster) startMaster(name string) {
+	c.t.Helper()
+	c.must("/bin/sh", "-c", `cluster/10.1/*/etc/mbatchd --host $0 >>cluster/log/mbatchd.log.$0 2>&1 &`, name)
+}
+
 // listMasters names them in lsf.conf. They differ by the last byte of their address, as their ports are then free.
 func (c *cluster) listMasters(names ...string) {
 	c.t.Helper()
@@ -121,6 +127,22 @@ func TestMastersAreAddedAndRemovedWhileJobsRun(t *testing.T) {
 	}
 }
 
+func TestALoneMasterIsReplacedInOneStep(t *testing.T) {
+	c := startCluster(t)
+	c.pastJobs(2)
+	c.enrolMasters("master2")
+	c.listMasters("master2")
+	c.up()
+	c.must("badmin", "reconfig")
+	c.awaitQuorum("master2")
+	c.kill(daemon.Master, "master1")
+	c.expectPastJobs(2)
+
+	// A master's token renews both of its keys, whether or not it says so.
+	c.must("/bin/sh", "-c", "basalt token master2 | basalt join")
+	c.must("basalt", "backup", "saved")
+}
+
 func TestADeadMasterIsReplaced(t *testing.T) {
 	c := startCluster(t, "--masters", "3", "--set", "BASALT_SNAPSHOT_ENTRIES=4")
 	c.pastJobs(10)
@@ -153,10 +175,8 @@ func TestAMasterThatLostItsLogElectsNobody(t *testing.T) {
 	c.kill(daemon.Master, "master1", "master2")
 	c.remove("work/master2/raft")
 	// Were master2 to vote, master3 would lead without the job.
-	for _, name := range []string{"master2", "master3"} {
-		programs, _ := filepath.Glob(c.path("10.1/*/etc/mbatchd"))
-		c.must("/bin/sh", "-c", `"$0" --host $1 >>cluster/log/mbatchd.log.$1 2>&1 &`, programs[0], name)
-	}
+	c.startMaster("master2")
+	c.startMaster("master3")
 	c.await("a vote to be asked for", func() error {
 		log, _ := os.ReadFile(c.path("log/mbatchd.log.master3"))
 		return differs(fmt.Sprint(strings.Contains(string(log), "has no vote until it has caught up")), "true")

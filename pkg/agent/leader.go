@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -16,6 +17,8 @@ import (
 // leader is the one master that this host obeys.
 type leader struct {
 	file string // remembers reign across restarts
+
+	refusal atomic.Pointer[api.Error] // of the latest welcome
 
 	mu      sync.Mutex
 	reign   api.Reign

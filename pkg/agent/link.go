@@ -39,7 +39,7 @@ func (a *agent) link(ctx context.Context, master api.MasterAddress) (served bool
 		return false, err
 	} else if err := codec.Read(stream, api.MaxReply, &welcome); err != nil {
 		return false, err
-	} else if welcome.Error != nil {
+	} else if a.leader.refusal.Store(welcome.Error); welcome.Error != nil {
 		return false, welcome.Error
 	}
 	done, err := a.leader.follow(session, welcome.Reign)

@@ -100,6 +100,9 @@ func (a *agent) relay(conn *net.UnixConn, allowed allowance) *api.Error {
 		return nil
 	}
 	daemon.Debug(api.DebugCalls, "relaying a call", "method", call.Request.Method, "user", call.Caller.User)
+	if refusal := a.leader.refusal.Load(); refusal != nil {
+		return &api.Error{Message: refusal.Message, Retry: true, Unsent: true, ShutOut: true}
+	}
 	session := a.leader.await(leaderPatience)
 	if session == nil {
 		return unsent("no master is leading, or " + a.settings.Host + " cannot reach it")
@@ -118,18 +121,8 @@ func (a *agent) relay(conn *net.UnixConn, allowed allowance) *api.Error {
 	}
 	buffer := relayBuffers.Get().(*[32 << 10]byte)
 	defer relayBuffers.Put(buffer)
-	_, _ = io.CopyBuffer(patientWriter{conn}, stream, buffer[:])
+	_, _ = io.CopyBuffer(daemon.PatientConn{Conn: conn, Writes: replyTimeout}, stream, buffer[:])
 	return nil
-}
-
-// patientWriter lets an answer be as long as the command keeps reading.
-type patientWriter struct{ conn net.Conn }
-
-func (w patientWriter) Write(p []byte) (int, error) {
-	if err := w.conn.SetDeadline(time.Now().Add(replyTimeout)); err != nil {
-		return 0, err
-	}
-	return w.conn.Write(p)
 }
 
 var relayBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}

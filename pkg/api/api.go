@@ -65,6 +65,7 @@ type Error struct {
 	Unsent     bool       `cbor:"4,keyasint,omitempty"` // with Retry: the request reached no master
 	NotRunning bool       `cbor:"7,keyasint,omitempty"` // a stream cannot be opened, as the job has not started or has ended
 	Advice     string     `cbor:"6,keyasint,omitempty"` // the way out, where Message is LSF's own sentence
+	ShutOut    bool       `cbor:"8,keyasint,omitempty"` // with Retry: the leader does not admit this host
 }
 
 func (e *Error) Error() string { return e.Message }

@@ -33,14 +33,27 @@ func HostSession(conn net.Conn) (*yamux.Session, error) {
 func MasterSession(conn net.Conn) (*yamux.Session, error) {
 	config := LinkConfig()
 	config.EnableKeepAlive = false
-	return yamux.Server(&frameJoiner{Conn: impatientConn{conn}}, config)
+	return yamux.Server(&frameJoiner{Conn: PatientConn{Conn: conn, Reads: linkTimeout}}, config)
 }
 
-type impatientConn struct{ net.Conn }
+// PatientConn lets a transfer last for as long as it moves. Each read or write has so long, unless that is 0.
+type PatientConn struct {
+	net.Conn
+	Reads, Writes time.Duration
+}
 
-func (c impatientConn) Read(p []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(linkTimeout)) // a failure shows in the read
+func (c PatientConn) Read(p []byte) (int, error) {
+	if c.Reads > 0 {
+		_ = c.SetReadDeadline(time.Now().Add(c.Reads)) // a failure shows in the read
+	}
 	return c.Conn.Read(p)
+}
+
+func (c PatientConn) Write(p []byte) (int, error) {
+	if c.Writes > 0 {
+		_ = c.SetWriteDeadline(time.Now().Add(c.Writes)) // likewise
+	}
+	return c.Conn.Write(p)
 }
 
 // frameJoiner saves system calls and wake-ups. yamux writes a frame's header and its body apart, and

@@ -61,7 +61,9 @@ func flip(c *call, s api.Switch) (names []string, err error) {
 			}
 		}
 		command := state.Command{Switch: &state.Switch{Switch: s.Switch, On: s.On, Names: names, Comment: s.Comment}}
-		command.Deed = c.deed(subject, map[bool]string{true: on, false: off}[s.On], s.Comment, names...)
+		if command.Deed = c.deed(subject, off, s.Comment, names...); s.On {
+			command.Deed.Action = on
+		}
 		return command, checkSize("comment", "", len(s.Comment), admit.MaxText)
 	})
 	if err != nil {
@@ -88,7 +90,10 @@ func changeGPUs(c *call, change api.GPUChange) (pending []host.GPUIntent, err er
 	if len(command.GPUs) < max(len(change.GPUs), 1) {
 		return nil, api.Errorf("%s has no such GPU; lshosts -gpu %[1]s lists those that it has", h.Name)
 	}
-	task := cmp.Or(string(change.Task), map[bool]string{true: "mig on", false: "mig off"}[change.On])
+	task := cmp.Or(string(change.Task), "mig off")
+	if change.On {
+		task = "mig on"
+	}
 	deed := c.deed(state.OfHost, fmt.Sprintf("had <%s> asked of GPUs %v", task, indices), change.Comment, h.Name)
 	_, err = c.change(func() (state.Command, error) { return state.Command{ChangeGPUs: command, Deed: deed}, nil })
 	for _, uuid := range command.GPUs {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"basalt/pkg/api"
 	"basalt/pkg/codec"
 	"basalt/pkg/conf"
 	"basalt/pkg/trust"
@@ -28,10 +29,12 @@ func (m *master) serve(ctx context.Context, conn net.Conn, protocol trust.Protoc
 		err = m.checkMaster(peer)
 	}
 	if err == nil && protocol != trust.Join && protocol != trust.Steward {
-		err = m.compareFoundations(conn, peer.Name)
+		err = m.compareFoundations(conn)
 	}
 	switch {
-	case err != nil:
+	case err != nil && protocol == trust.Steward && codec.Read(conn, maxGreeting, &api.Stewardship{}) == nil:
+		answer(conn, func() (any, error) { return nil, fmt.Errorf("%s is refused as a master: %w", peer.Name, err) })
+	case err != nil && (protocol != trust.Status || !errors.Is(err, errOtherFoundation)):
 	case protocol == trust.Raft && conn.SetDeadline(time.Time{}) == nil:
 		m.peers.admit(conn, peer.Name)
 		return
@@ -59,12 +62,13 @@ func (m *master) onFile() *conf.Settings {
 
 func (m *master) addressOf(name string) string { return m.onFile().MasterAddress(name) }
 
-// checkMaster admits a member of the quorum. One that is only listed may have joined without this master's hearing.
+// checkMaster admits a member of the quorum. One that is only listed may have joined without this master's hearing,
+// and a new master must admit a leader that it is to replace.
 func (m *master) checkMaster(peer trust.Identity) (err error) {
 	voters, learners := m.members()
 	if peer.Generation < m.fsm.view.Load().Generation(peer.Name) {
 		err = errors.New("its keys have been revoked")
-	} else if !slices.Contains(voters, peer.Name) && !slices.Contains(learners, peer.Name) && !slices.Contains(m.onFile().Policy.Masters, peer.Name) {
+	} else if len(voters) > 0 && !slices.Contains(voters, peer.Name) && !slices.Contains(learners, peer.Name) && !slices.Contains(m.onFile().Policy.Masters, peer.Name) {
 		err = errors.New("it is not in LSF_MASTER_LIST")
 	}
 	if err != nil {
@@ -75,10 +79,14 @@ func (m *master) checkMaster(peer trust.Identity) (err error) {
 
 // A foundation is the epoch of the latest basalt recover, or 0. Logs of different foundations have
 // parted ways, so masters speak only within their own, and one that hears of a later one starts afresh.
-func foundationFile(raftDir string) string { return filepath.Join(raftDir, "foundation") }
+func (m *master) foundationFile() string { return filepath.Join(m.dirs.Local, "foundation") }
 
-func readFoundation(raftDir string) (foundation uint32, err error) {
-	content, err := os.ReadFile(foundationFile(raftDir))
+func (m *master) writeFoundation(foundation uint32) error {
+	return writeSynced(m.foundationFile(), fmt.Appendln(nil, foundation))
+}
+
+func (m *master) readFoundation() (foundation uint32, err error) {
+	content, err := os.ReadFile(m.foundationFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
 	} else if err == nil {
@@ -87,12 +95,14 @@ func readFoundation(raftDir string) (foundation uint32, err error) {
 	return foundation, err
 }
 
+var errOtherFoundation = errors.New("it has yet to join the recovered cluster")
+
 // supersededError ends a master whose cluster has been recovered without it.
 type supersededError struct{ foundation uint32 }
 
 func (supersededError) Error() string { return "the cluster has been recovered on another master" }
 
-func (m *master) compareFoundations(conn net.Conn, peer string) error {
+func (m *master) compareFoundations(conn net.Conn) error {
 	var theirs uint32
 	switch err := codec.Read(conn, maxGreeting, &theirs); {
 	case err != nil:
@@ -101,7 +111,7 @@ func (m *master) compareFoundations(conn net.Conn, peer string) error {
 		m.stop(supersededError{theirs})
 		fallthrough
 	case theirs < m.foundation:
-		return fmt.Errorf("%s is of another foundation", peer)
+		return errOtherFoundation
 	}
 	return nil
 }
@@ -127,5 +137,5 @@ func (m *master) setAside(names ...string) error {
 			return err
 		}
 	}
-	return errors.Join(os.MkdirAll(m.raftDir(), 0o700), syncPath(m.dirs.Local))
+	return syncPath(m.dirs.Local)
 }

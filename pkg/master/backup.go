@@ -3,7 +3,6 @@ package master
 import (
 	"archive/zip"
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -33,8 +32,9 @@ const (
 )
 
 type manifest struct {
-	Version   int          `cbor:"1,keyasint,omitempty"`
-	Authority trust.Secret `cbor:"2,keyasint,omitempty"`
+	Version    int          `cbor:"1,keyasint,omitempty"`
+	Authority  trust.Secret `cbor:"2,keyasint,omitempty"`
+	Foundation uint32       `cbor:"3,keyasint,omitempty"`
 }
 
 // serveSteward does what basalt asks on a master. Whoever can read that master's key may.
@@ -54,26 +54,13 @@ func (m *master) serveSteward(conn net.Conn, from string) {
 	case api.Backup:
 		deed.Action = "was backed up"
 		if answer(conn, func() (any, error) { return api.None{}, r.prepareBackup(deed) }) {
-			_ = r.writeBackup(patientConn{conn}) // without its end, it does not open
+			_ = r.writeBackup(patient(conn)) // without its end, it does not open
 		}
 	case api.Restore:
 		if answer(conn, func() (any, error) { return api.None{}, nil }) {
-			answer(conn, func() (any, error) { return r.restore(patientConn{conn}, request, deed) })
+			answer(conn, func() (any, error) { return r.restore(patient(conn), request, deed) })
 		}
 	}
-}
-
-// patientConn lets a transfer last for as long as it moves.
-type patientConn struct{ net.Conn }
-
-func (c patientConn) Read(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(callTimeout)) // a failure shows in the read
-	return c.Conn.Read(p)
-}
-
-func (c patientConn) Write(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(callTimeout)) // likewise
-	return c.Conn.Write(p)
 }
 
 func (r *reign) prepareBackup(deed state.Deed) error {
@@ -89,7 +76,9 @@ func (r *reign) writeBackup(to io.Writer) error {
 	err := r.archive.Flush()
 	add := func(name string, write func(io.Writer) error) {
 		header := &zip.FileHeader{Name: name, Method: zip.Deflate, Modified: time.Now()}
-		header.SetMode(map[bool]os.FileMode{true: 0o644, false: 0o600}[strings.HasPrefix(name, "files/")])
+		if header.SetMode(0o600); strings.HasPrefix(name, "files/") {
+			header.SetMode(0o644)
+		}
 		var w io.Writer
 		if err == nil {
 			w, err = archive.CreateHeader(header)
@@ -98,7 +87,9 @@ func (r *reign) writeBackup(to io.Writer) error {
 			err = write(w)
 		}
 	}
-	add(manifestMember, func(w io.Writer) error { return codec.Write(w, manifest{backupVersion, r.authority.Secret()}) })
+	add(manifestMember, func(w io.Writer) error {
+		return codec.Write(w, manifest{backupVersion, r.authority.Secret(), r.foundation})
+	})
 	add(stateMember, s.Save)
 	add(historyMember, func(w io.Writer) error {
 		if s.LastRecord == 0 {
@@ -126,9 +117,10 @@ func (r *reign) writeBackup(to io.Writer) error {
 
 // backup is one that has been read through, and found whole.
 type backup struct {
-	zip       *zip.Reader
-	authority *trust.Authority
-	state     *state.State
+	zip        *zip.Reader
+	authority  *trust.Authority
+	state      *state.State
+	foundation uint32
 }
 
 func openBackup(file io.ReaderAt, size int64) (b backup, err error) {
@@ -143,14 +135,17 @@ func openBackup(file io.ReaderAt, size int64) (b backup, err error) {
 	} else if b.authority, err = m.Authority.Open(); err != nil {
 		return b, err
 	}
+	b.foundation = m.Foundation
 	err = b.read(stateMember, func(r io.Reader) (err error) {
 		b.state, err = state.Load(r)
 		return err
 	})
-	if err != nil {
-		return b, err
+	for _, member := range b.zip.File {
+		if err == nil && member.Name != stateMember {
+			err = b.read(member.Name, func(io.Reader) error { return nil })
+		}
 	}
-	return b, b.read(historyMember, func(io.Reader) error { return nil })
+	return b, err
 }
 
 // read goes on to the member's end, where its checksum is compared.
@@ -186,24 +181,4 @@ func (b backup) addHistory(store *history.Store) error {
 			}
 		}
 	})
-}
-
-// resume makes a state that may be behind fit to go on from, with what history knows beyond it.
-func (m *master) resume(ctx context.Context, s *state.State, restart state.Restart) (restored api.Restored, err error) {
-	restart.Now = job.At(time.Now())
-	if err := m.archive.Flush(); err != nil {
-		return restored, err
-	}
-	err = m.archive.Scan(ctx, history.Query{Serials: history.Span{First: s.LastRecord + 1, Last: 1 << 62}}, func(r job.Record) error {
-		s.CatchUp(r)
-		return nil
-	})
-	if err == nil {
-		restored.Held, err = s.Resume(restart)
-	}
-	for _, u := range s.Users() {
-		restored.Jobs += u.Jobs.Total
-	}
-	restored.NextID = s.LastID + 1
-	return restored, err
 }

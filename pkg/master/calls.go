@@ -72,11 +72,16 @@ type call struct {
 	view   *state.State
 	stream net.Conn
 
+	waitedOn map[string]map[string]int
 	warnings []string // about the change that was last built
 }
 
 // callTimeout ends a call whose caller has stopped sending or reading.
 const callTimeout = 2 * time.Minute
+
+func patient(conn net.Conn) net.Conn {
+	return daemon.PatientConn{Conn: conn, Reads: callTimeout, Writes: callTimeout}
+}
 
 func (r *reign) serveCall(stream net.Conn, peer trust.Identity) {
 	defer stream.Close()
@@ -161,7 +166,7 @@ func (c *call) change(build func() (state.Command, error)) (state.Result, error)
 }
 
 func (c *call) reply(reply api.Reply) (err error) {
-	c.aside(func() { err = codec.Write(patientConn{c.stream}, &reply) })
+	c.aside(func() { err = codec.Write(patient(c.stream), &reply) })
 	return err
 }
 
@@ -179,7 +184,7 @@ func refusal(err error) *api.Error {
 func parts[Args, Result any](_ api.Method[Args, Result], f func(c *call, args Args, send func(Result) error) (Result, error)) func(*call) error {
 	return func(c *call) error {
 		var args Args
-		if err := codec.Unmarshal(c.Request.Args, &args); err != nil {
+		if err := codec.UnmarshalRequest(c.Request.Args, &args); err != nil {
 			return api.Errorf("The request cannot be read: %v", err)
 		}
 		last, err := f(c, args, func(part Result) error {

@@ -158,10 +158,9 @@ func count(c *call, by api.Grouping) (all []api.Counted, err error) {
 			counts[name] = api.Counted{Name: name, Slots: u.Slots, Jobs: u.Jobs, Caller: name == c.Caller.User}
 		}
 	}
-	if by == api.ByApp {
-		for j := range c.view.Unfinished() {
-			n := counts[j.Spec.App]
-			counts[j.Spec.App] = api.Counted{Name: j.Spec.App, Slots: n.Slots.With(j, j.Tasks()), Jobs: n.Jobs.With(j, 1)}
+	for name, app := range c.view.Apps() {
+		if by == api.ByApp {
+			counts[name] = api.Counted{Name: name, Slots: app.Slots, Jobs: app.Jobs}
 		}
 	}
 	for name, n := range counts {

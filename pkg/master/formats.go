@@ -34,7 +34,7 @@ func checkFormats(dir string) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("opening the raft log in %s: %w", dir, err)
+		return errBadLog(dir, err)
 	}
 	defer log.Close()
 	last, _ := log.LastIndex()

@@ -40,9 +40,11 @@ func revoke(c *call, r api.Revocation) (api.None, error) {
 		voters, _ := c.members()
 		switch {
 		case c.view.Host(r.Host) == nil:
-			return state.Command{}, errNoHost(r.Host)
+			return state.Command{}, api.Errorf("%s is not in the cluster, and so is shut out; to revoke its keys too, list it again for the moment", r.Host)
 		case slices.Contains(voters, r.Host) || slices.Contains(c.policy().Masters, r.Host):
 			return state.Command{}, api.Errorf("%s is a master; take it out of LSF_MASTER_LIST and run badmin reconfig first", r.Host)
+		case r.Host == c.from:
+			return state.Command{}, api.Errorf("%s is this host, which would get no answer; revoke it from a master", r.Host)
 		}
 		return state.Command{Rekey: &state.Rekey{Host: r.Host}, Deed: c.deed(state.OfHost, "had its keys revoked", r.Comment, r.Host)},
 			checkSize("comment", "", len(r.Comment), admit.MaxText)
@@ -56,7 +58,8 @@ func (r *reign) makeToken(request api.Stewardship, deed state.Deed) (string, err
 		return "", errNotMember(request.Host)
 	}
 	deed.Subject, deed.Names, deed.Action = state.OfHost, []string{request.Host}, "was given a token"
-	if request.Master {
+	// Joining revokes both of a master's keys.
+	if request.Master = request.Master || slices.Contains(s.Config.Policy.Masters, request.Host); request.Master {
 		deed.Action = "was given a master's token"
 	}
 	if _, err := r.commit(state.Command{Deed: &deed}); err != nil {
@@ -65,7 +68,7 @@ func (r *reign) makeToken(request api.Stewardship, deed state.Deed) (string, err
 	return r.authority.Invite(trust.Invitation{Host: request.Host, Master: request.Master, Generation: s.Generation(request.Host)})
 }
 
-// serveJoin trades a token for a certificate. The same key gets the same answer again, in case the first was lost.
+// serveJoin trades a token for a certificate. The same application gets the same answer again, in case the first was lost.
 func (m *master) serveJoin(conn net.Conn) {
 	var application trust.Application
 	if codec.Read(conn, maxGreeting, &application) != nil {
@@ -79,9 +82,11 @@ func (m *master) serveJoin(conn net.Conn) {
 		r, name := m.currentReign(), invitation.Host
 		if r == nil {
 			return nil, errNoLeader
+		} else if r.state().Host(name) == nil {
+			return nil, errNotMember(name)
 		}
 		result, err := r.commit(state.Command{
-			Request: state.KeyOf("", name+string(application.Key)), Rekey: &state.Rekey{Host: name, From: &invitation.Generation},
+			Request: state.KeyOf("", string(application.Proof)), Rekey: &state.Rekey{Host: name, From: &invitation.Generation},
 			Deed: &state.Deed{Subject: state.OfHost, Names: []string{name}, Action: "joined with new keys"},
 		})
 		if err != nil {

@@ -64,7 +64,7 @@ func Run(ctx context.Context, settings *conf.Settings) error {
 		slog.Warn("starting afresh", "cause", err)
 		if err := m.setAside("history", "raft"); err != nil {
 			return err
-		} else if err := writeSynced(foundationFile(m.raftDir()), fmt.Appendln(nil, later.foundation)); err != nil {
+		} else if err := m.writeFoundation(later.foundation); err != nil {
 			return err
 		}
 	}
@@ -76,7 +76,7 @@ func (m *master) open() (err error) {
 		return err
 	} else if m.authority, err = trust.LoadAuthority(m.dirs.Keys()); err != nil {
 		return err
-	} else if m.foundation, err = readFoundation(m.raftDir()); err != nil {
+	} else if m.foundation, err = m.readFoundation(); err != nil {
 		return err
 	} else if m.archive.Store, err = history.Open(filepath.Join(m.dirs.Local, "history")); err != nil {
 		return err
@@ -86,7 +86,9 @@ func (m *master) open() (err error) {
 }
 
 func (m *master) run(ctx context.Context) error {
-	if !exists(m.dirs.Founder()) {
+	if exists(m.recoveringFile()) {
+		return errors.New("basalt recover did not finish here; run it again")
+	} else if !exists(m.dirs.Founder()) {
 		if err := checkFormats(m.raftDir()); err != nil {
 			return err
 		}

@@ -52,7 +52,8 @@ var errNovice = errors.New("this master has no vote until it has caught up")
 
 func (p *peers) isNovice() bool {
 	if goal := p.goal.Load(); goal > 0 && p.master.raft.CommitIndex() >= goal && p.novice.CompareAndSwap(true, false) {
-		slog.Info("caught up with the other masters", "error", os.Remove(noviceFile(p.master.raftDir())))
+		slog.Info("caught up with the other masters")
+		_ = os.Remove(noviceFile(p.master.raftDir())) // if it stays, the next start only catches up again
 	}
 	return p.novice.Load()
 }

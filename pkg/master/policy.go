@@ -72,22 +72,31 @@ func (c *call) addPolicy(q *api.QueueInfo, shares bool) {
 	}
 }
 
+// waitingShares returns the accounts that jobs wait on, by queue. It looks once for a whole call.
+func (c *call) waitingShares() map[string]map[string]int {
+	if c.waitedOn != nil {
+		return c.waitedOn
+	}
+	c.waitedOn = map[string]map[string]int{}
+	for _, first := range c.view.Buckets() {
+		queue := first.Spec.Queue
+		if c.waitedOn[queue] == nil {
+			c.waitedOn[queue] = map[string]int{}
+		}
+		for _, share := range c.view.Config.SharePath(first.Spec) {
+			c.waitedOn[queue][share.Name] = share.Count
+		}
+	}
+	return c.waitedOn
+}
+
 // sharesOf lists the accounts that a queue has charged, or that its jobs wait on, or that it names.
 func (c *call) sharesOf(q *conf.Queue) (infos []api.ShareInfo) {
 	if len(q.Shares) == 0 {
 		return nil
 	}
 	config, shares := c.view.Config, maps.Collect(c.view.Accounts(q.Name))
-	add := func(spec *job.Spec) {
-		for _, share := range config.SharePath(spec) {
-			shares[share.Name] = share.Count
-		}
-	}
-	for _, first := range c.view.Buckets() {
-		if first.Spec.Queue == q.Name {
-			add(first.Spec)
-		}
-	}
+	maps.Copy(shares, c.waitingShares()[q.Name])
 	for _, share := range q.Shares {
 		if config.UserGroup(share.Name) != nil {
 			shares[share.Name+"/"] = share.Count

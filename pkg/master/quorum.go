@@ -29,14 +29,16 @@ type status struct {
 	Whole     bool     `cbor:"5,keyasint,omitempty"` // it lacks none that another master has
 	Expires   job.Time `cbor:"6,keyasint,omitempty"`
 
-	err error // why it did not answer
+	name       string
+	err        error  // why it did not answer, or does not count
+	Foundation uint32 `cbor:"7,keyasint,omitempty"`
 }
 
 func (m *master) status() status {
 	gaps, lost, err := m.gaps()
 	s := status{
 		Leads: m.raft.State() == raft.Leader, Novice: m.peers.isNovice(), LastIndex: m.raft.LastIndex(),
-		Whole: err == nil && (lost || len(gaps) == 0), Expires: job.At(m.keys.Identity().Expires),
+		Whole: err == nil && (lost || len(gaps) == 0), Foundation: m.foundation, Expires: job.At(m.keys.Identity().Expires),
 	}
 	for _, gap := range gaps {
 		s.Lacks += gap.Last - gap.First + 1
@@ -59,7 +61,10 @@ func (m *master) askAround(ctx context.Context, names []string) map[string]statu
 				defer conn.Close()
 				err = cmp.Or(conn.SetDeadline(time.Now().Add(statusTimeout)), codec.Read(conn, maxGreeting, &answers[i]))
 			}
-			answers[i].err = err
+			if err == nil && answers[i].Foundation != m.foundation {
+				err = errOtherFoundation
+			}
+			answers[i].name, answers[i].err = name, err
 		})
 	}
 	asking.Wait()
@@ -118,10 +123,15 @@ func (r *reign) keepQuorum() {
 		wanted := r.state().Config.Policy.Masters
 		voters, learners := r.members()
 		var again <-chan time.Time
-		if len(learners) == 0 && slices.Equal(voters, slices.Sorted(slices.Values(wanted))) {
-			r.confirming.Store(map[bool]int32{true: byItself, false: byHeartbeat}[len(voters) == 1])
-		} else {
-			r.confirming.Store(map[bool]int32{true: byEntry, false: byHeartbeat}[len(learners) > 0])
+		switch {
+		case len(learners) > 0:
+			r.confirming.Store(byEntry)
+		case len(voters) > 1:
+			r.confirming.Store(byHeartbeat)
+		default:
+			r.confirming.Store(byItself)
+		}
+		if len(learners) > 0 || !slices.Equal(voters, slices.Sorted(slices.Values(wanted))) {
 			if pause = min(2*pause+10*time.Millisecond, time.Second); r.stepQuorum(r.takeCensus(wanted)) {
 				pause = 0
 			}
@@ -164,7 +174,9 @@ func (r *reign) stepQuorum(c census) bool {
 			return step(name, "began to catch up", r.raft.AddNonvoter)
 		case c.wants(name) && learns && ready(name) && s.LastIndex+uint64(r.settings.SnapshotEntries) > own.LastIndex:
 			return step(name, "joined the quorum", r.raft.AddVoter)
-		case c.wants(name), votes && (heir < 0 || growing && s.err == nil):
+		case c.wants(name):
+		case votes && heir < 0: // none that stays has all yet
+		case votes && growing && s.err == nil: // it helps the quorum until the new ones do
 		case name == r.settings.Host:
 			return r.raft.LeadershipTransferToServer(raft.ServerID(c.voters[heir]), raft.ServerAddress(c.voters[heir])).Error() == nil
 		case learns || c.survivesWithout(name):

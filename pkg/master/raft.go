@@ -34,7 +34,7 @@ func (m *master) openStores(logger hclog.Logger) (s stores, err error) {
 		BoltOptions: &bbolt.Options{Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
 	})
 	if err != nil {
-		return s, fmt.Errorf("opening the raft log in %s: %w", dir, err)
+		return s, errBadLog(dir, err)
 	}
 	// Raft leaves one that a crash cut short.
 	unfinished, _ := fs.Glob(os.DirFS(dir), "snapshots/*.tmp")
@@ -45,6 +45,10 @@ func (m *master) openStores(logger hclog.Logger) (s stores, err error) {
 		return s, errors.Join(err, s.log.Close())
 	}
 	return s, errors.Join(syncPath(dir), syncPath(m.dirs.Local))
+}
+
+func errBadLog(dir string, cause error) error {
+	return fmt.Errorf("opening the raft log in %s: %w; if it is damaged, move that directory away, and the other masters or a backup will replace it", dir, cause)
 }
 
 func exists(path string) bool {
@@ -59,11 +63,13 @@ func (m *master) openRaft(ctx context.Context) (closeRaft func() error, err erro
 		return nil, err
 	}
 	if !founds && !exists(filepath.Join(dir, "log.db")) {
-		if len(masters) == 1 {
+		// One that has joined may be about to take over from a master that is not listed.
+		if len(masters) == 1 && m.keys.Identity().Generation == 0 {
 			return nil, fmt.Errorf("the raft log in %s is gone, and there is no other master; run basalt recover with a backup", dir)
 		} else if err := writeSynced(noviceFile(dir), nil); err != nil {
 			return nil, err
 		}
+		slog.Warn("this master has no raft log, and waits for a leader to send one; if there will be none, run basalt recover with a backup")
 	}
 	config := m.raftConfig()
 	stores, err := m.openStores(config.Logger)

@@ -13,6 +13,7 @@ import (
 	"basalt/pkg/api"
 	"basalt/pkg/conf"
 	"basalt/pkg/daemon"
+	"basalt/pkg/history"
 	"basalt/pkg/job"
 	"basalt/pkg/state"
 	"basalt/pkg/trust"
@@ -25,14 +26,24 @@ type Recovery struct {
 	User   string
 }
 
+const maxSkip = 1_000_000_000_000
+
+// recoveringFile keeps a master from starting on a recovery that was cut short.
+func (m *master) recoveringFile() string { return filepath.Join(m.dirs.Local, "recovering") }
+
 // Recover makes this master, which is not running, a quorum by itself. The others join it as they come back.
 func Recover(ctx context.Context, settings *conf.Settings, r Recovery) (restored api.Restored, err error) {
 	m := newMaster(settings)
 	config, problems := conf.Load(os.ReadFile, settings.EnvDir)
-	if err := daemon.Report(problems); err != nil {
+	switch err := errors.Join(daemon.Report(problems), checkFormats(m.raftDir())); {
+	case err != nil:
 		return restored, err
-	} else if !slices.Contains(config.Policy.Masters, settings.Host) {
+	case r.Skip > maxSkip:
+		return restored, fmt.Errorf("--skip %d: want at most %d", r.Skip, maxSkip)
+	case !slices.Contains(config.Policy.Masters, settings.Host):
 		return restored, fmt.Errorf("this host, %s, is not in LSF_MASTER_LIST; add it, or name a master with --host", settings.Host)
+	case r.Backup == "" && !exists(filepath.Join(m.raftDir(), "log.db")):
+		return restored, fmt.Errorf("%s has no raft log; use a master that has one, or name a backup", settings.Host)
 	}
 	var from *backup
 	if r.Backup != "" {
@@ -44,17 +55,24 @@ func Recover(ctx context.Context, settings *conf.Settings, r Recovery) (restored
 		if from, err = m.takeKeys(file, config.Cluster); err != nil {
 			return restored, fmt.Errorf("%s: %w", r.Backup, err)
 		}
-	} else if !exists(filepath.Join(m.raftDir(), "log.db")) {
-		return restored, fmt.Errorf("%s has no raft log; use a master that has one, or name a backup", settings.Host)
-	} else if err := checkFormats(m.raftDir()); err != nil {
-		return restored, err
 	}
 	if err := m.open(); err != nil {
 		return restored, err
 	}
 	defer func() { err = errors.Join(err, m.archive.Close()) }()
 	deed := state.Deed{User: r.User, From: settings.Host, Subject: state.OfMaster, Names: []string{settings.Host}, Action: "was recovered"}
-	return m.refound(ctx, from, state.Restart{Config: config, Skip: r.Skip, Deed: deed})
+	restart := state.Restart{Config: config, Skip: r.Skip, Deed: deed}
+	err = m.refound(ctx, from != nil, func(own *state.State) (next *state.State, err error) {
+		if next = own; from != nil {
+			next, restart.Earlier = from.state, own
+		} else if own.Config == nil {
+			return nil, errors.New("this master's log holds no state; use another master, or name a backup")
+		}
+		next.Epoch = max(next.Epoch, m.foundation)
+		restored, err = m.resume(ctx, next, from, restart)
+		return next, err
+	})
+	return restored, err
 }
 
 // takeKeys opens a backup, and equips a master that has no keys from it.
@@ -81,65 +99,71 @@ func (m *master) takeKeys(file *os.File, cluster string) (*backup, error) {
 	return &b, nil
 }
 
-// recoveringFSM gives raft a snapshot of the state that the cluster goes on from, once the log has been replayed.
+// checkOthers refuses a recovery that would undo what a master who answers has. It returns the one with the longest log.
+func (m *master) checkOthers(ctx context.Context) (longest status, err error) {
+	for name, other := range m.askAround(ctx, m.settings.Policy.Masters) {
+		switch {
+		case other.Leads:
+			return longest, fmt.Errorf("%s leads the cluster, so its quorum is not lost; start this master, or use basalt restore", name)
+		case other.Foundation > m.foundation:
+			return longest, fmt.Errorf("the cluster has been recovered since this master last ran; start it, or stop %s and recover there", name)
+		case other.err == nil && other.LastIndex > longest.LastIndex:
+			longest = other
+		}
+	}
+	return longest, nil
+}
+
+// recoveringFSM gives raft a snapshot of another state, once the log has been replayed.
 type recoveringFSM struct {
 	*fsm
-	finish func(*state.State) (*state.State, error)
+	next func(*state.State) (*state.State, error)
 }
 
 func (f recoveringFSM) Snapshot() (raft.FSMSnapshot, error) {
-	s, err := f.finish(f.state)
+	s, err := f.next(f.state)
 	return snapshot{f.fsm, s}, err
 }
 
-func (m *master) refound(ctx context.Context, from *backup, restart state.Restart) (restored api.Restored, err error) {
-	others := m.askAround(ctx, restart.Config.Policy.Masters)
-	for name, other := range others {
-		if other.Leads {
-			return restored, fmt.Errorf("%s leads the cluster, so its quorum is not lost; start this master, or use basalt restore", name)
+// refound replaces the log with the state that goOn makes of its outcome.
+func (m *master) refound(ctx context.Context, fromBackup bool, goOn func(*state.State) (*state.State, error)) error {
+	config, alone, hadLog := m.raftConfig(), votersNamed(m.settings.Host), exists(filepath.Join(m.raftDir(), "log.db"))
+	longest, err := m.checkOthers(ctx)
+	if err != nil {
+		return err
+	} else if err := os.MkdirAll(m.raftDir(), 0o700); err != nil {
+		return err
+	} else if !hadLog {
+		if err := writeSynced(m.recoveringFile(), nil); err != nil {
+			return err
+		}
+	}
+	stores, err := m.openStores(config.Logger)
+	if err != nil {
+		return err
+	}
+	defer stores.log.Close()
+	if last, _ := stores.log.LastIndex(); !fromBackup && last > 0 && longest.LastIndex > last {
+		return fmt.Errorf("%s has a longer log than this master; stop its mbatchd and recover there", longest.name)
+	}
+	_, transport := raft.NewInmemTransport("")
+	if fromBackup {
+		if err := raft.BootstrapCluster(config, stores.log, stores.log, stores.snapshots, transport, alone); err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
+			return err
 		}
 	}
 	var next *state.State
-	finish := func(s *state.State) (*state.State, error) {
-		if s.Config == nil {
-			return nil, errors.New("this master's log holds no state; use another master, or name a backup")
+	replay := recoveringFSM{newFSM(m.settings.SnapshotEntries, m.archive), func(own *state.State) (_ *state.State, err error) {
+		if next, err = goOn(own); err != nil {
+			return nil, err
 		}
-		s.Epoch = max(s.Epoch, m.foundation)
-		restored, err = m.resume(ctx, s, restart)
-		next = s
-		return s, err
+		return next, writeSynced(m.recoveringFile(), nil)
+	}}
+	if err := raft.RecoverCluster(config, replay, stores.log, stores.log, stores.snapshots, transport, alone); err != nil {
+		return err
+	} else if err := errors.Join(os.RemoveAll(noviceFile(m.raftDir())), os.RemoveAll(m.dirs.Founder()), history.RewindExport(m.acctDir(), next.LastRecord),
+		m.writeFoundation(next.Epoch)); err != nil {
+		return err
 	}
-	if from != nil {
-		if err := from.addHistory(m.archive.Store); err != nil {
-			return restored, err
-		} else if _, err := finish(from.state); err != nil {
-			return restored, err
-		} else if err := m.setAside("raft"); err != nil {
-			return restored, err
-		}
-		finish = func(*state.State) (*state.State, error) { return next, nil }
-	}
-	config, alone := m.raftConfig(), votersNamed(m.settings.Host)
-	stores, err := m.openStores(config.Logger)
-	if err != nil {
-		return restored, err
-	}
-	defer stores.log.Close()
-	_, transport := raft.NewInmemTransport("")
-	last, _ := stores.log.LastIndex()
-	for name, other := range others {
-		if from == nil && other.LastIndex > last && last > 0 {
-			return restored, fmt.Errorf("%s has a longer log than this master; stop its mbatchd and recover there", name)
-		}
-	}
-	if from != nil {
-		if err := raft.BootstrapCluster(config, stores.log, stores.log, stores.snapshots, transport, alone); err != nil {
-			return restored, err
-		}
-	}
-	if err := raft.RecoverCluster(config, recoveringFSM{newFSM(m.settings.SnapshotEntries, m.archive), finish}, stores.log, stores.log, stores.snapshots, transport, alone); err != nil {
-		return restored, err
-	}
-	return restored, errors.Join(os.RemoveAll(noviceFile(m.raftDir())), os.RemoveAll(m.dirs.Founder()),
-		writeSynced(foundationFile(m.raftDir()), fmt.Appendln(nil, next.Epoch)))
+	return os.Remove(m.recoveringFile())
 }

@@ -2,20 +2,24 @@ package master
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"basalt/pkg/api"
 	"basalt/pkg/codec"
+	"basalt/pkg/history"
+	"basalt/pkg/job"
 	"basalt/pkg/state"
 )
 
 var errRestored = errors.New("a backup has been restored")
 
-// restore puts a backup's jobs in the place of the cluster's. It goes through the log, in parts,
+// restore brings back a backup's jobs and switches. It goes through the log, in parts,
 // since raft's own Restore leaves a leader that is deposed meanwhile with a state of its own.
 func (r *reign) restore(from io.Reader, request api.Stewardship, deed state.Deed) (restored api.Restored, err error) {
 	file, err := os.CreateTemp(r.raftDir(), "restore")
@@ -31,13 +35,11 @@ func (r *reign) restore(from io.Reader, request api.Stewardship, deed state.Deed
 		return restored, err
 	} else if !b.authority.Equal(r.authority) {
 		return restored, fmt.Errorf("it is of the cluster %s, whose keys are not this one's; use basalt recover on a master of that cluster", b.authority.Cluster())
-	} else if err := b.addHistory(r.archive.Store); err != nil {
-		return restored, err
 	}
 	deed.Action = "was restored from a backup"
 	return restored, r.exclusively(func() error {
 		live := r.state()
-		if restored, err = r.resume(r.ctx, b.state, state.Restart{Config: live.Config, Live: live, Deed: deed}); err != nil {
+		if restored, err = r.resume(r.ctx, b.state, &b, state.Restart{Config: live.Config, Earlier: live, Current: true, Deed: deed}); err != nil {
 			return err
 		}
 		var saved bytes.Buffer
@@ -56,4 +58,36 @@ func (r *reign) restore(from io.Reader, request api.Stewardship, deed state.Deed
 		}
 		return nil
 	})
+}
+
+// resume makes a state that may be behind fit to go on from, with what history knows beyond it. from is its backup, or nil.
+func (m *master) resume(ctx context.Context, s *state.State, from *backup, restart state.Restart) (restored api.Restored, err error) {
+	const all = 1 << 62
+	if err := m.archive.Flush(); err != nil {
+		return restored, err
+	}
+	gaps := m.archive.Missing(all)
+	switch stored := gaps[len(gaps)-1].First - 1; {
+	case from == nil:
+	case from.foundation == m.foundation || stored == 0:
+		err = from.addHistory(m.archive.Store)
+	case from.foundation > m.foundation:
+		err = fmt.Errorf("it is from after a recovery that this master missed; move raft and history out of %s, and try again", m.dirs.Local)
+	default: // a recovery since then has given the same numbers to other records
+		s.LastRecord = stored
+	}
+	if err == nil {
+		err = m.archive.Scan(ctx, history.Query{Serials: history.Span{First: s.LastRecord + 1, Last: all}}, func(r job.Record) error {
+			s.CatchUp(r)
+			return nil
+		})
+	}
+	if restart.Now = job.At(time.Now()); err == nil {
+		restored.Held, err = s.Resume(restart)
+	}
+	for _, u := range s.Users() {
+		restored.Jobs += u.Jobs.Total
+	}
+	restored.NextID = s.LastID + 1
+	return restored, err
 }

@@ -159,6 +159,7 @@ func (s *State) indexUnfinished(old, next *job.Job) {
 		s.active.Set(keyed{key: next.Key(), job: next})
 	}
 	reindex(s.displaced, old, next, func(j *job.Job) (keyed, bool) { return keyed{key: j.Key(), job: j}, j.DisplacedBy != nil })
+	reindex(s.placed, old, next, func(j *job.Job) (keyed, bool) { return keyed{key: j.Key(), job: j}, j.Booked() })
 	s.indexWaiting(old, next)
 	s.changes.Waiting = s.changes.Waiting || next != nil && next.Waiting()
 	if reindex(s.timers, old, next, func(j *job.Job) (dated, bool) {
@@ -210,6 +211,14 @@ func (s *State) countSlots(old, next *job.Job) {
 			q.PendingJobs += sign * j.Count()
 		}
 		s.queues.Set(q.Name, q)
+		if name := j.Spec.App; name != "" {
+			app, _ := s.apps.Get(name)
+			if app = (App{app.Slots.With(j, sign*j.Tasks()), app.Jobs.With(j, sign)}); app.Jobs.Total == 0 {
+				s.apps.Delete(name)
+			} else {
+				s.apps.Set(name, app)
+			}
+		}
 	}
 }
 

@@ -110,8 +110,4 @@ func (s *State) Jobs() iter.Seq[*job.Job] {
 }
 
 // Placed yields the records that are on hosts, oldest first.
-func (s *State) Placed() iter.Seq[*job.Job] {
-	return func(yield func(*job.Job) bool) {
-		s.active.Scan(func(k keyed) bool { return k.job == nil || !k.job.Booked() || yield(k.job) })
-	}
-}
+func (s *State) Placed() iter.Seq[*job.Job] { return jobsOf(s.placed) }

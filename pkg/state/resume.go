@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/tidwall/btree"
@@ -14,11 +15,12 @@ import (
 
 // Restart is what is known beside a state that may lack the cluster's latest changes: a backup's, or a lone survivor's.
 type Restart struct {
-	Now    job.Time
-	Config *conf.Config // in force now
-	Live   *State       // the state that this one replaces, if there is any
-	Skip   job.ID       // more IDs than can have been given out unseen
-	Deed   Deed
+	Now     job.Time
+	Config  *conf.Config // in force now
+	Earlier *State       // that this one replaces, if there is any
+	Current bool         // Earlier lacks nothing
+	Skip    job.ID       // more IDs than can have been given out unseen
+	Deed    Deed
 }
 
 // runsUnseen is more runs than one job can have had unseen.
@@ -27,37 +29,111 @@ const runsUnseen = 1 << 16
 // Resume begins a new epoch in which no ID is given out again, and no job runs twice
 // unless it is rerunnable or is let go. It returns how many pending jobs it has held.
 func (s *State) Resume(r Restart) (held int, err error) {
-	if live := r.Live; live != nil {
-		s.Now, s.Epoch, s.RunFloor = max(s.Now, live.Now), max(s.Epoch, live.Epoch), max(s.RunFloor, live.RunFloor)
-		s.LastID, s.LastRecord = max(s.LastID, live.LastID), max(s.LastRecord, live.LastRecord)
-		s.deeds, s.deedBytes, s.generations = btree.NewMap[uint64, *Deed](degree), 0, btree.NewMap[string, Generation](degree)
-		for d := range live.Deeds() {
-			s.keepDeed(d)
-		}
-		live.generations.Scan(func(name string, g Generation) bool {
-			s.generations.Set(name, g)
-			return true
-		})
-	}
 	s.Now = max(s.Now, r.Now)
+	if r.Earlier != nil {
+		s.inherit(r.Earlier)
+	}
+	var kept []job.ID
+	if r.Current {
+		kept = s.giveWay(r.Earlier)
+	}
 	if refusal := s.configure(r.Config).Refusal; refusal != "" {
 		return 0, errors.New("the configuration lacks what the jobs need: " + refusal)
 	}
 	for j := range s.Copy().Unfinished() {
-		if j.Queued() && !j.Spec.Rerunnable && !j.Held {
+		switch {
+		case j.Spec.Rerunnable:
+		case j.Queued() && !j.Held:
 			held += j.Count()
 			s.update(j, func(j *job.Job) {
 				j.Held = true
 				s.note(j, "Held after a restore, since it may have run already; bresume lets it go")
 			})
+		case j.Kill != nil && j.Kill.Requeue:
+			s.update(j, func(j *job.Job) {
+				j.Kill = new(*j.Kill)
+				j.Kill.Hold = true
+			})
 		}
 	}
-	s.unsettled, s.Unjudged = nil, true
 	s.audit(r.Deed)
 	// Going by the time keeps the epoch above any that this state has not seen.
 	s.Epoch, s.RunFloor, s.LastID = max(s.Epoch+1, uint32(s.Now/1000)), s.RunFloor+runsUnseen, s.LastID+r.Skip
-	s.RestoredAt, s.Now = s.Now, s.Now+1
+	s.RestoredAt, s.Now, s.unsettled, s.Unjudged = s.Now, s.Now+1, nil, true
+	for _, id := range kept {
+		s.takeOver(r.Earlier, id)
+	}
 	return held, nil
+}
+
+// inherit keeps what a restore must not undo.
+func (s *State) inherit(earlier *State) {
+	s.Now, s.Epoch, s.RunFloor = max(s.Now, earlier.Now), max(s.Epoch, earlier.Epoch), max(s.RunFloor, earlier.RunFloor)
+	s.LastID, s.LastRecord = max(s.LastID, earlier.LastID), max(s.LastRecord, earlier.LastRecord)
+	if earlier.latestDeed() >= s.latestDeed() {
+		s.deeds, s.deedBytes = btree.NewMap[uint64, *Deed](degree), 0
+		for d := range earlier.Deeds() {
+			s.keepDeed(d)
+		}
+	}
+	earlier.generations.Scan(func(name string, g Generation) bool {
+		s.generations.Set(name, max(g, s.Generation(name)))
+		return true
+	})
+}
+
+func (s *State) latestDeed() job.Time {
+	if _, d, found := s.deeds.Max(); found {
+		return d.At
+	}
+	return 0
+}
+
+// giveWay drops the jobs that the current state has unfinished, and returns those with all that only it has.
+func (s *State) giveWay(current *State) (kept []job.ID) {
+	for _, tree := range []*btree.BTreeG[keyed]{current.active, current.ended} {
+		tree.Scan(func(k keyed) bool {
+			if id := k.key.ID; (len(kept) == 0 || kept[len(kept)-1] != id) && (tree == current.active || s.Tally(job.Key{ID: id}).Total == 0) {
+				kept = append(kept, id)
+			}
+			return true
+		})
+	}
+	kept = slices.Compact(slices.Sorted(slices.Values(kept)))
+	for _, id := range kept {
+		for _, j := range s.Family(id) {
+			s.put(j, nil)
+		}
+	}
+	s.dropReceipts(math.MaxInt64)
+	current.receiptAge.Scan(func(r *receipt) bool {
+		s.keepReceipt(r)
+		return true
+	})
+	return kept
+}
+
+func (s *State) takeOver(current *State, id job.ID) {
+	for _, j := range current.Family(id) {
+		for _, digest := range []job.Digest{j.Spec.Script, j.Spec.Env} {
+			if data := current.Blob(digest); data != nil && s.Blob(digest) == nil {
+				s.blobs.Set(digest, blob{data: data})
+			}
+		}
+		if j.Booked() {
+			s.settleAccounts(j, 0)
+		}
+		if j.Booked() && j.Start == nil && j.Allocation.At > current.RestoredAt { // its order may still have to be sent
+			j = new(*j)
+			j.Allocation = j.Allocation.Edit()
+			j.Allocation.At = s.Now
+		}
+		if stored, _ := current.active.Get(keyed{key: j.Key()}); stored.packed != nil {
+			s.putPacked(j, stored.packed, false)
+		} else {
+			s.put(nil, j)
+		}
+	}
 }
 
 // CatchUp takes a record from beyond the state's last, before Resume, and gives its job the end that it came to.

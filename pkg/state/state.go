@@ -44,6 +44,8 @@ type State struct {
 	arrays     *btree.Map[job.ID, job.Tally]
 	pools      *btree.Map[string, int64]
 	gauges     *btree.BTreeG[reading]
+	placed     *btree.BTreeG[keyed]
+	apps       *btree.Map[string, App]
 	displaced  *btree.BTreeG[keyed]
 	owned      *btree.BTreeG[owned]
 	users      *btree.Map[string, *userRecord]
@@ -110,7 +112,7 @@ func New() *State {
 		dependents: newIndex(edge.less), receiptAge: newIndex((*receipt).less),
 		arrays: btree.NewMap[job.ID, job.Tally](degree), pools: btree.NewMap[string, int64](degree),
 		runTimes: btree.NewMap[uint32, RunTimes](degree), accounts: btree.NewMap[string, Account](degree),
-		gauges: newIndex(reading.less), displaced: newIndex(keyed.less),
+		gauges: newIndex(reading.less), displaced: newIndex(keyed.less), placed: newIndex(keyed.less), apps: btree.NewMap[string, App](degree),
 		owned: newIndex(owned.less), users: btree.NewMap[string, *userRecord](degree), blobUses: newIndex(blobUse.less),
 		deeds: btree.NewMap[uint64, *Deed](degree), generations: btree.NewMap[string, Generation](degree),
 	}
@@ -124,7 +126,7 @@ func (s *State) Copy() *State {
 		queues: s.queues.Copy(), blobs: s.blobs.Copy(), receipts: s.receipts.Copy(),
 		waiting: s.waiting.Copy(), endedOrder: s.endedOrder.Copy(), timers: s.timers.Copy(), dependents: s.dependents.Copy(),
 		receiptAge: s.receiptAge.Copy(), arrays: s.arrays.Copy(), pools: s.pools.Copy(),
-		runTimes: s.runTimes.Copy(), accounts: s.accounts.Copy(), gauges: s.gauges.Copy(), displaced: s.displaced.Copy(),
+		runTimes: s.runTimes.Copy(), accounts: s.accounts.Copy(), gauges: s.gauges.Copy(), displaced: s.displaced.Copy(), placed: s.placed.Copy(), apps: s.apps.Copy(),
 		owned: s.owned.Copy(), users: s.users.Copy(), blobUses: s.blobUses.Copy(),
 		deeds: s.deeds.Copy(), deedBytes: s.deedBytes, hardware: s.hardware, parts: s.parts, generations: s.generations.Copy(),
 	}
@@ -149,6 +151,12 @@ func (s *State) Queue(name string) Queue {
 	q, _ := s.queues.Get(name)
 	return q
 }
+
+// App counts the unfinished jobs of an application profile.
+type App struct{ Slots, Jobs job.Tally }
+
+// Apps yields those that have any, by name.
+func (s *State) Apps() iter.Seq2[string, App] { return s.apps.Scan }
 
 // Blob returns a stored script or environment, or nil.
 func (s *State) Blob(digest job.Digest) []byte {

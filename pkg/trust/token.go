@@ -52,6 +52,7 @@ func parseToken(token string) (i Invitation, signature, message []byte, err erro
 type Application struct {
 	Token string `cbor:"1,keyasint,omitempty"`
 	Key   []byte `cbor:"2,keyasint,omitempty"` // public; the private one never leaves the host
+	Proof []byte `cbor:"3,keyasint,omitempty"` // its signature of the token
 }
 
 // Check returns what an application's token says, if it is this authority's and has not expired.
@@ -59,6 +60,8 @@ func (a *Authority) Check(app Application) (Invitation, error) {
 	i, signature, message, err := parseToken(app.Token)
 	switch {
 	case err != nil || len(app.Key) != ed25519.PublicKeySize || ed25519.VerifyWithOptions(a.key.Public().(ed25519.PublicKey), message, signature, tokenContext) != nil:
+		return i, ErrToken
+	case !ed25519.Verify(app.Key, []byte(app.Token), app.Proof):
 		return i, ErrToken
 	case time.Now().Unix() > i.Expires:
 		return i, errors.New("the token has expired; make another with basalt token")
@@ -92,7 +95,7 @@ type Applicant struct {
 func NewApplicant(token string) (*Applicant, error) {
 	i, _, _, err := parseToken(token)
 	key := newKey()
-	return &Applicant{i, Application{token, key.Public().(ed25519.PublicKey)}, key}, err
+	return &Applicant{i, Application{token, key.Public().(ed25519.PublicKey), ed25519.Sign(key, []byte(token))}, key}, err
 }
 
 // Dial connects to a master of the token's cluster.

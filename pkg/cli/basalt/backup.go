@@ -21,7 +21,7 @@ import (
 func backupCommands() []*cli.Command {
 	return []*cli.Command{
 		{Name: "backup", Usage: "on a master: write the jobs, history, keys and configuration to a file", ArgsUsage: "FILE", Action: backup},
-		{Name: "restore", Usage: "on a master: put a backup's jobs in the place of the running cluster's", ArgsUsage: "FILE", Action: restore},
+		{Name: "restore", Usage: "on a master: bring a backup's jobs and switches back into the running cluster", ArgsUsage: "FILE", Action: restore},
 		{
 			Name: "recover", Usage: "on a stopped master, when the quorum is lost for good: go on from its own log, or from a backup", ArgsUsage: "[FILE]", Action: recoverQuorum,
 			Flags: []cli.Flag{
@@ -38,9 +38,12 @@ func backup(c *cli.Context) error {
 		return err
 	}
 	path := c.Args().First()
+	if err := checkReplaceable(path); err != nil {
+		return err
+	}
 	file, err := os.CreateTemp(filepath.Dir(path), ".backup")
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot write beside %s: %w", path, errors.Unwrap(err))
 	}
 	defer os.Remove(file.Name()) //nolint:errcheck // it has been renamed, or something else has failed
 	defer file.Close()
@@ -59,6 +62,15 @@ func backup(c *cli.Context) error {
 	}
 	fmt.Printf("Wrote %s. It holds the cluster's keys and its users' scripts, so keep it private.\n", path)
 	return nil
+}
+
+func checkReplaceable(path string) error {
+	if info, err := os.Lstat(path); err != nil || info.Mode().IsRegular() && info.Size() == 0 {
+		return nil //nolint:nilerr // creating it says what is wrong
+	} else if earlier, err := zip.OpenReader(path); err == nil {
+		return earlier.Close()
+	}
+	return fmt.Errorf("%s exists, and is no backup; name another file", path)
 }
 
 func restore(c *cli.Context) error {
@@ -91,7 +103,7 @@ func restore(c *cli.Context) error {
 // recoverQuorum leaves the work to mbatchd, which knows its own files.
 func recoverQuorum(c *cli.Context) error {
 	if c.NArg() > 1 {
-		return fmt.Errorf("%q: want basalt recover [options] [FILE]", c.Args().Slice())
+		return fmt.Errorf("%q: want basalt recover [options] [FILE], with the options first", c.Args().Slice())
 	}
 	cluster, err := client.New()
 	if err != nil {

@@ -1,6 +1,7 @@
 package basalt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +17,6 @@ import (
 
 	"basalt/pkg/api"
 	"basalt/pkg/client"
-	"basalt/pkg/conf"
 	"basalt/pkg/daemon"
 	"basalt/pkg/launch"
 	"basalt/pkg/text"
@@ -139,8 +139,9 @@ func (c *cluster) start(ctx context.Context) (identity api.Identity, err error) 
 			}
 		}
 		for len(waiting) > 0 && err == nil {
-			if identity, err = c.probe(ctx, waiting[0]); err == nil {
-				waiting = waiting[1:]
+			var found api.Identity
+			if found, err = c.probe(ctx, waiting[0]); err == nil {
+				waiting, identity = waiting[1:], cmp.Or(found, identity)
 			}
 		}
 		if err == nil {
@@ -164,8 +165,11 @@ func (c *cluster) probe(ctx context.Context, p process) (identity api.Identity, 
 	dirs := c.settings.Dirs(p.host)
 	if p.daemon == daemon.Lim {
 		identity, err = client.Call(ctx, &client.Client{RunDir: dirs.Run, Patience: 100 * time.Millisecond}, api.Identify, api.None{})
-		if config, _ := conf.Load(os.ReadFile, c.envDir()); err != nil && config != nil && config.Host(p.host) == nil {
-			return identity, nil // it has been taken out of the cluster
+		if outage, ok := errors.AsType[*client.OutageError](err); ok {
+			if refusal, ok := errors.AsType[*api.Error](outage.Cause); ok && refusal.ShutOut {
+				fmt.Fprintln(os.Stderr, "basalt:", refusal)
+				return identity, nil
+			}
 		}
 		return identity, err
 	}
