@@ -141,7 +141,7 @@ func openBackup(file io.ReaderAt, size int64) (b backup, err error) {
 		return err
 	})
 	for _, member := range b.zip.File {
-		if err == nil && member.Name != stateMember {
+		if err == nil && member.Name != stateMember && !member.Mode().IsDir() {
 			err = b.read(member.Name, func(io.Reader) error { return nil })
 		}
 	}
