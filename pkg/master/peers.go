@@ -53,7 +53,10 @@ var errNovice = errors.New("this master has no vote until it has caught up")
 func (p *peers) isNovice() bool {
 	if goal := p.goal.Load(); goal > 0 && p.master.raft.CommitIndex() >= goal && p.novice.CompareAndSwap(true, false) {
 		slog.Info("caught up with the other masters")
-		_ = os.Remove(noviceFile(p.master.raftDir())) // if it stays, the next start only catches up again
+		// Should it come back after a power cut, two novices would leave no majority.
+		if err := errors.Join(os.Remove(noviceFile(p.master.raftDir())), syncPath(p.master.raftDir())); err != nil {
+			slog.Error("cannot note that", "error", err)
+		}
 	}
 	return p.novice.Load()
 }
