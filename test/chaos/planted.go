@@ -17,9 +17,8 @@ type bug struct {
 }
 
 var allBugs = []bug{
-	{"no-sync", "the raft log is never synced, and hosts obey a master that has forgotten its term", exists, "blackout",
-		[]patch{{"basalt/pkg/master", "BoltOptions: &bbolt.Options{Timeout", "NoSync: true, BoltOptions: &bbolt.Options{Timeout"},
-			{"basalt/pkg/agent", "reign.Before(l.reign)", "false"}}},
+	{"dropped", "one job in fifty is acknowledged and not stored", exists, "kill-mbatchd",
+		[]patch{{"basalt/pkg/state", "s.LastID++", "if s.LastID++; s.LastID%50 == 0 { return Result{Job: s.LastID} }"}}},
 	{"no-receipts", "a retried request is carried out again", once, "kill-mbatchd,stop-mbatchd,kill-lim",
 		[]patch{{"basalt/pkg/state", `c.Request != "" && !result.Stale`, "false"}}},
 	{"rerun-all", "any job that a host has lost runs again", once, "kill-res",
@@ -48,8 +47,8 @@ var allBugs = []bug{
 		[]patch{{"basalt/pkg/client", "refusal != nil && !refusal.Retry", "refusal != nil"}}},
 	{"forgetful", "a restarted lim does not report the runs that it takes up", recovers, "kill-lim",
 		[]patch{{"basalt/pkg/agent", "a.running.Go(func() { a.follow(r, record) })", ""}}},
-	{"panic", "lim panics when a res is killed", staysUp, "kill-res",
-		[]patch{{"basalt/pkg/launch", "case !r.Launching:", "case r.Launching && sameBoot:\n\t\tpanic(\"lost\")\n\tcase !r.Launching:"}}},
+	{"no-sync", "the raft log is never synced, so a power cut spoils it", staysUp, "blackout",
+		[]patch{{"basalt/pkg/master", "BoltOptions: &bbolt.Options{Timeout", "NoSync: true, BoltOptions: &bbolt.Options{Timeout"}}},
 }
 
 // showPlantedBugs reports whether a short run with each bug ends in the violation that it should.
