@@ -169,10 +169,16 @@ func (s *search) all() (err error) {
 
 // unfinished yields, by key, at least the unfinished records that the query takes.
 func (s *search) unfinished() iter.Seq[*job.Job] {
-	statuses := s.query.Statuses
-	if len(statuses) > 0 && !slices.ContainsFunc(statuses, func(s job.Status) bool { return s != job.Done && s != job.Exited }) {
+	wants := func(some ...job.Status) bool {
+		return len(s.query.Statuses) == 0 || slices.ContainsFunc(some, func(status job.Status) bool { return slices.Contains(s.query.Statuses, status) })
+	}
+	queued, user := wants(job.Pending, job.Held), s.filter.oneUser()
+	switch {
+	case !queued && !wants(job.Running, job.UserSuspended, job.SystemSuspended):
 		return slices.Values([]*job.Job(nil))
-	} else if user := s.filter.oneUser(); user != "" {
+	case (!queued || s.filter.Host != "") && (user == "" || s.view.User(user).Pending > heldJobs):
+		return s.view.Placed()
+	case user != "":
 		return s.view.UnfinishedOf(user)
 	}
 	return s.view.Unfinished()
