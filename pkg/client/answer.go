@@ -60,7 +60,7 @@ func readAnswer[Result any](s *socket, patience time.Duration, take func(Result)
 		err = p.give(take)
 	}
 	close(unwanted)
-	for range rest { //nolint:revive // the socket is the reader's until it stops
+	for range rest { // the socket is the reader's until it stops
 	}
 	return err
 }

@@ -51,7 +51,8 @@ const (
 
 type row struct {
 	figure
-	cells [peer]*float64
+	cells  [peer]*float64
+	missed bool // some cell is beyond its own bound, which may follow from its cluster's idle time
 }
 
 type table struct{ rows []*row }
@@ -68,7 +69,7 @@ func sideBySide(t *table, column int, f figure) {
 	if r := t.row(f); column == peer {
 		r.Base = base{"Slurm", f.Value, true}
 	} else {
-		r.cells[column] = &f.Value
+		r.cells[column], r.missed = &f.Value, r.missed || !f.Target.holds(f.Value)
 	}
 }
 
@@ -91,20 +92,16 @@ func (r *row) ratio(value float64) float64 {
 
 // verdict judges a ratio by the first figure, and a bound on the figure by all.
 func (r *row) verdict(first float64) string {
-	judged := []float64{r.ratio(first)}
-	if !r.Target.OfRatio {
-		judged = nil
-		for _, cell := range r.cells {
-			judged = append(judged, *cmp.Or(cell, &first))
-		}
-	} else if r.Base.Name == "" {
+	switch {
+	case r.Target.OfRatio && r.Base.Name == "":
 		return "no peer"
-	}
-	if r.Target.AtLeast && slices.Min(judged) >= r.Target.Bound || !r.Target.AtLeast && slices.Max(judged) <= r.Target.Bound {
+	case r.Target.OfRatio && r.Target.holds(r.ratio(first)), !r.Target.OfRatio && !r.missed:
 		return "met"
 	}
 	return "**missed**"
 }
+
+func (t target) holds(x float64) bool { return t.AtLeast && x >= t.Bound || !t.AtLeast && x <= t.Bound }
 
 func (t target) String() string {
 	text := "≤ "
