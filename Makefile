@@ -47,9 +47,9 @@ simulation:
 chaos: build
 	go run ./test/chaos $(CHAOSFLAGS)
 
-# Each fuzz target for FUZZTIME, which is five minutes unless it is set.
+# Each fuzz target for FUZZTIME, which is five minutes unless it is set. PACKAGES="pkg/conf pkg/job" picks some.
 fuzz:
-	@sh test/fuzz.sh
+	@sh test/fuzz.sh $(PACKAGES)
 
 lint: .tools/golangci-lint-$(LINT_VERSION)
 	$< run ./...

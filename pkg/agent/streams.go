@@ -38,7 +38,7 @@ func (a *agent) openStream(command net.Conn, request api.Request, leader io.Read
 		return unsent("the link to the leader has just closed")
 	} else if reply.Error != nil {
 		return reply.Error
-	} else if err := errors.Join(codec.Unmarshal(reply.Result, &pass), codec.Unmarshal(request.Args, &admission.Attachment)); err != nil {
+	} else if err := errors.Join(codec.Unmarshal(reply.Result, &pass), codec.UnmarshalRequest(request.Args, &admission.Attachment)); err != nil {
 		return api.Errorf("The answer cannot be read: %v", err)
 	}
 	peer, err := a.keys.Dial(context.Background(), pass.Host, pass.Address, trust.Stream)

@@ -9,16 +9,14 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-// Either end of a link takes the other for dead after so long. A host pings, and a master listens for that.
-const (
-	pingPeriod  = 5 * time.Second
-	linkTimeout = 15 * time.Second
-)
+// LinkTimeout is how long a leader bears a host that reports nothing.
+const LinkTimeout = 15 * time.Second
 
-// LinkConfig is for a host's end of a link.
+// LinkConfig has no pings, which would be half of what an idle host costs. The kernel finds a peer
+// that is cut off, a leader notices when reports stop, and a leader that hangs is replaced.
 func LinkConfig() *yamux.Config {
 	config := yamux.DefaultConfig()
-	config.KeepAliveInterval, config.ConnectionWriteTimeout = pingPeriod, linkTimeout-pingPeriod
+	config.EnableKeepAlive, config.ConnectionWriteTimeout = false, LinkTimeout
 	config.MaxStreamWindowSize = 4 << 20
 	config.LogOutput = io.Discard // each end logs why its link ended
 	return config
@@ -31,9 +29,7 @@ func HostSession(conn net.Conn) (*yamux.Session, error) {
 
 // MasterSession begins a master's end.
 func MasterSession(conn net.Conn) (*yamux.Session, error) {
-	config := LinkConfig()
-	config.EnableKeepAlive = false
-	return yamux.Server(&frameJoiner{Conn: PatientConn{Conn: conn, Reads: linkTimeout}}, config)
+	return yamux.Server(&frameJoiner{Conn: conn}, LinkConfig())
 }
 
 // PatientConn lets a transfer last for as long as it moves. Each read or write has so long, unless that is 0.

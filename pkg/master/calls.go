@@ -184,7 +184,7 @@ func refusal(err error) *api.Error {
 func parts[Args, Result any](_ api.Method[Args, Result], f func(c *call, args Args, send func(Result) error) (Result, error)) func(*call) error {
 	return func(c *call) error {
 		var args Args
-		if err := codec.Unmarshal(c.Request.Args, &args); err != nil {
+		if err := codec.UnmarshalRequest(c.Request.Args, &args); err != nil {
 			return api.Errorf("The request cannot be read: %v", err)
 		}
 		last, err := f(c, args, func(part Result) error {

@@ -50,9 +50,10 @@ func (m *master) serveHost(ctx context.Context, conn net.Conn, peer trust.Identi
 	}
 	defer session.Close()
 	defer context.AfterFunc(ctx, func() { session.Close() })()
+	mute := time.AfterFunc(daemon.LinkTimeout, func() { session.Close() })
 	stream, err := session.AcceptStream()
 	var hello api.Hello
-	if err != nil || codec.Read(stream, maxGreeting, &hello) != nil {
+	if err != nil || codec.Read(stream, maxGreeting, &hello) != nil || !mute.Stop() {
 		return
 	}
 	r := m.awaitReign(session.CloseChan())
@@ -145,9 +146,14 @@ func (l *link) serve() error {
 	})
 	defer l.flush.Stop()
 	defer l.renewal.Stop()
-	for r := bufio.NewReaderSize(l.stream, 256); ; l.stream.Shrink() {
+	silence := l.later(func() error { return errors.New("it has stopped reporting") })
+	defer silence.Stop()
+	for r := bufio.NewReaderSize(l.stream, 256); ; {
 		var report api.Report
 		readErr := codec.Read(r, api.MaxRequest, &report)
+		if silence.Stop(); report.Inventory != nil || len(report.Runs) > 4 {
+			l.stream.Shrink() // its buffer would stay that large
+		}
 		if err := l.work(func() error {
 			if readErr != nil {
 				return readErr
@@ -156,6 +162,7 @@ func (l *link) serve() error {
 		}); err != nil {
 			return err
 		}
+		silence.Reset(daemon.LinkTimeout)
 	}
 }
 

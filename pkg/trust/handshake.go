@@ -3,11 +3,15 @@ package trust
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
 	"slices"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Protocol is what a connection carries, chosen in the TLS handshake.
@@ -85,6 +89,17 @@ func (c *Credentials) Dial(ctx context.Context, name, address string, protocol P
 
 func dial(ctx context.Context, address string, protocol Protocol, config *tls.Config) (net.Conn, error) {
 	config.MinVersion, config.NextProtos = tls.VersionTLS13, []string{string(protocol)}
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: handshakeTimeout}, Config: config}
+	// The kernel ends a link whose peer has been cut off for this long, whether or not there is anything to send.
+	const patience = 15 * time.Second
+	tcp := &net.Dialer{Timeout: handshakeTimeout, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: patience / 3, Interval: patience / 3}}
+	if protocol == Link {
+		tcp.Control = func(_, _ string, raw syscall.RawConn) (err error) {
+			controlErr := raw.Control(func(fd uintptr) {
+				err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(patience.Milliseconds()))
+			})
+			return errors.Join(controlErr, err)
+		}
+	}
+	dialer := tls.Dialer{NetDialer: tcp, Config: config}
 	return dialer.DialContext(ctx, "tcp", address)
 }
