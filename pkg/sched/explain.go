@@ -21,6 +21,7 @@ type Explainer struct {
 	outlook   *Outlook
 	reasons   map[question][]string
 	findings  map[inquiry]*finding
+	claims    map[string]map[string][]*claim // by the reservations that are staked
 	prospects Prospects
 	foreseen  int
 
@@ -51,7 +52,7 @@ type finding struct {
 
 // NewExplainer returns an Explainer for one view of the state, and the scheduler's latest outlook.
 func NewExplainer(in Input, outlook *Outlook) *Explainer {
-	return &Explainer{in: in, outlook: outlook.Current(in.State), reasons: map[question][]string{}, findings: map[inquiry]*finding{}}
+	return &Explainer{in: in, outlook: outlook.Current(in.State), reasons: map[question][]string{}, findings: map[inquiry]*finding{}, claims: map[string]map[string][]*claim{}}
 }
 
 // Reasons returns why j is not running, or nil if it is or has ended.
@@ -154,9 +155,17 @@ func (e *Explainer) stakeAhead(p *pass, j *job.Job, own *Reservation) {
 		}
 	}
 	p.booked, p.knownCards = e.hosts, e.cards
-	for _, r := range e.binding(j, own) {
-		p.stake(new(*r), p.config.Queue(r.Job.Spec.Queue))
+	staked := make([]byte, len(e.outlook.Reservations))
+	for i := range e.binding(j, own) {
+		staked[i] = 1
 	}
+	if e.claims[string(staked)] == nil {
+		for _, r := range e.binding(j, own) {
+			p.stake(new(*r), p.config.Queue(r.Job.Spec.Queue))
+		}
+		e.claims[string(staked)] = p.claims
+	}
+	p.claims = maps.Clone(e.claims[string(staked)])
 }
 
 // ownReason returns the reason that does not lie with the hosts, if there is one.
