@@ -17,6 +17,7 @@ import (
 	"basalt/pkg/sched"
 	"basalt/pkg/state"
 	"basalt/test/fuzzing"
+	"basalt/test/fuzzing/sample"
 )
 
 // configuration returns nil if the queue's settings are bad.
@@ -41,7 +42,7 @@ func cluster() *state.State {
 	s := state.New()
 	s.Do(1, state.Command{Configure: configuration("")})
 	for _, name := range []string{"a", "b"} {
-		s.Do(1, state.Command{Report: &state.Report{Host: name, Inventory: fuzzing.Inventory(name)}})
+		s.Do(1, state.Command{Report: &state.Report{Host: name, Inventory: sample.Inventory(name)}})
 	}
 	return s
 }
@@ -62,7 +63,7 @@ func FuzzWhatALeaderCouldPropose(f *testing.F) {
 		f.Add(story, []byte(story))
 	}
 	f.Fuzz(func(t *testing.T, story string, spoils []byte) {
-		w := &world{T: t, leader: cluster(), replica: cluster(), now: 1, spoils: spoils, loads: map[string]*host.Load{"a": fuzzing.Load("a"), "b": fuzzing.Load("b")}}
+		w := &world{T: t, leader: cluster(), replica: cluster(), now: 1, spoils: spoils, loads: map[string]*host.Load{"a": sample.Load("a"), "b": sample.Load("b")}}
 		lines := strings.Split(story, "\n")
 		for _, line := range lines[:min(len(lines), 40)] {
 			w.act(line)
@@ -146,7 +147,7 @@ func (w *world) admit(user string, options []job.Option, before *job.Job) (resul
 	context := Context{State: w.leader, Now: w.now, Owner: conf.Person{Name: user}, Before: before, Past: func(job.ID, string) ([]*job.Job, error) { return nil, nil }}
 	if result, err = Resolve(context, job.Spec{User: user, FromHost: "a", Command: "true", Options: options}); err == nil {
 		sched.Impossible(w.leader, result.Spec)
-		sched.HiddenDevices(w.leader, result.Spec)
+		new(sched.Prospects).Warning(w.leader, result.Spec)
 	}
 	return result, err
 }
@@ -165,7 +166,7 @@ func (w *world) act(line string) {
 			w.propose(state.Command{Configure: config})
 		}
 	case "host":
-		inventory, load := fuzzing.Inventory(subject), fuzzing.Load(subject)
+		inventory, load := sample.Inventory(subject), sample.Load(subject)
 		w.spoil(inventory)
 		if w.spoil(load); inventory.Check() == nil {
 			w.loads[subject] = load
@@ -211,9 +212,10 @@ func (w *world) actOn(target job.Target, verb, rest string) {
 		reasons := []job.Reason{"", job.TermPreExec, job.TermReboot, job.TermGPU("GPU"), job.TermRunLimit, job.TermPreempt}
 		for _, name := range []string{"a", "b"} {
 			p := job.Progress{Run: j.RunID(), Declined: verb == "decline"}
-			if verb == "start" {
+			switch verb {
+			case "start":
 				p.Start = &job.Start{Devices: []job.Device{{}}}
-			} else if verb == "end" {
+			case "end":
 				p.End = &job.End{At: w.now, Code: number, Reason: reasons[int(reason)%len(reasons)], Usage: job.Usage{CPUMillis: 5}}
 			}
 			if w.spoil(&p); !strings.HasSuffix(rest, name) { // so that one host of two can be silent

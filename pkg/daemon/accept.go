@@ -44,11 +44,12 @@ func Accept(ctx context.Context, listener net.Listener, keys *trust.Credentials,
 		all <- struct{}{}
 		go func() {
 			conn, protocol, peer, err := keys.Accept(ctx, raw)
-			if err != nil {
+			switch {
+			case err != nil:
 				refuse(raw, err)
-			} else if protocol == trust.Join {
+			case protocol == trust.Join: // it is still a stranger
 				serve(conn, protocol, peer)
-			} else {
+			default:
 				go serve(conn, protocol, peer) // without the stack that the handshake has grown
 			}
 			byAddress.Give(from, 1)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"io"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -70,7 +71,7 @@ func (j *frameJoiner) Write(p []byte) (int, error) {
 	}
 	whole := p
 	if len(j.held) > 0 {
-		whole, j.held = append(j.held, p...), nil
+		whole, j.held = slices.Concat(j.held, p), j.held[:0]
 	}
 	_, err := j.Conn.Write(whole)
 	return len(p), err

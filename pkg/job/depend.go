@@ -108,7 +108,7 @@ func (p *dependParser) binary(op string) error {
 
 func (p *dependParser) operand() (err error) {
 	if p.depth > maxDependNesting {
-		return fmt.Errorf("%w: it is nested more than %d deep, which is the limit; take out some ( ) or !", ErrDependSyntax, maxDependNesting)
+		return fmt.Errorf("%w: it is nested more than %d deep, which is the limit; take out some ! or ( )", ErrDependSyntax, maxDependNesting)
 	}
 	p.depth++
 	defer func() { p.depth-- }()

@@ -78,11 +78,12 @@ func (m *master) fillGaps(ctx context.Context) error {
 		}
 		gaps, _, _ = m.gaps()
 	}
-	if len(gaps) == 0 {
+	switch {
+	case len(gaps) == 0:
 		return nil
-	} else if err == nil && m.peers.isNovice() {
+	case err == nil && m.peers.isNovice():
 		return errors.New("this master does not know all the others yet")
-	} else if err == nil && !lost {
+	case err == nil && !lost:
 		slog.Error("no master has these records of history", "serials", gaps)
 		m.archive.lost.Store(&gaps)
 	}

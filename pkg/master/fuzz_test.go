@@ -28,6 +28,7 @@ import (
 	"basalt/pkg/master"
 	"basalt/pkg/trust"
 	"basalt/test/fuzzing"
+	"basalt/test/fuzzing/sample"
 )
 
 type message struct {
@@ -57,8 +58,8 @@ func messages() []message {
 		return api.Selection{Filter: api.Filter{Targets: []job.Target{{ID: 1}, {ID: 2, Indices: job.Ranges{{From: 1, To: 3, Step: 1}}}}}}
 	}
 	return []message{
-		{"", &api.Report{Inventory: fuzzing.Inventory("a"), Load: fuzzing.Load("a"), Modes: []host.GPUIntent{{GPU: "a0", Attempt: 1}}}},
-		{"", &api.Report{Load: fuzzing.Load("a"), Usage: []api.RunUsage{{Run: run, Usage: usage()}}, Runs: []job.Progress{{Run: run, Start: &job.Start{Devices: []job.Device{{}}}}}}},
+		{"", &api.Report{Inventory: sample.Inventory("a"), Load: sample.Load("a"), Modes: []host.GPUIntent{{GPU: "a0", Attempt: 1}}}},
+		{"", &api.Report{Load: sample.Load("a"), Usage: []api.RunUsage{{Run: run, Usage: usage()}}, Runs: []job.Progress{{Run: run, Start: &job.Start{Devices: []job.Device{{}}}}}}},
 		{"", &api.Report{Runs: []job.Progress{{Run: run, End: &job.End{Usage: usage()}}, {Run: element, Declined: true}}}},
 		to(api.Submit, submission("J", "b[1-3]", "w", "done(2[*])", "R", "rusage[mem=1]", "P", "p", "o", "out")),
 		to(api.SubmitBatch, api.Batch{Jobs: []api.BatchJob{{Submission: submission("gpu", "num=2:glink=yes")}, {Submission: submission("R", "affinity[core(1)]")}}}),
@@ -203,7 +204,7 @@ func (h *fakeHost) connect() {
 	link, err := session.Open()
 	h.must(err)
 	h.must(codec.Write(link, api.Hello{Version: api.Version}), codec.Read(link, api.MaxReply, new(api.Welcome)))
-	h.must(codec.Write(link, api.Report{Inventory: fuzzing.Inventory("a"), Load: fuzzing.Load("a")}), codec.Read(link, api.MaxReply, new(api.Orders)))
+	h.must(codec.Write(link, api.Report{Inventory: sample.Inventory("a"), Load: sample.Load("a")}), codec.Read(link, api.MaxReply, new(api.Orders)))
 	h.session, h.link = session, link
 	go func() {
 		for orders := (api.Orders{}); codec.Read(link, api.MaxReply, &orders) == nil; orders = (api.Orders{}) {

@@ -105,9 +105,9 @@ func (l *link) acceptCalls() {
 			return
 		} else if l.session.NumStreams() > maxCallsPerHost {
 			stream.Close() // the command tries again
-		} else {
-			go l.serveCall(stream, l.peer)
+			continue
 		}
+		go l.serveCall(stream, l.peer)
 	}
 }
 

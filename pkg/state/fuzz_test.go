@@ -9,6 +9,7 @@ import (
 	"basalt/pkg/conf"
 	"basalt/pkg/job"
 	"basalt/test/fuzzing"
+	"basalt/test/fuzzing/sample"
 )
 
 // everyCommand returns one of each kind, in an order in which each does something.
@@ -18,7 +19,7 @@ func everyCommand() []Command {
 	run := job.RunID{Key: first, Run: 1}
 	return []Command{
 		submission("ann", "1"), {Batch: []Submit{{Spec: array}}}, dispatch(1),
-		{Report: &Report{Host: "h", Inventory: fuzzing.Inventory("h"), Runs: []job.Progress{{Run: run, Start: &job.Start{}}}}},
+		{Report: &Report{Host: "h", Inventory: sample.Inventory("h"), Runs: []job.Progress{{Run: run, Start: &job.Start{}}}}},
 		{Modify: &Modify{Changes: []Change{{Job: job.Key{ID: 2, Index: 3}, Queued: true, Spec: array}}}},
 		{Switch: &Switch{Switch: conf.QueuePaused, On: true, Names: []string{"q"}}, Deed: &Deed{}},
 		{ChangeGPUs: &ChangeGPUs{Host: "h", GPUs: []string{"h0"}}}, {Rekey: &Rekey{}}, {Configure: oneHost().Config},

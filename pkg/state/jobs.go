@@ -15,11 +15,11 @@ type keyed struct {
 	packed *packed // in its place
 }
 
-func (k keyed) record() *job.Job {
-	if k.packed != nil {
-		return k.packed.unpack(k.key.ID)
+func (a keyed) record() *job.Job {
+	if a.packed != nil {
+		return a.packed.unpack(a.key.ID)
 	}
-	return k.job
+	return a.job
 }
 
 func (a keyed) less(b keyed) bool {

@@ -9,6 +9,7 @@ import (
 	"basalt/pkg/api"
 	"basalt/pkg/codec"
 	"basalt/test/fuzzing"
+	"basalt/test/fuzzing/sample"
 )
 
 type recording struct {
@@ -28,7 +29,7 @@ func FuzzFrames(f *testing.F) {
 		f.Add(bytes.Clone(frames.Bytes()))
 	}
 	for _, message := range []any{api.Request{Version: 1, Args: codec.Marshal("x")}, api.Admission{Attachment: api.Attachment{Task: &api.Task{Argv: []string{"a"}}}},
-		api.Orders{Start: []api.Start{{}}}, api.Report{Inventory: fuzzing.Inventory("a"), Load: fuzzing.Load("a")}} {
+		api.Orders{Start: []api.Start{{}}}, api.Report{Inventory: sample.Inventory("a"), Load: sample.Load("a")}} {
 		frames.Reset()
 		_ = codec.Write(&frames, message)
 		f.Add(bytes.Clone(frames.Bytes()))

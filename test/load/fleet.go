@@ -103,7 +103,7 @@ func (f *Fleet) TakeNews(_ int, news *News) error {
 }
 
 // Boot has the hosts connect, so many a second.
-func (f *Fleet) Boot(rate int, _ *int) error {
+func (f *Fleet) Boot(rate int, _ *int) error { //nolint:unparam // as net/rpc wants it
 	paced(len(f.hosts), rate, func(i int) {
 		for _, master := range f.settings.Policy.Masters {
 			go f.hosts[i].court(master)
@@ -148,7 +148,7 @@ type Ends struct {
 }
 
 // End ends jobs on one host after another, and says how many there were.
-func (f *Fleet) End(ends Ends, ended *int) error {
+func (f *Fleet) End(ends Ends, ended *int) error { //nolint:unparam // as net/rpc wants it
 	paced(ends.Count, ends.Rate, func(int) {
 		for range f.hosts {
 			if f.next++; f.hosts[f.next%len(f.hosts)].endOldest(ends.Timed) {

@@ -45,7 +45,7 @@ func backup(c *cli.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot write beside %s: %w", path, errors.Unwrap(err))
 	}
-	defer os.Remove(file.Name()) //nolint:errcheck // it has been renamed, or something else has failed
+	defer os.Remove(file.Name())
 	defer file.Close()
 	conn, err := steward(c.Context, api.Stewardship{Task: api.Backup}, &api.None{})
 	if err != nil {

@@ -61,7 +61,8 @@ func (j *JSON) Add(record []Member) {
 func (j *JSON) open() []byte { return append(appendComma(j.record[:0], j.written), "\n    {"...) }
 
 func (j *JSON) close(out []byte) {
-	j.record, j.written = append(out, "\n    }"...), j.written+1
+	out = append(out, "\n    }"...)
+	j.record, j.written = out, j.written+1
 	_, _ = j.w.Write(j.record)
 }
 

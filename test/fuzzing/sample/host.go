@@ -1,4 +1,5 @@
-package fuzzing
+// Package sample is what a host reports, for the fuzz targets to start from.
+package sample
 
 import (
 	"basalt/pkg/host"
