@@ -37,11 +37,10 @@ const (
 	wireCut
 )
 
-// tapWire restarts host1's lim with another address for the master.
+// tapWire restarts host1's lim with an lsf.conf of its own, which has another address for the master.
 func (c *cluster) tapWire() *wire {
 	c.t.Helper()
-	path := c.path("conf/lsf.conf")
-	settings, readErr := os.ReadFile(path)
+	settings, readErr := os.ReadFile(c.path("conf/lsf.conf"))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err := cmp.Or(readErr, err); err != nil {
 		c.t.Fatal(err)
@@ -55,11 +54,12 @@ func (c *cluster) tapWire() *wire {
 	}()
 	c.signal(syscall.SIGKILL, "host1/lim")
 	c.awaitGone("host1", daemon.Lim)
-	err = os.WriteFile(path, bytes.Replace(settings, master, []byte(listener.Addr().String()), 1), 0o644)
-	c.up()
-	if err := errors.Join(err, os.WriteFile(path, settings, 0o644)); err != nil {
+	own := bytes.Replace(settings, master, []byte(listener.Addr().String()), 1)
+	if err := errors.Join(os.Mkdir(c.work+"/tapped", 0o755), os.WriteFile(c.work+"/tapped/lsf.conf", own, 0o644)); err != nil {
 		c.t.Fatal(err)
 	}
+	c.must("/bin/sh", "-c", `LSF_ENVDIR=$PWD/tapped cluster/10.1/*/etc/lim --host host1 >>cluster/log/lim.log.host1 2>&1 &`)
+	c.must("lsid")
 	return w
 }
 
