@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"io"
 	"net"
-	"slices"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -69,10 +69,14 @@ func (j *frameJoiner) Write(p []byte) (int, error) {
 		j.held = append(j.held, p...)
 		return len(p), nil
 	}
-	whole := p
-	if len(j.held) > 0 {
-		whole, j.held = slices.Concat(j.held, p), j.held[:0]
+	if len(j.held) == 0 {
+		return j.Conn.Write(p)
 	}
-	_, err := j.Conn.Write(whole)
+	whole := joinBuffers.Get().(*[]byte)
+	defer joinBuffers.Put(whole)
+	*whole, j.held = append(append((*whole)[:0], j.held...), p...), j.held[:0]
+	_, err := j.Conn.Write(*whole)
 	return len(p), err
 }
+
+var joinBuffers = sync.Pool{New: func() any { return new([]byte) }}

@@ -30,7 +30,11 @@ func modify(c *call, request api.JobChange) ([]job.Outcome, error) {
 	})
 	outcomes := slices.Clone(result.Outcomes)
 	if len(outcomes) > 0 && outcomes[0].Refusal == "" { // the first stands for all, since judging one takes time
-		outcomes[0].Warnings = slices.Concat(c.warnings, c.prospects(c.state(), outcomes[0].Job))
+		s, key := c.state(), outcomes[0].Job
+		outcomes[0].Warnings = c.warnings
+		if j := cmp.Or(s.Job(key), append(s.Family(key.ID), nil)[0]); j != nil && j.End == nil {
+			outcomes[0].Warnings = slices.Concat(c.warnings, c.prospects(s, j.Spec))
+		}
 	}
 	return outcomes, err
 }

@@ -50,10 +50,9 @@ func submitBatch(c *call, batch api.Batch) (taken []api.Submitted, err error) {
 	s := c.state()
 	for i, queue := range result.Queues {
 		one := api.Submitted{Job: result.Job + job.ID(i), Queue: queue}
-		if i < len(in.warnings) {
-			one.Warnings = in.warnings[i]
+		if i < len(in.submits) { // a retry that a receipt answers has none
+			one.Warnings = slices.Concat(in.warnings[i], c.prospects(s, in.submits[i].Spec))
 		}
-		one.Warnings = append(one.Warnings, c.prospects(s, job.Key{ID: one.Job})...)
 		taken = append(taken, one)
 	}
 	return taken, err
@@ -117,17 +116,13 @@ func (in *intake) add(next api.BatchJob) error {
 }
 
 // prospects warns of a job that no host could run, or that would not see all of its devices.
-func (r *reign) prospects(s *state.State, key job.Key) []string {
-	j := s.Job(key)
-	if j == nil {
-		j = append(s.Family(key.ID), nil)[0]
-	}
-	if j == nil || j.End != nil {
+func (r *reign) prospects(s *state.State, spec *job.Spec) []string {
+	if s.Config.Queue(spec.Queue) == nil {
 		return nil
 	}
 	r.judging.Lock()
 	defer r.judging.Unlock()
-	if warning := r.judged.Warning(s, j.Spec); warning != "" {
+	if warning := r.judged.Warning(s, spec); warning != "" {
 		return []string{warning}
 	}
 	return nil
