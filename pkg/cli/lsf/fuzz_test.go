@@ -70,19 +70,19 @@ func checkOptions(t *testing.T, line string) {
 
 // checkScript writes a script's options out again, and wants the same back.
 func checkScript(t *testing.T, script string) {
-	first, second, again := &bsub{}, &bsub{}, "#!/bin/sh\n"
+	first, second, again := &bsub{}, &bsub{}, bytes.NewBufferString("#!/bin/sh\n")
 	if first.readScript(quietConsole("bsub"), strings.NewReader(script)) != nil {
 		return
 	}
 	for _, o := range first.given {
 		if o.Name == "b" || o.Name == "t" || strings.HasPrefix(o.Value, "-") || strings.ContainsFunc(o.Value, func(r rune) bool { return r < ' ' || r > '~' }) {
 			return // it has no one way of being written
-		} else if again += "#BSUB -" + o.Name; o.Value != "" {
-			again += " " + text.Quote(o.Value)
+		} else if again.WriteString("#BSUB -" + o.Name); o.Value != "" {
+			again.WriteString(" " + text.Quote(o.Value))
 		}
-		again += "\n"
+		again.WriteByte('\n')
 	}
-	if err := second.readScript(quietConsole("bsub"), strings.NewReader(again)); err != nil || !slices.Equal(first.given, second.given) {
+	if err := second.readScript(quietConsole("bsub"), again); err != nil || !slices.Equal(first.given, second.given) {
 		t.Fatalf("%q come back as %q: %v", first.given, second.given, err)
 	}
 }
