@@ -2,7 +2,6 @@ package agent
 
 import (
 	"bytes"
-	"crypto/ed25519"
 	"errors"
 	"log/slog"
 	"os"
@@ -66,8 +65,8 @@ func FuzzWhatLimReads(f *testing.F) {
 				}
 			case 2:
 				for _, token := range []string{string(input), string(changed([]byte(token), input))} {
-					_, unreadable := trust.NewApplicant(token)
-					if got, err := authority.Check(trust.Application{Token: token, Key: make([]byte, ed25519.PublicKeySize)}); err == nil && (unreadable != nil || got.Host != "a" || got.Master) {
+					applicant, unreadable := trust.NewApplicant(token)
+					if got, err := authority.Check(applicant.Application); err == nil && (unreadable != nil || got.Host != "a" || got.Master) {
 						t.Fatalf("%+v passes, and was never signed", got)
 					}
 				}

@@ -113,7 +113,9 @@ type Journal struct {
 func (j *Journal) read(file *os.File, offset int64) (int64, error) {
 	section := io.NewSectionReader(file, offset, 1<<62)
 	for r, end := bufio.NewReader(section), offset; ; {
-		switch err := codec.Read(r, codec.Unlimited, j); {
+		launching := j.Launching
+		err := codec.Read(r, codec.Unlimited, j)
+		switch j.Launching = j.Launching || launching; { // no rubbish may let the job start again
 		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 			return end, nil
 		case err != nil:

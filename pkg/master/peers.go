@@ -42,7 +42,7 @@ func noviceFile(raftDir string) string { return filepath.Join(raftDir, "novice")
 func newPeers(ctx context.Context, m *master, logger hclog.Logger) *peers {
 	p := &peers{master: m, calls: make(chan raft.RPC), streams: &peerStreams{ctx: ctx, master: m, admitted: make(chan net.Conn), closed: make(chan struct{})}}
 	p.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: p.streams, MaxPool: 3, Timeout: 10 * time.Second, Logger: logger, MsgpackUseNewTimeFormat: true,
+		Stream: p.streams, MaxPool: pooled, Timeout: 10 * time.Second, Logger: logger, MsgpackUseNewTimeFormat: true,
 	})
 	p.novice.Store(exists(noviceFile(m.raftDir())))
 	return p
@@ -104,14 +104,32 @@ func (p *peers) RequestVote(id raft.ServerID, to raft.ServerAddress, request *ra
 	if p.novice.Load() {
 		return errNovice
 	}
-	return p.NetworkTransport.RequestVote(id, to, request, response)
+	return pastDeadConnections(func() error { return p.NetworkTransport.RequestVote(id, to, request, response) })
 }
 
 func (p *peers) RequestPreVote(id raft.ServerID, to raft.ServerAddress, request *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse) error {
 	if p.novice.Load() {
 		return errNovice
 	}
-	return p.NetworkTransport.RequestPreVote(id, to, request, response)
+	return pastDeadConnections(func() error { return p.NetworkTransport.RequestPreVote(id, to, request, response) })
+}
+
+func (p *peers) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	return pastDeadConnections(func() error { return p.NetworkTransport.AppendEntries(id, to, request, response) })
+}
+
+// pooled is how many idle connections raft keeps to each master.
+const pooled = 3
+
+// pastDeadConnections repeats a call that met a connection to a master that has restarted since. A lost vote would cost a whole election timeout.
+func pastDeadConnections(call func() error) error {
+	for try := 0; ; try++ {
+		// Raft's decoder hides the cause, but such a connection fails at once.
+		began := time.Now()
+		if err := call(); err == nil || errors.Is(err, syscall.ECONNREFUSED) || time.Since(began) > succession || try == pooled {
+			return err
+		}
+	}
 }
 
 // succession is the time between two masters' turns to stand, so that they do not split the vote.

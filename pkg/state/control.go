@@ -179,11 +179,7 @@ func (s *State) orderLast() int64 { return int64(s.LastID)*job.OrderGap + job.Or
 // its queue and priority: all of them for an administrator, and else the owner's.
 func (s *State) orderAt(c *Control, j *job.Job) int64 {
 	orders := []int64{}
-	others := s.Unfinished()
-	if !c.Actor.Admin && len(c.Actor.Queues) == 0 {
-		others = s.UnfinishedOf(c.Actor.User)
-	}
-	for other := range others {
+	for other := range s.glance() {
 		if other.Queued() && other.Key() != j.Key() && other.Spec.Queue == j.Spec.Queue && other.Spec.Priority == j.Spec.Priority && c.Actor.May(other) {
 			orders = append(orders, other.Rank().Order)
 		}

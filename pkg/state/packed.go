@@ -2,6 +2,7 @@ package state
 
 import (
 	"encoding/binary"
+	"iter"
 	"slices"
 
 	"basalt/pkg/codec"
@@ -112,4 +113,18 @@ func (s *State) putPacked(j *job.Job, p *packed, keep bool) {
 	}
 	s.put(nil, j)
 	s.memo = memo{}
+}
+
+// glance is Unfinished for a caller that keeps no record beyond the next, which saves unpacking each into new memory.
+func (s *State) glance() iter.Seq[*job.Job] {
+	return func(yield func(*job.Job) bool) {
+		scratch := &job.Job{Spec: &job.Spec{}}
+		s.active.Scan(func(k keyed) bool {
+			if k.packed == nil {
+				return yield(k.job)
+			}
+			k.packed.unpackInto(scratch, k.key.ID)
+			return yield(scratch)
+		})
+	}
 }
