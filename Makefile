@@ -7,15 +7,17 @@ LINT_VERSION := v2.15.0
 export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 # Property tests are seeded. RAPID_SEED=0 draws a new seed.
 export RAPID_SEED ?= 1
-GOBUILD := go build -trimpath -buildvcs=false -tags urfave_cli_no_docs -ldflags '-X basalt/pkg/cli/lsf.Build=$(BUILD)'
+GOBUILD := go build -trimpath -buildvcs=false -tags urfave_cli_no_docs -ldflags '-X basalt/pkg/build.Number=$(BUILD)'
 
-.PHONY: build demo test test-race test-clients simulation chaos fuzz cross lint bench clean
+.PHONY: build demo test test-race test-clients test-web simulation chaos fuzz cross lint bench clean
 
 # The commands and res are static, since start-up is most of their time.
 build:
 	CGO_ENABLED=0 $(GOBUILD) -o bin/ ./cmd/lsfcmd ./cmd/res ./cmd/mbatchd
 	CGO_ENABLED=1 $(GOBUILD) -o bin/ ./cmd/lim ./cmd/basalt
 	@for command in $$(bin/lsfcmd); do ln -sf lsfcmd bin/$$command; done
+	CGO_ENABLED=0 $(GOBUILD) -o bin/compat/ ./cmd/compat
+	@for command in $$(bin/compat/compat); do ln -sf compat bin/compat/$$command; done
 
 demo: build
 	@sh test/demo.sh
@@ -34,6 +36,10 @@ test-race: build
 # Real workflow tools, which micromamba installs into .tools. CLIENTS="dask mpich" picks some.
 test-clients: build
 	@sh test/clients/run.sh $(CLIENTS)
+
+# The web page in headless Chromium, and the metrics in Prometheus. It installs both.
+test-web: build
+	@sh test/web/run.sh
 
 # Every program for other CPUs, with lim tried under qemu. It takes cross compilers. ARCHS=arm64 picks one.
 cross:

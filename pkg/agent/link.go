@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/yamux"
 
 	"basalt/pkg/api"
+	"basalt/pkg/build"
 	"basalt/pkg/codec"
 	"basalt/pkg/daemon"
 	"basalt/pkg/host"
@@ -106,6 +107,7 @@ func (a *agent) report(session *yamux.Session, stream net.Conn) {
 func (a *agent) takeNews(sentLoad *host.Load) api.Report {
 	inventory := a.probe.Inventory()
 	a.mu.Lock()
+	inventory.Build = build.Number
 	report := api.Report{Inventory: &inventory, Modes: a.modeResults}
 	if a.modeResults = nil; a.load != sentLoad {
 		report.Load = a.load

@@ -23,6 +23,7 @@ const DefaultCertificateLife = 365 * 24 * time.Hour
 // Settings is lsf.conf, which each program reads for itself when it starts.
 type Settings struct {
 	Policy Policy
+	Web    Web
 
 	EnvDir          string // holds lsf.conf
 	ConfDir         string
@@ -163,7 +164,7 @@ func (s *Settings) Set(key, value string) error {
 	case "BASALT_SNAPSHOT_ENTRIES":
 		return setInt(&s.SnapshotEntries, value, 4, 1<<24)
 	}
-	return s.Policy.set(key, value)
+	return s.Web.set(s, key, value)
 }
 
 func (s *Settings) setXIDs(value string, class host.XIDClass) error {

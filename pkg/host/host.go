@@ -25,6 +25,8 @@ type Inventory struct {
 	TmpMiB    int64    `cbor:"9,keyasint,omitempty"`
 	Threads   []Thread `cbor:"10,keyasint,omitempty"` // the CPUs that jobs may use
 	GPUsAmiss bool     `cbor:"11,keyasint,omitempty"` // WhyNoGPUs is a fault, and may concern only some
+	Build     string   `cbor:"12,keyasint,omitempty"` // of lim
+	Boot      string   `cbor:"13,keyasint,omitempty"` // differs after each reboot
 }
 
 // Thread is one CPU as the kernel numbers it, with its place in the machine.

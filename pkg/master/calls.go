@@ -3,6 +3,7 @@ package master
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"net"
 	"time"
 
@@ -62,6 +63,11 @@ var methods = map[string]method{
 	string(api.Revoke):      {admins, changes, single(api.Revoke, revoke)},
 	string(api.Flip):        {queueAdmins, changes, single(api.Flip, flip)},
 	string(api.Reconfigure): {admins, changes, single(api.Reconfigure, reconfigure)},
+}
+
+func init() {
+	maps.Copy(methods, doorMethods())
+	maps.Copy(methods, patchMethods())
 }
 
 // call is one request being served.

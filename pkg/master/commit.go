@@ -83,7 +83,7 @@ func (r *reign) exclusively(work func() error) error {
 }
 
 func (r *reign) append(commands ...codec.Raw) ([]state.Result, error) {
-	future := r.raft.Apply(codec.Marshal(state.Entry{Version: state.FormatVersion, At: job.At(time.Now()), Commands: commands}), 0)
+	future := r.raft.Apply(codec.Marshal(state.Entry{Version: r.state().Format(), At: job.At(time.Now()), Commands: commands}), 0)
 	if err := future.Error(); err != nil {
 		return nil, err
 	}

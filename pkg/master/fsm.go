@@ -19,6 +19,7 @@ import (
 type fsm struct {
 	state    *state.State // raft's goroutine alone uses it
 	archive  *archive
+	doors    *doors
 	view     atomic.Pointer[state.State]
 	observer atomic.Pointer[func(state.Changes)]
 
@@ -31,8 +32,8 @@ type fsm struct {
 
 var _ raft.BatchingFSM = (*fsm)(nil)
 
-func newFSM(entryLimit int, archive *archive) *fsm {
-	f := &fsm{state: state.New(), archive: archive, entryLimit: entryLimit, snapshotDue: daemon.NewBell()}
+func newFSM(entryLimit int, archive *archive, doors *doors) *fsm {
+	f := &fsm{state: state.New(), archive: archive, doors: doors, entryLimit: entryLimit, snapshotDue: daemon.NewBell()}
 	f.view.Store(f.state.Copy())
 	return f
 }
@@ -56,7 +57,8 @@ func (f *fsm) ApplyBatch(entries []*raft.Log) []any {
 	}
 	changes := f.state.TakeChanges()
 	f.archive.Add(changes.Records)
-	f.view.Store(f.state.Copy())
+	after := f.state.Copy()
+	f.doors.applied(entries[len(entries)-1].Index, f.view.Swap(after), after, changes)
 	if observer := f.observer.Load(); observer != nil {
 		(*observer)(changes)
 	}

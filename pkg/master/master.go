@@ -36,6 +36,7 @@ type master struct {
 	mourning   sync.Mutex
 	stop       context.CancelCauseFunc
 	archive    *archive
+	doors      *doors
 	fetched    time.Time    // when history was last fetched
 	longAgo    atomic.Int64 // a job.Time: see ageReceipts
 
@@ -45,7 +46,7 @@ type master struct {
 }
 
 func newMaster(settings *conf.Settings) *master {
-	return &master{settings: settings, dirs: settings.Dirs(settings.Host), crowned: make(chan struct{}), archive: &archive{changed: daemon.NewBell()}}
+	return &master{settings: settings, dirs: settings.Dirs(settings.Host), crowned: make(chan struct{}), doors: newDoors(), archive: &archive{changed: daemon.NewBell()}}
 }
 
 // Run serves until ctx ends or the master cannot go on.
@@ -106,6 +107,9 @@ func (m *master) run(ctx context.Context) error {
 	closeRaft, err := m.openRaft(ctx)
 	if err != nil {
 		return err
+	}
+	if err := m.openDoors(ctx); err != nil {
+		return errors.Join(err, closeRaft())
 	}
 	slog.Info("started", "master", m.settings.Host, "address", listener.Addr())
 	go daemon.Accept(ctx, listener, m.keys, func(conn net.Conn, protocol trust.Protocol, peer trust.Identity) { m.serve(ctx, conn, protocol, peer) })

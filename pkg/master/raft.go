@@ -89,7 +89,7 @@ func (m *master) openRaft(ctx context.Context) (closeRaft func() error, err erro
 			return nil, err
 		}
 	}
-	m.fsm = newFSM(m.settings.SnapshotEntries, m.archive)
+	m.fsm = newFSM(m.settings.SnapshotEntries, m.archive, m.doors)
 	if m.raft, err = raft.NewRaft(config, m.fsm, cache, stores.log, stores.snapshots, m.peers); err != nil {
 		return nil, err
 	}

@@ -153,7 +153,7 @@ func (m *master) refound(ctx context.Context, fromBackup bool, goOn func(*state.
 		}
 	}
 	var next *state.State
-	replay := recoveringFSM{newFSM(m.settings.SnapshotEntries, m.archive), func(own *state.State) (_ *state.State, err error) {
+	replay := recoveringFSM{newFSM(m.settings.SnapshotEntries, m.archive, m.doors), func(own *state.State) (_ *state.State, err error) {
 		if next, err = goOn(own); err != nil {
 			return nil, err
 		}

@@ -186,12 +186,14 @@ func (r *reign) schedule() {
 				in.State = r.state()
 			}
 		}
-		in.Now = job.At(time.Now())
+		began := time.Now()
+		in.Now = job.At(began)
 		var plan sched.Plan
 		if survive(func() error { plan = scheduler.Plan(in); return nil }) != nil {
 			// The cluster still answers, so the job that is to blame can be killed.
 			scheduler, plan = sched.Scheduler{}, sched.Plan{Again: in.Now.Add(time.Second)}
 		}
+		r.doors.planned(time.Since(began), &plan)
 		r.outlook.Store(scheduler.Outlook())
 		r.watchesLoad.Store(scheduler.WatchesLoad())
 		if !plan.Empty() {

@@ -33,6 +33,8 @@ type Command struct {
 	Rekey      *Rekey       `cbor:"13,keyasint,omitempty"`
 	Deed       *Deed        `cbor:"14,keyasint,omitempty"` // enters the audit trail, unless the command is refused
 	Replace    *Replace     `cbor:"15,keyasint,omitempty"`
+	Finalize   *Finalize    `cbor:"16,keyasint,omitempty"`
+	Token      *TokenChange `cbor:"17,keyasint,omitempty"`
 }
 
 // Result is what a command did.
@@ -154,6 +156,10 @@ func (s *State) do(c Command) Result {
 		return s.submit(c.Submit)
 	case c.Batch != nil:
 		return s.submitBatch(c.Batch)
+	case c.Finalize != nil:
+		return s.finalize(c.Finalize)
+	case c.Token != nil:
+		return s.changeToken(c.Token)
 	case c.Rekey != nil:
 		return s.rekey(c.Rekey)
 	case c.Control != nil:

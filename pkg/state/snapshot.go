@@ -34,7 +34,7 @@ func (s *State) Save(to io.Writer) error {
 	// A bufio.Writer keeps its first error for Flush.
 	w := bufio.NewWriterSize(to, 64<<10)
 	write := func(r record) bool { return codec.Write(w, &r) == nil }
-	write(record{Version: FormatVersion, Header: &s.Header})
+	write(record{Version: s.Format(), Header: &s.Header})
 	s.hosts.Scan(func(_ string, h *Host) bool { return write(record{Host: h}) })
 	s.queues.Scan(func(_ string, q Queue) bool { return write(record{Queue: &q}) })
 	s.blobs.Scan(func(d job.Digest, b blob) bool { return write(record{Blob: &Blob{d, b.data}}) })

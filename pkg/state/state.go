@@ -15,9 +15,6 @@ import (
 	"basalt/pkg/job"
 )
 
-// FormatVersion is the version of entries and snapshots that this build writes.
-const FormatVersion = 2
-
 // State is all that the masters agree on.
 type State struct {
 	Header
@@ -72,6 +69,8 @@ type Header struct {
 	RestoredAt job.Time     `cbor:"6,keyasint,omitempty"` // runs that were booked until then may have run unseen
 	RunFloor   uint32       `cbor:"7,keyasint,omitempty"` // new runs are numbered above it, and so unlike any before a restore
 	Unjudged   bool         `cbor:"8,keyasint,omitempty"` // dependencies have not been judged since a restore
+	Formats    Formats      `cbor:"9,keyasint,omitzero"`
+	Tokens     Tokens       `cbor:"10,keyasint,omitzero"`
 }
 
 // Queue is a queue's switches and counters.

@@ -6,6 +6,20 @@ import (
 	"basalt/pkg/codec"
 )
 
+// FormatVersion is the latest version of entries and snapshots that this build knows.
+const FormatVersion = 2
+
+// Formats is what the cluster writes.
+type Formats struct{}
+
+// Finalize lets the cluster write newer formats.
+type Finalize struct{}
+
+// Format returns the version of the entries and snapshots that the cluster writes.
+func (s *State) Format() int { return FormatVersion }
+
+func (s *State) finalize(*Finalize) Result { return Result{} }
+
 // versioned is all that the entries and the snapshots of every format have in common.
 type versioned struct {
 	Version int `cbor:"1,keyasint"`

@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"basalt/pkg/cli/lsf"
+	"basalt/pkg/build"
 	"basalt/pkg/conf"
 	"basalt/pkg/gpu/sim"
 	"basalt/pkg/text"
@@ -21,7 +21,7 @@ import (
 func Main(args []string) int {
 	dir := &cli.StringFlag{Name: "dir", Usage: "the cluster's directory, `D`"}
 	app := &cli.App{
-		Name: "basalt", Usage: "run, inspect and look after a Basalt cluster", Version: lsf.Build, DisableSliceFlagSeparator: true,
+		Name: "basalt", Usage: "run, inspect and look after a Basalt cluster", Version: build.Number, DisableSliceFlagSeparator: true,
 		Commands: []*cli.Command{
 			{
 				Name: "up", Usage: "create a cluster in D if there is none, and start the daemons that are not running", Action: up,
@@ -50,7 +50,7 @@ func Main(args []string) int {
 		},
 		Action: unknownCommand, OnUsageError: usageError,
 	}
-	app.Commands = slices.Concat(app.Commands, backupCommands(), joinCommands())
+	app.Commands = slices.Concat(app.Commands, backupCommands(), joinCommands(), webCommands())
 	setHandlers(app.Commands)
 	if err := app.Run(args); err != nil {
 		for line := range strings.SplitSeq(err.Error(), "\n") {

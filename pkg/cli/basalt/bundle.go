@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"basalt/pkg/api"
-	"basalt/pkg/cli/lsf"
+	"basalt/pkg/build"
 	"basalt/pkg/client"
 	"basalt/pkg/daemon"
 )
@@ -26,7 +26,7 @@ const maxBundledLog = 1 << 20
 
 // writeBundle takes only what it names: no key, script, environment or line of a configuration file.
 func writeBundle(ctx context.Context, path string, cluster *client.Client, report string) error {
-	files := map[string][]byte{"doctor.txt": []byte("Basalt build " + lsf.Build + "\n\n" + report)}
+	files := map[string][]byte{"doctor.txt": []byte("Basalt build " + build.Number + "\n\n" + report)}
 	for name, source := range map[string]string{
 		"kernel.txt": "/proc/version", "driver.txt": "/proc/driver/nvidia/version", "devices.txt": "/proc/devices", "cgroups.txt": "/proc/self/cgroup", "os.txt": "/etc/os-release",
 	} {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"basalt/pkg/build"
 	"basalt/pkg/cli/option"
 )
 
@@ -76,11 +77,10 @@ func Names() (names []string) {
 	return names
 }
 
-// Build names this build. The Makefile sets it.
-var Build = "dev"
-
 // product gives LSF's version first, since tools take the first dotted number for it.
-func product() string { return "Basalt, a scheduler for LSF 10.1.0.15 workloads, build " + Build }
+func product() string {
+	return "Basalt, a scheduler for LSF 10.1.0.15 workloads, build " + build.Number
+}
 
 // Main runs the command that the program is called as, and returns its exit code.
 // It leaves out urfave/cli, which could only pass the words on, and whose templates would add half to the program.

@@ -1,0 +1,4 @@
+// Command compat is the commands of Slurm and Torque, which are links to it.
+package main
+
+func main() {}

@@ -1,0 +1,3 @@
+package master
+
+func patchMethods() map[string]method { return nil }
