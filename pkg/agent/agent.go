@@ -4,6 +4,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,7 @@ type agent struct {
 	programDir, serverDir string
 	current               currentSettings
 	streamPort            int
+	format                int // as last noted; only the link to the leader uses it
 	tickets               spentTickets
 	callers               cache[uint32, api.Caller]
 	accounts              cache[string, launch.Account]
@@ -59,6 +61,7 @@ type agent struct {
 	indices                 map[string]map[string]string // by elim
 	modeOrders, modeResults []host.GPUIntent
 	fault                   string // why no job can start at present
+	batchOff                string // api.BatchOff, from badmin hshutdown until hstartup
 }
 
 // Run serves until ctx ends. Jobs go on without it.
@@ -128,10 +131,13 @@ func open(settings *conf.Settings) (*agent, error) {
 		return nil, err
 	}
 	a.programDir, a.serverDir = filepath.Dir(program), client.ServerDir(settings)
+	if dir, err := filepath.EvalSymlinks(filepath.Join(program, "../../etc")); err == nil { // an installed build's etc leads to 10.1/TYPE/etc
+		a.programDir, a.serverDir = dir, cmp.Or(settings.ServerDir, dir)
+	}
 	if a.keys, err = trust.Load(a.dirs.Keys(), trust.Host); err != nil {
 		return nil, err
 	}
-	if a.spool, err = launch.OpenSpool(a.dirs.Local, filepath.Join(a.programDir, "res")); err != nil {
+	if a.spool, err = launch.OpenSpool(a.dirs.Local, filepath.Join(program, "../res")); err != nil {
 		return nil, err
 	}
 	if a.probe, err = probe.New(); err != nil {

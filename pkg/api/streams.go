@@ -47,6 +47,9 @@ type Task struct {
 	Env   []string `cbor:"4,keyasint,omitempty"`
 	Dir   string   `cbor:"5,keyasint,omitempty"`
 	Rank  int      `cbor:"6,keyasint,omitempty"` // among the host's tasks, from 1; 0 if it stands for them all
+
+	Pty     bool  `cbor:"7,keyasint,omitempty"` // it gets a pseudo-terminal
+	Devices []int `cbor:"8,keyasint,omitempty"` // which of the job's GPUs on the host it sees, by position; empty for all
 }
 
 // Peek is a part of a job's output.
