@@ -9,15 +9,27 @@ export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 export RAPID_SEED ?= 1
 GOBUILD := go build -trimpath -buildvcs=false -tags urfave_cli_no_docs -ldflags '-X basalt/pkg/build.Number=$(BUILD)'
 
-.PHONY: build demo test test-race test-clients test-web simulation chaos fuzz cross lint bench clean
+.PHONY: build patch demo test test-race test-clients test-web simulation chaos fuzz cross lint bench clean
 
-# The commands and res are static, since start-up is most of their time.
+# $(call programs,DIR) builds every program. The commands and res are static, since start-up is most of their time.
+define programs
+	CGO_ENABLED=0 $(GOBUILD) -o $1/ ./cmd/lsfcmd ./cmd/res ./cmd/mbatchd
+	CGO_ENABLED=1 $(GOBUILD) -o $1/ ./cmd/lim ./cmd/basalt
+	CGO_ENABLED=0 $(GOBUILD) -o $1/compat/ ./cmd/compat
+	@for command in $$($1/lsfcmd); do ln -sf lsfcmd $1/$$command; done
+	@for command in patchinstall pversions; do ln -sf basalt $1/$$command; done
+	@for command in $$($1/compat/compat); do ln -sf compat $1/compat/$$command; done
+endef
+
 build:
-	CGO_ENABLED=0 $(GOBUILD) -o bin/ ./cmd/lsfcmd ./cmd/res ./cmd/mbatchd
-	CGO_ENABLED=1 $(GOBUILD) -o bin/ ./cmd/lim ./cmd/basalt
-	@for command in $$(bin/lsfcmd); do ln -sf lsfcmd bin/$$command; done
-	CGO_ENABLED=0 $(GOBUILD) -o bin/compat/ ./cmd/compat
-	@for command in $$(bin/compat/compat); do ln -sf compat bin/compat/$$command; done
+	$(call programs,bin)
+
+# The package that patchinstall takes, which is also the tarball. It leaves bin as it is.
+patch:
+	rm -rf dist/build-$(BUILD)
+	$(call programs,dist/build-$(BUILD))
+	dist/build-$(BUILD)/basalt package $(addprefix --document ,LICENSE README.md CHANGELOG.md $(wildcard docs/*.*)) dist/basalt-$(BUILD).tar.gz
+	rm -rf dist/build-$(BUILD)
 
 demo: build
 	@sh test/demo.sh
@@ -68,4 +80,4 @@ bench: build
 	go run ./test/bench $(BENCHFLAGS)
 
 clean:
-	rm -rf bin .tools
+	rm -rf bin dist .tools

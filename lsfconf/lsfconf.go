@@ -7,3 +7,8 @@ import "embed"
 //
 //go:embed lsf.conf lsf.shared lsf.cluster lsb.* profile.lsf
 var Files embed.FS
+
+// Units is the daemons' systemd units.
+//
+//go:embed systemd
+var Units embed.FS

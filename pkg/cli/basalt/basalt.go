@@ -12,13 +12,30 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"basalt/pkg/build"
+	"basalt/pkg/cli/lsf"
+	"basalt/pkg/cli/patchinstall"
 	"basalt/pkg/conf"
 	"basalt/pkg/gpu/sim"
+	"basalt/pkg/patch"
 	"basalt/pkg/text"
 )
 
-// Main runs the command and returns its exit code.
+// Main runs the command that the program is called as, and returns its exit code.
 func Main(args []string) int {
+	name, run := filepath.Base(args[0]), patchinstall.Main
+	if !slices.ContainsFunc(patchinstall.References(), func(r lsf.Reference) bool { return r.Name == name }) {
+		name, run = "basalt", newApp().Run
+	}
+	if err := run(args); err != nil {
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			fmt.Fprintln(os.Stderr, name+":", text.Printable(line))
+		}
+		return 1
+	}
+	return 0
+}
+
+func newApp() *cli.App {
 	dir := &cli.StringFlag{Name: "dir", Usage: "the cluster's directory, `D`"}
 	app := &cli.App{
 		Name: "basalt", Usage: "run, inspect and look after a Basalt cluster", Version: build.Number, DisableSliceFlagSeparator: true,
@@ -50,15 +67,9 @@ func Main(args []string) int {
 		},
 		Action: unknownCommand, OnUsageError: usageError,
 	}
-	app.Commands = slices.Concat(app.Commands, backupCommands(), joinCommands(), webCommands())
+	app.Commands = slices.Concat(app.Commands, backupCommands(), joinCommands(), packageCommands(), webCommands())
 	setHandlers(app.Commands)
-	if err := app.Run(args); err != nil {
-		for line := range strings.SplitSeq(err.Error(), "\n") {
-			fmt.Fprintln(os.Stderr, "basalt:", text.Printable(line))
-		}
-		return 1
-	}
-	return 0
+	return app
 }
 
 func setHandlers(commands []*cli.Command) {
@@ -81,8 +92,10 @@ func unknownCommand(c *cli.Context) error {
 	return cli.ShowSubcommandHelp(c)
 }
 
-// top is the directory of a local cluster: its LSF_TOP.
-type top string
+// top is a cluster's directory.
+type top struct{ patch.Top }
+
+func (t top) String() string { return string(t.Top) }
 
 func checkOperands(c *cli.Context) error {
 	if want := len(strings.Fields(c.Command.ArgsUsage)); c.NArg() != want {
@@ -93,26 +106,19 @@ func checkOperands(c *cli.Context) error {
 
 func topOf(c *cli.Context) (top, error) {
 	if err := checkOperands(c); err != nil {
-		return "", err
+		return top{}, err
 	}
 	if c.String("dir") == "" {
-		return "", errors.New("no directory is given; add --dir D")
+		return top{}, errors.New("no directory is given; add --dir D")
 	}
 	dir, err := filepath.Abs(c.String("dir"))
-	return top(dir), err
+	return top{patch.Top(dir)}, err
 }
 
-func (t top) path(parts ...string) string {
-	return filepath.Join(append([]string{string(t)}, parts...)...)
-}
-func (t top) envDir() string    { return t.path("conf") }
-func (t top) binDir() string    { return t.path("10.1", binaryType(), "bin") }
-func (t top) serverDir() string { return t.path("10.1", binaryType(), "etc") }
-
-func (t top) logFile(daemon, host string) string { return t.path("log", daemon+".log."+host) }
+func (t top) logFile(daemon, host string) string { return t.Path("log", daemon+".log."+host) }
 
 func (t top) exists() bool {
-	_, err := os.Lstat(t.path("conf", "lsf.conf"))
+	_, err := os.Lstat(t.Path("conf", "lsf.conf"))
 	return err == nil
 }
 
@@ -128,11 +134,11 @@ func (t top) open() (*cluster, error) {
 	if !t.exists() {
 		return nil, fmt.Errorf("%s holds no cluster; basalt up makes one", t)
 	}
-	settings, _, err := conf.ReadSettings(os.ReadFile, t.envDir())
+	settings, _, err := conf.ReadSettings(os.ReadFile, t.EnvDir())
 	if err != nil {
 		return nil, err
 	}
-	if settings.RunDir != t.path("run") && !sameFile(settings.EnvDir, settings.ConfDir) {
+	if settings.RunDir != t.Path("run") && !sameFile(settings.EnvDir, settings.ConfDir) {
 		return nil, fmt.Errorf("the cluster in %s was made in %s; move it back", t, filepath.Dir(settings.ConfDir))
 	}
 	entries, err := os.ReadDir(settings.LocalDir)

@@ -15,6 +15,7 @@ import (
 
 	"basalt/lsfconf"
 	"basalt/pkg/agent"
+	"basalt/pkg/patch"
 	"basalt/pkg/text"
 )
 
@@ -35,7 +36,7 @@ func (f files) read(path string) ([]byte, error) {
 func (r *recipe) configure(t top) (files, error) {
 	f := files{map[string]string{}, map[string]string{}}
 	name := fmt.Sprintf("local-%08x", rand.Uint32())
-	batchDir := t.path("conf", "lsbatch", name, "configdir")
+	batchDir := t.Path("conf", "lsbatch", name, "configdir")
 	filler, err := r.filler(t, name)
 	if err != nil {
 		return f, err
@@ -43,14 +44,14 @@ func (r *recipe) configure(t top) (files, error) {
 	defaults, err := lsfconf.Files.ReadDir(".")
 	for _, entry := range defaults {
 		content, _ := lsfconf.Files.ReadFile(entry.Name()) // it is embedded
-		path := t.path("conf", strings.Replace(entry.Name(), "lsf.cluster", "lsf.cluster."+name, 1))
+		path := t.Path("conf", strings.Replace(entry.Name(), "lsf.cluster", "lsf.cluster."+name, 1))
 		if strings.HasPrefix(entry.Name(), "lsb.") {
 			path = filepath.Join(batchDir, entry.Name())
 		}
 		f.content[path] = filler.Replace(string(content))
 	}
 	if err == nil && r.siteDir != "" {
-		err = cmp.Or(f.takeSite(r.siteDir, batchDir), f.takeResources(r.siteDir, t.path("conf", "lsf.shared")))
+		err = cmp.Or(f.takeSite(r.siteDir, batchDir), f.takeResources(r.siteDir, t.Path("conf", "lsf.shared")))
 	}
 	if path := filepath.Join(batchDir, "lsb.hosts"); r.slots != nil {
 		rows := ""
@@ -60,7 +61,7 @@ func (r *recipe) configure(t top) (files, error) {
 		f.content[path] = text.Decode([]byte(f.content[path])) + "\nBegin Host\nHOST_NAME  MXJ\n" + rows + "End Host\n"
 	}
 	for _, setting := range r.settings {
-		path := t.path("conf", "lsf.conf")
+		path := t.Path("conf", "lsf.conf")
 		f.content[path] = withSetting(f.content[path], setting[0], setting[1])
 	}
 	return f, err
@@ -87,10 +88,10 @@ func (r *recipe) filler(t top, cluster string) (*strings.Replacer, error) {
 	return strings.NewReplacer(
 		"@CLUSTER@", cluster, "@ADMIN@", admin.User, "@HOSTROWS@", strings.Join(rows, "\n"), "@HOST@", r.hosts[0],
 		"@MASTERS@", quoted(r.masters...), "@ADDRESSES@", quoted(addresses...), "@GPUHOSTS@", quoted(gpuHosts...),
-		"@TOP@", quoted(t.path()), "@CONF@", quoted(t.envDir()), "@BATCHCONF@", quoted(t.path("conf", "lsbatch")),
-		"@LOG@", quoted(t.path("log")), "@WORK@", quoted(t.path("work")), "@RUN@", quoted(t.path("run")),
-		"@BIN@", quoted(t.binDir()), "@SERVER@", quoted(t.serverDir()),
-		"@LIB@", quoted(t.path("10.1", binaryType(), "lib")), "@MAN@", quoted(t.path("10.1", "man")), "@MISC@", quoted(t.path("10.1", "misc")),
+		"@TOP@", quoted(t.Path()), "@CONF@", quoted(t.EnvDir()), "@BATCHCONF@", quoted(t.Path("conf", "lsbatch")),
+		"@LOG@", quoted(t.Path("log")), "@WORK@", quoted(t.Path("work")), "@RUN@", quoted(t.Path("run")),
+		"@BIN@", quoted(t.BinDir()), "@SERVER@", quoted(t.ServerDir()),
+		"@LIB@", quoted(t.Path("10.1", patch.Platform(), "lib")), "@MAN@", quoted(t.Path("10.1", "man")), "@MISC@", quoted(t.Path("10.1", "misc")),
 	), nil
 }
 

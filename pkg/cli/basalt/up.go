@@ -35,7 +35,7 @@ func up(c *cli.Context) error {
 		return err
 	}
 	syscall.Umask(0o022)
-	if err := errors.Join(launch.SealDescriptors(), os.MkdirAll(string(t), 0o755)); err != nil {
+	if err := errors.Join(launch.SealDescriptors(), os.MkdirAll(t.String(), 0o755)); err != nil {
 		return err
 	}
 	unlock, err := t.lock()
@@ -45,11 +45,11 @@ func up(c *cli.Context) error {
 	defer unlock()
 	if !t.exists() {
 		// mktemp -d makes a directory that no other user could enter.
-		if entries, _ := os.ReadDir(string(t)); len(entries) == 0 && os.Geteuid() == 0 {
-			err = os.Chmod(string(t), 0o755)
+		if entries, _ := os.ReadDir(t.String()); len(entries) == 0 && os.Geteuid() == 0 {
+			err = os.Chmod(t.String(), 0o755)
 		}
 		err = errors.Join(err, t.create(r))
-	} else if len(c.LocalFlagNames()) > 1 {
+	} else if err = t.makePatchable(); len(c.LocalFlagNames()) > 1 {
 		fmt.Fprintf(os.Stderr, "basalt: %s holds a cluster already, which keeps its settings\n", t)
 	}
 	if err != nil {
@@ -66,14 +66,14 @@ func up(c *cli.Context) error {
 	defer cancel()
 	identity, err := cluster.start(ctx)
 	if err == nil {
-		fmt.Printf("The cluster %s is up, led by %s. To use it:\n  . %s\n", identity.Cluster, identity.Leader, text.Quote(t.path("conf", "profile.lsf")))
+		fmt.Printf("The cluster %s is up, led by %s. To use it:\n  . %s\n", identity.Cluster, identity.Leader, text.Quote(t.Path("conf", "profile.lsf")))
 	}
 	return err
 }
 
 // lock keeps up and down apart. It refuses another user's directory, whose programs they would run.
 func (t top) lock() (unlock func(), err error) {
-	dir, err := os.Open(string(t))
+	dir, err := os.Open(t.String())
 	if err != nil {
 		return nil, err
 	}
@@ -187,9 +187,9 @@ func (c *cluster) probe(ctx context.Context, p process) (identity api.Identity, 
 // command runs a daemon with its log as output, and none of the caller's environment but the loader's path.
 func (c *cluster) command(p process, args ...string) (cmd *exec.Cmd, log *os.File, err error) {
 	log, err = os.OpenFile(c.logFile(p.daemon, p.host), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o640)
-	cmd = exec.Command(filepath.Join(c.serverDir(), p.daemon), append([]string{"--host", p.host}, args...)...)
+	cmd = exec.Command(filepath.Join(c.ServerDir(), p.daemon), append([]string{"--host", p.host}, args...)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = "/", log, log, &syscall.SysProcAttr{Setsid: true}
-	cmd.Env = []string{"LSF_ENVDIR=" + c.envDir()}
+	cmd.Env = []string{"LSF_ENVDIR=" + c.EnvDir()}
 	for _, name := range []string{"PATH", "LD_LIBRARY_PATH", "TZ", "GOCOVERDIR", "GORACE"} {
 		if value, set := os.LookupEnv(name); set {
 			cmd.Env = append(cmd.Env, name+"="+value)

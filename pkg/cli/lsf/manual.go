@@ -59,15 +59,17 @@ func (r Reference) ManPage() string {
 	return page
 }
 
-// Completion returns a script that teaches bash, or zsh with bashcompinit, every command.
-func Completion() string {
+// Completion returns a script that teaches bash, or zsh with bashcompinit, these commands.
+func Completion(commands []Reference) string {
 	script := `# Completes the options, queues, hosts and job IDs of Basalt's commands.
 _basalt_complete() {
 	local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]} options operands choices
 	local -x BASALT_RETRY_SECONDS=1
 	case ${COMP_WORDS[0]##*/} in
 `
-	for _, r := range References() {
+	var all []string
+	for _, r := range commands {
+		all = append(all, r.Name)
 		var names []string
 		for _, o := range r.Options {
 			names = append(names, "-"+o.Name)
@@ -90,5 +92,5 @@ _basalt_complete() {
 	esac
 	COMPREPLY=($(compgen -W "$choices" -- "$word"))
 }
-complete -o default -F _basalt_complete ` + strings.Join(Names(), " ") + "\n"
+complete -o default -F _basalt_complete ` + strings.Join(all, " ") + "\n"
 }

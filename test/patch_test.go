@@ -1,0 +1,120 @@
+package test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"basalt/pkg/patch"
+	"basalt/pkg/state"
+)
+
+// fingerprint lists all in an LSF_TOP that daemons do not write to.
+func (c *cluster) fingerprint() string {
+	c.t.Helper()
+	return c.sh(`cd cluster; find conf 10.1 patch ! -type d -printf '%p %y %m %i %s %T@ %l\n' -o -printf '%p %m\n' | sort`)
+}
+
+func (c *cluster) patchIsRefused(why string, args ...string) {
+	c.t.Helper()
+	before := c.fingerprint()
+	if _, stderr, code := c.run(c.path("10.1/install/patchinstall"), args...); code != 1 || !strings.Contains(stderr, why) {
+		c.t.Errorf("patchinstall %q exits %d with %q, want %q", args, code, stderr, why)
+	}
+	c.expect("the tree after patchinstall "+strings.Join(args, " "), c.fingerprint(), before)
+}
+
+func TestAPatchSwitchesProgramsUnderRunningJobsAndRollsBack(t *testing.T) {
+	c := startCluster(t, "--gpus", "A100-80GB:1")
+	first, top := c.build(), patch.Top(c.top)
+	second := makePackage(t, "2", replacing("bin/bnew", "#!/bin/sh\necho new\n"), replacing("bin/bsite", "#!/bin/sh\necho ours\n"), lacking("bin/bapp"), signedWith(newSigningKey(c)))
+	c.write("esub", "#!/bin/sh\necho LSB_SUB_JOB_NAME=filtered >>$LSB_SUB_MODIFY_FILE\n", 0o755)
+	c.sh("mv esub cluster/10.1/*/etc/; cd cluster/10.1/*/bin; echo theirs >bsite")
+	settings := c.sh("cd cluster; find conf -type f -exec cksum {} + | sort")
+	before := c.submit("-gpu", "num=1:mig=2/2", "echo >began; "+untilFinish+"; bjobs -noheader -o job_name $LSB_JOBID >name")
+	c.awaitLine("began")
+
+	unchanged := c.fingerprint()
+	if report := c.patchinstall("-c", second); !strings.Contains(report, "add     "+top.BinDir()+"/bnew") ||
+		!strings.Contains(report, "replace "+top.ServerDir()+"/lim") || !strings.Contains(report, "remove  "+top.BinDir()+"/bapp") {
+		t.Errorf("-c says:\n%s", report)
+	}
+	c.expect("the tree after -c", c.fingerprint(), unchanged)
+	c.patchinstall(second, "--silent")
+	c.expect("the build", c.build(), "2")
+	c.expect("the new commands, and the site's of the same name", c.sh("bnew; bsite; cat cluster/10.1/*/bin/bsite.site; ls cluster/10.1/*/bin | grep bapp; true"), "new\nours\ntheirs")
+	if again := c.patchinstall(second); !strings.HasSuffix(again, "Build 2 is installed already.") {
+		t.Errorf("a second time it says %q", again)
+	}
+	if list := c.must(c.path("10.1/install/pversions")); !strings.Contains(list, ", Build "+first+"\n") || strings.Count(list, "Fix , build 2, installed") != 1 {
+		t.Errorf("pversions says:\n%s", list)
+	}
+	// The old lim starts a job, and then a new one takes over both.
+	between := c.submit("-gpu", "num=1:mig=2/2", "echo >between; "+untilFinish)
+	c.awaitLine("between")
+	c.signal(9, "host1/lim")
+	c.awaitGone("host1", "lim")
+	c.up()
+	c.expect("lim's build", c.sh(`basename "$(dirname "$(dirname "$(readlink /proc/$(cat cluster/run/host1/lim.pid)/exe)")")" | cut -d- -f1`), "2")
+
+	c.patchIsRefused("which is build 2", "-r", first)
+	c.patchinstall("-r", second)
+	c.expect("the build", c.build(), first)
+	c.expect("the commands", c.sh("ls cluster/10.1/*/bin | grep -x 'bnew\\|bapp'"), "bapp")
+	c.patchIsRefused("there is none to roll back", "-r", first)
+	c.touch("finish")
+	c.awaitJob(before, "stat", "DONE")
+	c.awaitJob(between, "stat job_name", "DONE filtered")
+	c.expect("what a job's own command found", c.awaitLine("name"), "filtered")
+	c.expect("the configuration", c.sh("cd cluster; find conf -type f -exec cksum {} + | sort"), settings)
+	c.expect("the history", c.sh("cluster/10.1/install/pversions --history | cut -d' ' -f4- | cut -d, -f1"), "installed build "+first+"\ninstalled build 2\nrolled back to build "+first)
+}
+
+func newSigningKey(c *cluster) string {
+	c.t.Helper()
+	key := filepath.Join(c.work, "signing-key")
+	c.must("basalt", "keygen", key)
+	return key
+}
+
+func TestABadPackageIsRefusedWithNothingChanged(t *testing.T) {
+	c := startCluster(t)
+	small := []draftEdit{replacing("bin/basalt", "#!/bin/sh\necho basalt version 2\n"), replacing("bin/compat/compat", "#!/bin/sh\n")}
+	for _, name := range patch.Programs[1:] {
+		small = append(small, replacing("bin/"+name, "#!/bin/sh\n"))
+	}
+	good := makePackage(t, "2", small...)
+	content, err := os.ReadFile(good)
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.write("cut", string(content[:len(content)/2]), 0o644)
+	c.write("changed", strings.Replace(string(content), "echo basalt", "echo basalT", 1), 0o644)
+	c.write("foreign", strings.Replace(string(content), `"platform": "linux`, `"platform": "sunos`, 1), 0o644)
+	c.write("escaping", strings.Replace(string(content), `"bin/lsfcmd"`, `"bin/../../"`, 1), 0o644)
+	c.write("ibm.tar.Z", "\x1f\x9d\x90lsf10.1_linux", 0o644)
+	c.write("install.config", "\ufeff# ours\r\nexport lsf_top = “"+c.top+"”\r\n", 0o644)
+	c.sh("tar czf other.tar.gz install.config")
+	for why, args := range map[string][]string{
+		"unexpected EOF":                  {"cut"},
+		"checksum is not the manifest's":  {good, "changed"},
+		"get the package for this binary": {"foreign"},
+		"no plain path in bin":            {"escaping"},
+		"which is a .tar.gz":              {"ibm.tar.Z"},
+		"begins with a manifest":          {"other.tar.gz"},
+		"no plain file":                   {"cluster"},
+		"does not mean force":             {"-f", "cut", good},
+		"use a build that reads it":       {"-f", "install.config", makePackage(t, "2", append(small, reading(state.FormatVersion+1, state.FormatVersion+1))...)},
+		"its programs say":                {makePackage(t, "3", small...)},
+		"do not run on this host":         {makePackage(t, "2", append(small, replacing("bin/basalt", "\x7fELF"))...)},
+	} {
+		c.patchIsRefused(why, args...)
+	}
+	installation, err := patch.Top(c.top).Lock()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer installation.Close()
+	c.patchIsRefused("another patchinstall", good)
+}
