@@ -44,10 +44,15 @@ type fakeRun struct {
 	sliced bool
 }
 
+// handshakes keeps the hosts from timing each other out, which real ones, with cores of their own, cannot.
+var handshakes = make(chan struct{}, 256)
+
 // court keeps a connection to one master. It pauses for longer than a lim, since all hosts share one machine's cores.
 func (h *fakeHost) court(master string) {
 	for ; ; time.Sleep(rand.N(2 * time.Second)) {
-		if conn, err := h.keys.Dial(context.Background(), master, h.fleet.settings.MasterAddress(master), trust.Link); err == nil {
+		handshakes <- struct{}{}
+		conn, err := h.keys.Dial(context.Background(), master, h.fleet.settings.MasterAddress(master), trust.Link)
+		if <-handshakes; err == nil {
 			h.link(conn)
 			conn.Close()
 		}
@@ -56,7 +61,7 @@ func (h *fakeHost) court(master string) {
 
 // link returns once the connection has failed.
 func (h *fakeHost) link(conn net.Conn) {
-	session, err := yamux.Client(conn, daemon.LinkConfig())
+	session, err := daemon.HostSession(conn)
 	if err != nil {
 		return
 	}

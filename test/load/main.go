@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -27,7 +28,7 @@ var (
 	programs = flag.String("bin", "bin", "the directory of the programs")
 	workDir  = flag.String("dir", "", "a new directory for the cluster, which is then kept (default a temporary one)")
 	settings = flag.String("set", "", "one more `line` for lsf.conf")
-	profiled = flag.String("profile", "", "have the leader write its profiles of this `phase` into its directory, which -dir keeps")
+	profiled = flag.String("profile", "", "have the leader profile these `phases`, with commas, into the directory that -dir keeps")
 	part     = flag.Int("part", -1, "play this part of the hosts, for the process that started this one")
 )
 
@@ -49,8 +50,10 @@ func measure() error {
 	if *masters != 1 && *masters != 3 || !(*scale >= 0.001) || min(*requests, *each, *queues) < 1 {
 		return errors.New("want 1 or 3 masters, a scale from 0.001, and counts from 1")
 	}
-	if !slices.Contains([]string{"", "idle", "submission", "fill", "full", "steady", "refill", "snapshot"}, *profiled) {
-		return errors.New("-profile: want a phase from idle to snapshot, which one master leads throughout")
+	for name := range strings.SplitSeq(*profiled, ",") {
+		if !slices.Contains([]string{"", "idle", "submission", "fill", "full", "steady", "refill", "snapshot"}, name) {
+			return errors.New("-profile: want phases from idle to snapshot, which one master leads throughout")
+		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()

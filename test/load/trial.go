@@ -7,12 +7,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
 	"basalt/pkg/api"
 	"basalt/pkg/client"
 	"basalt/pkg/conf"
+	"basalt/pkg/daemon"
 	"basalt/pkg/job"
 )
 
@@ -52,25 +54,48 @@ type phase struct {
 
 // account reports what a phase costs the master that leads at its end.
 func (t *trial) account(p phase) error {
-	before, began := map[int]float64{}, time.Now()
+	before, played, began := map[int]float64{}, t.playersCPU(), time.Now()
 	for _, cmd := range t.daemons {
 		before[cmd.Process.Pid] = cpuSeconds(cmd)
 	}
 	fmt.Fprintln(os.Stderr, "load:", p.name)
-	if err := errors.Join(t.toggleProfile(p), p.run(), t.toggleProfile(p)); err != nil {
+	if err := errors.Join(t.toggleProfile(p), p.run(), t.toggleProfile(p), t.keepProfiles(p)); err != nil {
 		return err
 	}
 	leader := t.daemons[t.leader]
 	report("Phase "+p.name+": master's CPU", cpuSeconds(leader)-before[leader.Process.Pid], "s", "")
+	report("Phase "+p.name+": hosts' CPU", t.playersCPU()-played, "s", "")
 	report("Phase "+p.name+": duration", time.Since(began).Seconds(), "s", "")
 	return nil
 }
 
+func (t *trial) playersCPU() (seconds float64) {
+	for _, cmd := range t.players {
+		seconds += cpuSeconds(cmd)
+	}
+	return seconds
+}
+
 func (t *trial) toggleProfile(p phase) error {
-	if p.name != *profiled {
+	if !p.profiled() {
 		return nil
 	}
 	return t.daemons[t.leader].Process.Signal(syscall.SIGUSR1)
+}
+
+func (p phase) profiled() bool { return slices.Contains(strings.Split(*profiled, ","), p.name) }
+
+// keepProfiles names them after the phase, once the leader has written both.
+func (t *trial) keepProfiles(p phase) error {
+	if !p.profiled() {
+		return nil
+	}
+	from, to := filepath.Join(t.settings.Dirs(t.leader).Local, daemon.Master), filepath.Join(t.dir, p.name)
+	err := t.await(50*time.Millisecond, func() (bool, error) {
+		heap, err := os.Stat(from + ".heap.pprof")
+		return err == nil && heap.Size() > 0, nil
+	})
+	return errors.Join(err, os.Rename(from+".cpu.pprof", to+".cpu.pprof"), os.Rename(from+".heap.pprof", to+".heap.pprof"))
 }
 
 func (t *trial) findLeader() error {
