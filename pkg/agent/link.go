@@ -16,6 +16,7 @@ import (
 	"basalt/pkg/codec"
 	"basalt/pkg/daemon"
 	"basalt/pkg/host"
+	"basalt/pkg/state"
 	"basalt/pkg/trust"
 )
 
@@ -69,6 +70,7 @@ func (a *agent) link(ctx context.Context, master api.MasterAddress) (served bool
 
 // heedLeader takes what orders say of the masters and of this host's certificate.
 func (a *agent) heedLeader(orders api.Orders) {
+	a.heedFormat(orders.Format)
 	if orders.Masters != nil {
 		a.heedMasters(orders.Masters)
 	}
@@ -107,7 +109,7 @@ func (a *agent) report(session *yamux.Session, stream net.Conn) {
 func (a *agent) takeNews(sentLoad *host.Load) api.Report {
 	inventory := a.probe.Inventory()
 	a.mu.Lock()
-	inventory.Build = build.Number
+	inventory.Build, inventory.Format = build.Number, state.FormatVersion
 	report := api.Report{Inventory: &inventory, Modes: a.modeResults}
 	if a.modeResults = nil; a.load != sentLoad {
 		report.Load = a.load
@@ -118,7 +120,7 @@ func (a *agent) takeNews(sentLoad *host.Load) api.Report {
 		}
 	}
 	report.Runs = a.runs.News(a.unsent, sentLoad == nil)
-	inventory.Fault = a.fault
+	inventory.Fault = cmp.Or(a.batchOff, a.fault)
 	a.mu.Unlock()
 	inventory.GPUs, inventory.WhyNoGPUs = a.gpus.Survey()
 	inventory.GPUsAmiss = a.gpus.Amiss()

@@ -18,14 +18,18 @@ func EnvDir() string {
 	if dir := os.Getenv("LSF_ENVDIR"); dir != "" {
 		return dir
 	}
+	return filepath.Join(binDir(), "../../../conf")
+}
+
+// binDir returns the directory of this program, or the one above for those in bin/compat.
+func binDir() string {
 	program, _ := os.Executable() // without one, reading lsf.conf fails and says where
-	return filepath.Join(program, "../../../../conf")
+	return strings.TrimSuffix(filepath.Dir(program), "/compat")
 }
 
 // ServerDir returns the directory of the site's esub and elim programs.
 func ServerDir(settings *conf.Settings) string {
-	program, _ := os.Executable()
-	return cmp.Or(settings.ServerDir, filepath.Join(program, "../../etc"))
+	return cmp.Or(settings.ServerDir, filepath.Join(binDir(), "../etc"))
 }
 
 // readFile is os.ReadFile without setting up Go's poller, which a command seldom needs.

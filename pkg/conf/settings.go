@@ -110,7 +110,7 @@ func (s *Settings) Set(key, value string) error {
 			return err
 		}
 		fallthrough
-	case "LSB_ESUB_METHOD", "LSB_BJOBS_FORMAT":
+	case "LSB_ESUB_METHOD", "LSB_BJOBS_FORMAT", "LSF_RSH":
 		if s.ForCommands == nil {
 			s.ForCommands = map[string]string{}
 		}

@@ -27,6 +27,7 @@ type Inventory struct {
 	GPUsAmiss bool     `cbor:"11,keyasint,omitempty"` // WhyNoGPUs is a fault, and may concern only some
 	Build     string   `cbor:"12,keyasint,omitempty"` // of lim
 	Boot      string   `cbor:"13,keyasint,omitempty"` // differs after each reboot
+	Format    int      `cbor:"20,keyasint,omitempty"` // the latest that lim's build knows
 }
 
 // Thread is one CPU as the kernel numbers it, with its place in the machine.

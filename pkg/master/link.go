@@ -252,6 +252,7 @@ const manyHosts = 500
 
 func (l *link) send(o *api.Orders) error {
 	l.flush.Stop()
+	o.Format = l.state().Format()
 	o.Forget, l.forgets = append(l.forgets, o.Forget...), nil
 	for _, start := range o.Start {
 		daemon.Debug(api.DebugPlans, "placed a job", "run", start.Run, "host", l.peer.Name, "tasks", start.Share.Tasks, "grants", len(start.Share.Grants))

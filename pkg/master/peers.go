@@ -118,6 +118,10 @@ func (p *peers) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *
 	return pastDeadConnections(func() error { return p.NetworkTransport.AppendEntries(id, to, request, response) })
 }
 
+func (p *peers) TimeoutNow(id raft.ServerID, to raft.ServerAddress, request *raft.TimeoutNowRequest, response *raft.TimeoutNowResponse) error {
+	return pastDeadConnections(func() error { return p.NetworkTransport.TimeoutNow(id, to, request, response) })
+}
+
 // pooled is how many idle connections raft keeps to each master.
 const pooled = 3
 

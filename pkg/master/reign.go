@@ -96,6 +96,8 @@ func (r *reign) begin() error {
 		if _, err := r.commit(state.Command{Configure: config}); err != nil {
 			return err
 		}
+		_, err := r.commit(state.Command{Finalize: &state.Finalize{Format: state.FormatVersion}})
+		return err
 	}
 	return nil
 }

@@ -58,6 +58,7 @@ type Changes struct {
 	Freed        []string     // hosts that may have more room
 	Hosts        []string     // hosts whose jobs changed
 	Jobs         []job.ID     // whose state changed
+	Moved        []*job.Job   // records as they were submitted, or after a change of status, in order
 	Records      []job.Record // for history
 	Buckets      []Bucket     // that a record entered or left, or changed in
 	Reconfigured bool

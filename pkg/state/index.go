@@ -81,6 +81,9 @@ func (s *State) update(j *job.Job, change func(*job.Job)) {
 		s.learn(&next)
 		s.keepRecord(&next)
 	}
+	if j.Status() != next.Status() {
+		s.changes.Moved = append(s.changes.Moved, &next)
+	}
 	if j.Status() != next.Status() || j.Message != next.Message || j.Run != next.Run {
 		s.unsettled = append(s.unsettled, j.Key())
 		s.changes.Jobs = append(s.changes.Jobs, j.ID)

@@ -31,6 +31,9 @@ const runsUnseen = 1 << 16
 func (s *State) Resume(r Restart) (held int, err error) {
 	s.Now = max(s.Now, r.Now)
 	if r.Earlier != nil {
+		if err := s.keepFormat(r.Earlier, r.Current); err != nil {
+			return 0, err
+		}
 		s.inherit(r.Earlier)
 	}
 	var kept []job.ID

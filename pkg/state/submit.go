@@ -69,6 +69,7 @@ func (s *State) submit(c *Submit) Result {
 	if s.holdUntil(j, c.Spec.Begin); c.Spec.Array != nil {
 		j.Indices = c.Spec.Array.Indices
 	}
+	s.changes.Moved = append(s.changes.Moved, j)
 	if p := s.pack(j); p == nil {
 		s.put(nil, j)
 	} else if s.keepsPacked(j.ID) {
