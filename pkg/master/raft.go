@@ -82,6 +82,10 @@ func (m *master) openRaft(ctx context.Context) (closeRaft func() error, err erro
 	}
 	m.peers = newPeers(ctx, m, config.Logger)
 	if founds {
+		// One that begins alone lets the others in as they get their keys.
+		if named, _ := os.ReadFile(m.dirs.Founder()); string(named) == m.settings.Host {
+			masters = []string{m.settings.Host}
+		}
 		err := raft.BootstrapCluster(config, stores.log, stores.log, stores.snapshots, m.peers, votersNamed(masters...))
 		if err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
 			return nil, err
