@@ -6,13 +6,16 @@ import (
 	"os"
 	"runtime"
 
+	"basalt/pkg/build"
 	"basalt/pkg/launch"
 )
 
 func init() { runtime.LockOSThread() }
 
 func main() {
-	if err := launch.Main(); err != nil {
+	if len(os.Args) == 2 && os.Args[1] == "-V" {
+		fmt.Fprintln(os.Stderr, "Basalt's res, build", build.Number)
+	} else if err := launch.Main(); err != nil {
 		fmt.Fprintln(os.Stderr, "res:", err)
 		os.Exit(1)
 	}

@@ -47,7 +47,8 @@ type agent struct {
 	programDir, serverDir string
 	current               currentSettings
 	streamPort            int
-	format                int // as last noted; only the link to the leader uses it
+	format                int         // as last noted; only the link to the leader uses it
+	tasksOff              atomic.Bool // from lsadmin resshutdown until resstartup
 	tickets               spentTickets
 	callers               cache[uint32, api.Caller]
 	accounts              cache[string, launch.Account]
@@ -61,7 +62,7 @@ type agent struct {
 	indices                 map[string]map[string]string // by elim
 	modeOrders, modeResults []host.GPUIntent
 	fault                   string // why no job can start at present
-	batchOff                string // api.BatchOff, from badmin hshutdown until hstartup
+	batchOff                string // why none will until an administrator acts
 }
 
 // Run serves until ctx ends. Jobs go on without it.

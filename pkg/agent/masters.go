@@ -68,9 +68,13 @@ func (a *agent) courtOnly(named []api.MasterAddress) {
 func (a *agent) court(ctx context.Context, master api.MasterAddress) {
 	var logged string
 	for since := time.Now(); ctx.Err() == nil; {
+		began := time.Now()
 		served, err := a.link(ctx, master)
 		if served {
-			since, logged = time.Now(), ""
+			logged = ""
+		}
+		if served || time.Since(began) > time.Second { // a follower that restarts may be about to lead
+			since = time.Now()
 		}
 		if cause := rootCause(err); cause != logged && ctx.Err() == nil {
 			slog.Info("no link", "master", master.Name, "cause", err)

@@ -78,6 +78,13 @@ func (a *agent) admit(conn net.Conn, admission api.Admission, from string) *api.
 	switch {
 	case refusal != nil:
 		return refusal
+	case ticket.Purpose == api.ToHost && admission.Attachment.Errand != nil && admission.Attachment.Errand.Control != nil:
+		if err := a.control(conn, *admission.Attachment.Errand.Control); err != nil {
+			return api.Errorf("%v", err)
+		}
+		return nil
+	case a.tasksOff.Load() && admission.Attachment.Task != nil && !admission.Attachment.Task.Again:
+		return api.Errorf("RES is shut down on %s; lsadmin resstartup lets tasks start there again", a.settings.Host)
 	case ticket.Purpose == api.ToHost:
 		var pass api.Pass
 		if errand := cmp.Or(admission.Attachment.Errand, &api.Errand{}); errand.SetDebug {

@@ -19,4 +19,6 @@ const (
 type Errand struct {
 	SetDebug bool         `cbor:"1,keyasint,omitempty"`
 	Classes  []DebugClass `cbor:"2,keyasint,omitempty"`
+
+	Control *DaemonControl `cbor:"10,keyasint,omitempty"` // in place of those
 }

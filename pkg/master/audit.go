@@ -10,7 +10,11 @@ import (
 )
 
 func (c *call) deed(subject state.Subject, action, comment string, names ...string) *state.Deed {
-	return &state.Deed{User: c.Caller.User, From: c.from, Subject: subject, Names: names, Action: action, Comment: comment}
+	from := c.from
+	if c.Caller.Token != "" {
+		from += " with token " + c.Caller.Token
+	}
+	return &state.Deed{User: c.Caller.User, From: from, Subject: subject, Names: names, Action: action, Comment: comment}
 }
 
 // deedOnJobs returns nil unless the caller acts on others' jobs, and may.

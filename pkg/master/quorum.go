@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"basalt/pkg/api"
+	"basalt/pkg/build"
 	"basalt/pkg/codec"
 	"basalt/pkg/conf"
 	"basalt/pkg/job"
@@ -32,11 +34,21 @@ type status struct {
 	name       string
 	err        error  // why it did not answer, or does not count
 	Foundation uint32 `cbor:"7,keyasint,omitempty"`
+
+	Build   string `cbor:"8,keyasint,omitempty"`
+	Format  int    `cbor:"9,keyasint,omitempty"` // the latest that its build knows
+	Life    uint64 `cbor:"10,keyasint,omitempty"`
+	Follows bool   `cbor:"11,keyasint,omitempty"` // it has heard from a leader
 }
+
+// life tells this master from the one before a restart.
+var life = rand.Uint64()
 
 func (m *master) status() status {
 	gaps, lost, err := m.gaps()
+	leader, _ := m.raft.LeaderWithID()
 	s := status{
+		Build: build.Number, Format: state.FormatVersion, Life: life, Follows: leader != "",
 		Leads: m.raft.State() == raft.Leader, Novice: m.peers.isNovice(), LastIndex: m.raft.LastIndex(),
 		Whole: err == nil && (lost || len(gaps) == 0), Foundation: m.foundation, Expires: job.At(m.keys.Identity().Expires),
 	}

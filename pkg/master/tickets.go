@@ -62,7 +62,11 @@ func passToHost(c *call, a api.Attachment) (api.Pass, error) {
 	} else if c.view.Host(name) == nil {
 		return api.Pass{}, errNoHost(name)
 	}
-	return c.sign(api.Ticket{To: name, Purpose: api.ToHost}, a)
+	pass, err := c.sign(api.Ticket{To: name, Purpose: api.ToHost}, a)
+	if err == nil && a.Errand != nil && a.Errand.Control != nil {
+		err = c.auditControl(name, a.Errand.Control)
+	}
+	return pass, err
 }
 
 func (c *call) sign(ticket api.Ticket, a api.Attachment) (pass api.Pass, err error) {

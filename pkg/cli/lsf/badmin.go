@@ -13,17 +13,18 @@ import (
 
 type badmin struct {
 	debugging
-	audit   auditing
-	comment string
+	audit auditing
+	controlling
 }
 
 func (b *badmin) options() []option.Option {
-	return append(slices.Concat(configOptions(), b.debugging.options()), b.audit.option(), option.Text("C", "comment", &b.comment, "why; bhosts -l shows that of a host, and bhosts -gpu -l that of a GPU"))
+	return append(slices.Concat(configOptions(&b.controlling), b.debugging.options()), b.audit.option(), option.Text("C", "comment", &b.comment, "why; bhosts -l shows that of a host, and bhosts -gpu -l that of a GPU"),
+		option.Flag("s", new(bool), "with mbdrestart, for LSF's scripts; the masters always restart one by one"), option.Flag("p", new(bool), "likewise"))
 }
 
 func (b *badmin) subcommands() subcommands {
 	const hosts, queues = "[host ... | all]", "[queue ... | all]"
-	return append(subcommands{
+	return slices.Concat(subcommands{
 		{"hclose", hosts, "start no more jobs there", b.flip(conf.HostClosed, true, "Close <%s> ...... done")},
 		{"hopen", hosts, "undo hclose", b.flip(conf.HostClosed, false, "Open <%s> ...... done")},
 		{"qinact", queues, "take jobs and start none", b.flip(conf.QueueInactive, true, "Queue <%s> is inactivated")},
@@ -38,15 +39,16 @@ func (b *badmin) subcommands() subcommands {
 		{"mbdhist", "", "show that of the masters", b.audit.show("mbatchd")},
 		{"masters", "", "show how each master stands", showMasters},
 		{"revoke", "host ...", "shut a host's keys out", b.revoke},
-		{"showstatus", "", "count the hosts, jobs and users", showStatus},
-	}, configSubcommands("mbd|sbd")...)
+		{"showstatus", "", "count the hosts, jobs and users, and show each daemon's build", showStatus},
+		{"mbdrestart", "", "reconfig, and restart the masters with the installed build", b.restartMasters},
+	}, b.controlling.subcommands("h", api.BatchService, "undo hshutdown", "start no more jobs there, until lim restarts"), configSubcommands("mbd|sbd"))
 }
 
 func (b *badmin) moreHelp() string { return b.subcommands().help() }
 
 func (b *badmin) run(c *console, words []string) error {
-	if b.comment != "" && len(words) > 0 && !slices.Contains(strings.Fields("hclose hopen qclose qopen qinact qact gpu revoke"), words[0]) {
-		return errors.New("-C goes with closing, opening, qinact, qact and revoke; leave it out")
+	if b.comment != "" && len(words) > 0 && !slices.Contains(strings.Fields("hclose hopen qclose qopen qinact qact gpu revoke hstartup hshutdown hrestart mbdrestart"), words[0]) {
+		return errors.New("-C goes with closing, opening, qinact, qact, revoke and the control of daemons; leave it out")
 	} else if b.audit.period != (api.Period{}) && len(words) > 0 && !strings.HasSuffix(words[0], "hist") {
 		return errors.New("-t goes with hist, hhist, qhist and mbdhist; leave it out")
 	}
@@ -82,5 +84,5 @@ func showStatus(c *console, _ []string) error {
 	}, 2) {
 		c.printf("    %-28s %v\n", fmt.Sprint(pair[0], ":"), pair[1])
 	}
-	return nil
+	return showBuilds(c)
 }

@@ -1,13 +1,25 @@
 package lsf
 
-import "basalt/pkg/cli/option"
+import (
+	"slices"
 
-type lsadmin struct{ debugging }
+	"basalt/pkg/api"
+	"basalt/pkg/cli/option"
+)
 
-func (l *lsadmin) options() []option.Option { return append(configOptions(), l.debugging.options()...) }
+type lsadmin struct {
+	debugging
+	daemons controlling
+}
+
+func (l *lsadmin) options() []option.Option {
+	return append(configOptions(&l.daemons), l.debugging.options()...)
+}
 
 func (l *lsadmin) subcommands() subcommands {
-	return append(configSubcommands("lim"), subcommand{"limdebug", "[host ...]", "make lim log more, until it restarts", l.tellLims})
+	return slices.Concat(configSubcommands("lim"), subcommands{{"limdebug", "[host ...]", "make lim log more, until it restarts", l.tellLims}},
+		l.daemons.subcommands("lim", api.LimService, "start lim, and on a master mbatchd; other hosts are reached by LSF_RSH or ssh", "stop those; jobs go on"),
+		l.daemons.subcommands("res", api.TaskService, "undo resshutdown", "let blaunch start no more tasks there"))
 }
 
 func (l *lsadmin) moreHelp() string                     { return l.subcommands().help() }

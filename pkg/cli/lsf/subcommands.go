@@ -53,10 +53,10 @@ func (all subcommands) run(c *console, words []string) error {
 	}
 }
 
-func configOptions() []option.Option {
+func configOptions(d *controlling) []option.Option {
 	return []option.Option{
 		option.Flag("v", new(bool), "for LSF's scripts; every problem is always shown"),
-		option.Flag("f", new(bool), "for LSF's scripts; no question is ever asked"),
+		d.forceOption(),
 	}
 }
 
