@@ -74,13 +74,17 @@ func (a *agent) checkTrusted(program string) error {
 	return nil
 }
 
+// siteEnvironment is all that a site's program gets.
+func (a *agent) siteEnvironment(path, own string) []string {
+	return []string{"PATH=" + path, "LSF_ENVDIR=" + a.settings.EnvDir, "LSF_SERVERDIR=" + a.serverDir, "BASALT_HOST=" + a.settings.Host, own}
+}
+
 // runElim reads lines of the form "2 name value name value".
 func (a *agent) runElim(ctx context.Context, program string) error {
 	cmd := exec.CommandContext(ctx, program)
 	cmd.Dir, cmd.Stderr = "/", os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	cmd.Env = []string{"PATH=/usr/local/bin:/usr/bin:/bin", "LSF_ENVDIR=" + a.settings.EnvDir, "LSF_SERVERDIR=" + a.serverDir,
-		"BASALT_HOST=" + a.settings.Host, fmt.Sprint("ELIM_ABORT_VALUE=", elimAbort)}
+	cmd.Env = a.siteEnvironment("/usr/local/bin:/usr/bin:/bin", fmt.Sprint("ELIM_ABORT_VALUE=", elimAbort))
 	out, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()

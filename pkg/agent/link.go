@@ -71,6 +71,9 @@ func (a *agent) link(ctx context.Context, master api.MasterAddress) (served bool
 // heedLeader takes what orders say of the masters and of this host's certificate.
 func (a *agent) heedLeader(orders api.Orders) {
 	a.heedFormat(orders.Format)
+	if orders.Reboot != nil {
+		go a.reboot(*orders.Reboot)
+	}
 	if orders.Masters != nil {
 		a.heedMasters(orders.Masters)
 	}
@@ -110,6 +113,7 @@ func (a *agent) takeNews(sentLoad *host.Load) api.Report {
 	inventory := a.probe.Inventory()
 	a.mu.Lock()
 	inventory.Build, inventory.Format = build.Number, state.FormatVersion
+	inventory.Boot, inventory.RebootFailure = a.boot, a.rebootFailure.Load()
 	report := api.Report{Inventory: &inventory, Modes: a.modeResults}
 	if a.modeResults = nil; a.load != sentLoad {
 		report.Load = a.load

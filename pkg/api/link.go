@@ -60,8 +60,9 @@ type Orders struct {
 	Start       []Start          `cbor:"4,keyasint,omitempty"`
 	Steer       []Steer          `cbor:"5,keyasint,omitempty"`
 	Modes       []host.GPUIntent `cbor:"6,keyasint,omitempty"`
-	Masters     []MasterAddress  `cbor:"7,keyasint,omitempty"`  // with the first orders, and after a reconfiguration
-	Certificate []byte           `cbor:"8,keyasint,omitempty"`  // the host's, renewed
+	Masters     []MasterAddress  `cbor:"7,keyasint,omitempty"` // with the first orders, and after a reconfiguration
+	Certificate []byte           `cbor:"8,keyasint,omitempty"` // the host's, renewed
+	Reboot      *RebootOrder     `cbor:"9,keyasint,omitempty"`
 	Format      int              `cbor:"12,keyasint,omitempty"` // that the cluster writes
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"basalt/pkg/resreq"
 )
@@ -25,7 +26,12 @@ type Policy struct {
 	MailTo            string        `cbor:"12,keyasint,omitempty"` // !U stands for the user
 	NoReport          bool          `cbor:"13,keyasint,omitempty"`
 	Unenforced        Unenforced    `cbor:"14,keyasint,omitempty"`
+	RebootProgram     string        `cbor:"15,keyasint,omitempty"`
+	RebootPatience    time.Duration `cbor:"16,keyasint,omitempty"` // 0 for the default
 }
+
+// RebootLimit is how long a host may take from the start of its reboot program until it is whole again.
+func (p *Policy) RebootLimit() time.Duration { return cmp.Or(p.RebootPatience, time.Hour) }
 
 // Unenforced is what LSB_RESOURCE_ENFORCE leaves out. Without that line, nothing is.
 type Unenforced struct {
@@ -77,6 +83,10 @@ func (p *Policy) set(key, value string) error {
 		return setBool(&p.JobMemoryLimit, value)
 	case "LSB_MAILPROG":
 		return setPath(&p.MailProgram, value)
+	case "BASALT_REBOOT_PROGRAM":
+		return setPath(&p.RebootProgram, value)
+	case "BASALT_REBOOT_SECONDS":
+		return setDuration(&p.RebootPatience, value, time.Second, 1, 86400)
 	case "LSB_MAILTO":
 		p.MailTo = value
 		return nil
@@ -116,7 +126,7 @@ func (p *Policy) setGPUSyntax(value string) error {
 // Shown returns lsf.conf as it is in force: the cluster's policy, and one master's own directories.
 func (s *Settings) Shown(p Policy) []Setting {
 	return slices.DeleteFunc([]Setting{
-		{"BASALT_ADMIN_HOSTS", strings.Join(p.AdminHosts, " ")}, {"LSB_CONFDIR", s.BatchConfDir},
+		{"BASALT_ADMIN_HOSTS", strings.Join(p.AdminHosts, " ")}, {"BASALT_REBOOT_PROGRAM", p.RebootProgram}, {"LSB_CONFDIR", s.BatchConfDir},
 		{"LSB_GPU_NEW_SYNTAX", []string{"extend", "Y", "N"}[p.GPUSyntax]}, {"LSB_GPU_REQ", p.GPUReq},
 		{"LSB_JOB_MEMLIMIT", yesNo(p.JobMemoryLimit)}, {"LSB_JOB_REPORT_MAIL", yesNo(!p.NoReport)}, {"LSB_MAILPROG", p.MailProgram},
 		{"LSB_MAILTO", p.MailTo}, {"LSB_SHAREDIR", cmp.Or(s.ShareDir, s.LocalDir)}, {"LSF_CONFDIR", s.ConfDir}, {"LSF_ENVDIR", s.EnvDir},

@@ -73,8 +73,8 @@ func (m *Model) set(key, value string) (err error) {
 }
 
 func isBuiltIn(name string) bool {
-	_, err := resreq.Site{}.Find(name)
-	return err == nil
+	r, err := resreq.Site{}.Find(name)
+	return err == nil && r.Kind != resreq.Version // many a site has a cuda of its own, which stays
 }
 
 func (l *loader) addResource(s section, row []setting) {

@@ -18,6 +18,7 @@ func (c *card) discover(d found, peers []found) error {
 		c.info, c.known = c.manager.identify(d), true
 	}
 	c.subscribe()
+	c.info.Driver, c.info.CUDA = c.manager.versions()
 	persistence, _ := d.GetPersistenceMode()
 	c.info.Index, c.info.Persistent = d.index, persistence == nvml.FEATURE_ENABLED
 	c.readLinks(d, peers)
@@ -44,12 +45,22 @@ func (c *card) discover(d found, peers []found) error {
 	return c.readInstances()
 }
 
+// versions are read afresh, since a driver can be replaced under a running lim.
+func (m *Manager) versions() (driver, cuda string) {
+	driver, _ = m.lib.SystemGetDriverVersion()
+	if !m.has("nvmlSystemGetCudaDriverVersion") {
+		return driver, ""
+	} else if n, ret := m.lib.SystemGetCudaDriverVersion(); ret == nvml.SUCCESS {
+		cuda = fmt.Sprintf("%d.%d", n/1000, n%1000/10) // as nvml.h's NVML_CUDA_DRIVER_VERSION_MAJOR and MINOR
+	}
+	return driver, cuda
+}
+
 // identify leaves out what the driver does not tell.
 func (m *Manager) identify(d found) host.GPU {
 	g := host.GPU{UUID: d.uuid, Simulated: m.Simulated, NUMANode: host.Unknown}
 	name, _ := d.GetName()
 	g.Model = resreq.ModelName(name)
-	g.Driver, _ = m.lib.SystemGetDriverVersion()
 	if major, minor, ret := d.GetCudaComputeCapability(); ret == nvml.SUCCESS {
 		g.Capability = fmt.Sprintf("%d.%d", major, minor)
 	}

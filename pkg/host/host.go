@@ -14,20 +14,21 @@ import (
 
 // Inventory is what a host has to offer.
 type Inventory struct {
-	Type      string   `cbor:"1,keyasint,omitempty"` // such as X86_64
-	Model     string   `cbor:"2,keyasint,omitempty"`
-	CPUs      int      `cbor:"3,keyasint,omitempty"`
-	MemoryMiB int64    `cbor:"4,keyasint,omitempty"`
-	SwapMiB   int64    `cbor:"5,keyasint,omitempty"`
-	GPUs      []GPU    `cbor:"6,keyasint,omitempty"`
-	WhyNoGPUs string   `cbor:"7,keyasint,omitempty"`
-	Fault     string   `cbor:"8,keyasint,omitempty"` // why the host can start no job at present
-	TmpMiB    int64    `cbor:"9,keyasint,omitempty"`
-	Threads   []Thread `cbor:"10,keyasint,omitempty"` // the CPUs that jobs may use
-	GPUsAmiss bool     `cbor:"11,keyasint,omitempty"` // WhyNoGPUs is a fault, and may concern only some
-	Build     string   `cbor:"12,keyasint,omitempty"` // of lim
-	Boot      string   `cbor:"13,keyasint,omitempty"` // differs after each reboot
-	Format    int      `cbor:"20,keyasint,omitempty"` // the latest that lim's build knows
+	Type          string         `cbor:"1,keyasint,omitempty"` // such as X86_64
+	Model         string         `cbor:"2,keyasint,omitempty"`
+	CPUs          int            `cbor:"3,keyasint,omitempty"`
+	MemoryMiB     int64          `cbor:"4,keyasint,omitempty"`
+	SwapMiB       int64          `cbor:"5,keyasint,omitempty"`
+	GPUs          []GPU          `cbor:"6,keyasint,omitempty"`
+	WhyNoGPUs     string         `cbor:"7,keyasint,omitempty"`
+	Fault         string         `cbor:"8,keyasint,omitempty"` // why the host can start no job at present
+	TmpMiB        int64          `cbor:"9,keyasint,omitempty"`
+	Threads       []Thread       `cbor:"10,keyasint,omitempty"` // the CPUs that jobs may use
+	GPUsAmiss     bool           `cbor:"11,keyasint,omitempty"` // WhyNoGPUs is a fault, and may concern only some
+	Build         string         `cbor:"12,keyasint,omitempty"` // of lim
+	Boot          string         `cbor:"13,keyasint,omitempty"` // differs after each reboot
+	RebootFailure *RebootFailure `cbor:"14,keyasint,omitempty"`
+	Format        int            `cbor:"20,keyasint,omitempty"` // the latest that lim's build knows
 }
 
 // Thread is one CPU as the kernel numbers it, with its place in the machine.
@@ -59,6 +60,7 @@ type GPU struct {
 	Minor      int            `cbor:"17,keyasint,omitempty"` // of its device node
 	Persistent bool           `cbor:"18,keyasint,omitempty"`
 	Notice     string         `cbor:"19,keyasint,omitempty"` // a trouble that closes nothing
+	CUDA       string         `cbor:"20,keyasint,omitempty"` // the latest version that its driver runs
 }
 
 // The bounds of an inventory, far above any machine's.

@@ -61,6 +61,8 @@ var methods = map[string]method{
 	string(api.Audit):       {anyUser, reads, single(api.Audit, listDeeds)},
 	string(api.Masters):     {anyUser, reads, single(api.Masters, listMasters)},
 	string(api.Revoke):      {admins, changes, single(api.Revoke, revoke)},
+	string(api.Reboot):      {admins, changes, single(api.Reboot, reboot)},
+	string(api.Reboots):     {anyUser, reads, single(api.Reboots, listReboots)},
 	string(api.Flip):        {queueAdmins, changes, single(api.Flip, flip)},
 	string(api.Reconfigure): {admins, changes, single(api.Reconfigure, reconfigure)},
 }

@@ -87,6 +87,9 @@ func (c *call) describeHost(h *state.Host) api.HostInfo {
 		Inventory: h.Inventory, Load: latest.load, Modes: h.Modes, Exclusive: h.Exclusive(), OutsideWindow: h.OutsideWindow,
 		UserSlots: c.view.Config.SlotLimit(conf.HostUserSlots, conf.Person{Name: h.Name}),
 	}
+	if h.Reboot != nil {
+		info.Reboot = h.Reboot.Reboot
+	}
 	if info.Up && c.policy().GPUAutoConfig {
 		info.Inventory = latest.inventory
 	}

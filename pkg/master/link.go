@@ -231,7 +231,7 @@ func (l *link) reconcile() error {
 		return nil
 	case due.Reconfigured:
 		o.Masters = l.addresses(s.Config)
-	case len(o.Start)+len(o.Steer)+len(o.Modes) == 0:
+	case len(o.Start)+len(o.Steer)+len(o.Modes) == 0 && o.Reboot == nil:
 		if l.forgets = append(l.forgets, o.Forget...); len(l.forgets) == len(o.Forget) {
 			l.flush.Reset(forgetDelay)
 		}

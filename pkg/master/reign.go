@@ -35,13 +35,14 @@ type reign struct {
 	reconfigured daemon.Bell
 	masterList   atomic.Pointer[masterList]
 
-	timersChanged daemon.Bell
-	planDue       daemon.Bell
-	outlook       atomic.Pointer[sched.Outlook]
-	watchesLoad   atomic.Bool
-	newsMu        sync.Mutex
-	news          sched.Input // what has changed since the last pass
-	reset         bool
+	rebootsChanged daemon.Bell
+	timersChanged  daemon.Bell
+	planDue        daemon.Bell
+	outlook        atomic.Pointer[sched.Outlook]
+	watchesLoad    atomic.Bool
+	newsMu         sync.Mutex
+	news           sched.Input // what has changed since the last pass
+	reset          bool
 }
 
 var errDeposed = errors.New("raft's leader changed")
@@ -51,6 +52,7 @@ func (m *master) reign(ctx context.Context) error {
 	r := &reign{
 		master: m, proposals: make(chan proposal, 1024), hosts: newPresence(m.settings.UnknownAfter),
 		reset: true, planDue: daemon.NewBell(), timersChanged: daemon.NewBell(), reconfigured: daemon.NewBell(), shares: newShares(),
+		rebootsChanged: daemon.NewBell(),
 	}
 	r.ctx, r.end = context.WithCancelCause(ctx)
 	var duties sync.WaitGroup
@@ -69,6 +71,7 @@ func (m *master) reign(ctx context.Context) error {
 		duties.Go(r.schedule)
 		duties.Go(r.keepTime)
 		duties.Go(r.keepQuorum)
+		duties.Go(r.keepReboots)
 		r.note(state.Deed{Subject: state.OfMaster, Names: []string{m.settings.Host}, Action: "began to lead"})
 		m.setReign(r)
 	}
@@ -135,6 +138,9 @@ func (r *reign) observe(changes state.Changes) {
 	}
 	if changes.Reconfigured {
 		r.reconfigured.Ring()
+	}
+	if changes.Reboots || changes.Replaced {
+		r.rebootsChanged.Ring()
 	}
 	if changes.Timers {
 		r.timersChanged.Ring()

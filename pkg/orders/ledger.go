@@ -28,6 +28,7 @@ type Ledger struct {
 	offeredUnder *conf.Config
 	config       *conf.Config   // at the latest orders
 	modesSent    map[string]int // the attempt, by GPU
+	rebootSent   job.Time       // the attempt
 }
 
 // hostRun is how far a link has got with one run.
@@ -124,7 +125,11 @@ func (l *Ledger) Reconcile(s *state.State, h *state.Host, now job.Time) (due Due
 	if settled.Inventory != nil || len(settled.Runs) > 0 {
 		due.Settled = new(settled)
 	}
-	if due.Reconfigured || len(orders.Start)+len(orders.Steer)+len(orders.Forget)+len(orders.Modes) > 0 {
+	// A run that was given up may still be on the host, and is being killed.
+	if r := h.Reboot; h.Stage() == host.Rebooting && l.rebootSent != r.Since && !blocked {
+		l.rebootSent, orders.Reboot = r.Since, &api.RebootOrder{Attempt: int64(r.Since), Boot: r.Boot, Program: s.Config.Policy.RebootProgram, Reason: r.Reason}
+	}
+	if due.Reconfigured || orders.Reboot != nil || len(orders.Start)+len(orders.Steer)+len(orders.Forget)+len(orders.Modes) > 0 {
 		due.Orders = new(orders)
 	}
 	return due

@@ -96,6 +96,8 @@ func apply(op string, a, b Value) Value {
 		return Truth(a.true() && b.true())
 	case "is":
 		return Truth(strings.EqualFold(a.Text, b.Text) || a.Text != "" && b.Text == "any")
+	case compareVersions:
+		return Value{Number: versionOrder(a.Text, b.Text)}
 	case "==":
 		return Truth(x == y)
 	case "!=":
@@ -296,7 +298,9 @@ func (p *conditionParser) name(word string) error {
 	if r.Kind == HostName {
 		step.Op = pushHost
 	}
-	if p.Steps = append(p.Steps, step); r.Kind != String {
+	if p.Steps = append(p.Steps, step); r.Kind == Version {
+		return p.version(word)
+	} else if r.Kind != String {
 		return nil
 	}
 	op := p.take("==", "!=", "=")

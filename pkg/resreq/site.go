@@ -24,6 +24,7 @@ const (
 	Boolean  Kind = "Boolean"
 	Numeric  Kind = "Numeric"
 	String   Kind = "String"
+	Version  Kind = "Version"
 	HostName Kind = "Host"
 )
 
@@ -61,6 +62,8 @@ var builtIn = []Resource{
 	{"ngpus", Numeric, false, false, "GPUs"},
 	{"ngpus_physical", Numeric, false, false, "GPUs that work"},
 	{"gpu_maxfactor", Numeric, false, false, "Highest CUDA compute capability"},
+	{"gpu_driver", Version, false, false, "Version of NVIDIA's driver"},
+	{"cuda", Version, false, false, "Latest version of CUDA that the driver runs"},
 	{"server", Boolean, false, false, "Runs jobs"},
 	{"mg", Boolean, false, false, "Is a master"},
 	{"type", String, false, false, "Host type"},

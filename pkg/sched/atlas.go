@@ -135,7 +135,7 @@ func (r *round) chart(i int, h *state.Host) {
 	}
 	a.migGPUs -= s.migGPUs
 	s.migGPUs = 0
-	for k := 0; up && !h.Closed && h.Inventory != nil && k < len(h.Inventory.GPUs); k++ {
+	for k := 0; up && !h.Shut() && h.Inventory != nil && k < len(h.Inventory.GPUs); k++ {
 		if g := &h.Inventory.GPUs[k]; g.MIG && g.Fault == "" {
 			s.migGPUs++
 		}

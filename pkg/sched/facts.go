@@ -51,6 +51,9 @@ func (p *pass) facts(h *state.Host) func(resource string) resreq.Value {
 		if r := p.config.Resource(resource); r != nil {
 			return p.siteFact(h, r)
 		}
+		if resource == "gpu_driver" || resource == "cuda" {
+			return versionFact(inv, resource)
+		}
 		if p.ideal {
 			return loadFact(h, &host.Load{MemoryMiB: inv.MemoryMiB, SwapMiB: inv.SwapMiB, TmpMiB: inv.TmpMiB}, resource)
 		}
@@ -65,6 +68,16 @@ func gpuFact(inv *host.Inventory, resource string) (v resreq.Value) {
 			v.Number = max(v.Number, factor)
 		case resource == "ngpus" || g.Fault == "":
 			v.Number++
+		}
+	}
+	return v
+}
+
+func versionFact(inv *host.Inventory, resource string) resreq.Value {
+	v := resreq.Undefined()
+	for i := 0; i < len(inv.GPUs) && v.Text == ""; i++ {
+		if v.Text = inv.GPUs[i].Driver; resource == "cuda" {
+			v.Text = inv.GPUs[i].CUDA
 		}
 	}
 	return v

@@ -132,7 +132,7 @@ func (p *pass) forecast(w *weather, h *state.Host) *hostForecast {
 		f.at = old.at
 	}
 	for _, c := range p.cards(h) {
-		if !c.MIG || c.Fault != "" || h.Closed {
+		if !c.MIG || c.Fault != "" || h.Shut() {
 			continue
 		}
 		if i := len(f.cards); fresh && i < len(old.cards) && old.cards[i].GPU == c.GPU && sameJobs(old.cards[i].Holds, c.Holds) {

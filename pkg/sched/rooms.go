@@ -56,7 +56,7 @@ type room struct {
 func (r room) holds(f floor) bool { return r.slots >= int32(f.each) && r.memoryMiB >= f.memoryMiB }
 
 func roomOf(h *state.Host, cards []state.Card) room {
-	if h.Inventory == nil || h.Closed || h.OutsideWindow || h.Inventory.Fault != "" || h.Exclusive() || h.UsedSlots >= h.Slots() {
+	if h.Inventory == nil || h.Shut() || h.OutsideWindow || h.Inventory.Fault != "" || h.Exclusive() || h.UsedSlots >= h.Slots() {
 		return room{}
 	}
 	r := room{

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"basalt/pkg/conf"
+	"basalt/pkg/host"
 	"basalt/pkg/job"
 )
 
@@ -21,6 +22,9 @@ func (s *State) flip(c *Switch) {
 		switch q, isQueue := s.queues.Get(name); {
 		case c.Switch == conf.HostClosed:
 			s.updateHost(name, func(h *Host) { h.Closed, h.Comment = c.On, c.Comment })
+			if !c.On {
+				s.stepReboot(&RebootStep{Hosts: []string{name}, From: []host.RebootStage{host.Failed}})
+			}
 		case c.Switch == conf.HostOutsideWindow:
 			s.updateHost(name, func(h *Host) { h.OutsideWindow = c.On })
 		case isQueue:

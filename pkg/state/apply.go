@@ -35,6 +35,7 @@ type Command struct {
 	Replace    *Replace     `cbor:"15,keyasint,omitempty"`
 	Finalize   *Finalize    `cbor:"16,keyasint,omitempty"`
 	Token      *TokenChange `cbor:"17,keyasint,omitempty"`
+	Reboot     *RebootStep  `cbor:"18,keyasint,omitempty"`
 }
 
 // Result is what a command did.
@@ -48,6 +49,7 @@ type Result struct {
 	Stale      bool       `cbor:"5,keyasint,omitempty"`
 	Queues     []string   `cbor:"6,keyasint,omitempty"` // of a batch's jobs, whose IDs follow on from Job
 	Generation Generation `cbor:"7,keyasint,omitempty"`
+	Hosts      []string   `cbor:"12,keyasint,omitempty"` // that a RebootStep has reached
 }
 
 // Changes tells the leader whom an entry should wake.
@@ -55,6 +57,7 @@ type Changes struct {
 	Waiting      bool // more jobs wait, or a queue was switched
 	Everywhere   bool // anything may fit anywhere now
 	Timers       bool
+	Reboots      bool
 	Freed        []string     // hosts that may have more room
 	Hosts        []string     // hosts whose jobs changed
 	Jobs         []job.ID     // whose state changed
@@ -177,6 +180,8 @@ func (s *State) do(c Command) Result {
 		return s.modify(c.Modify)
 	case c.ChangeGPUs != nil:
 		s.changeGPUs(c.ChangeGPUs)
+	case c.Reboot != nil:
+		return Result{Hosts: s.stepReboot(c.Reboot)}
 	case c.GiveUp != nil:
 		s.giveUp(c.GiveUp)
 	}

@@ -17,6 +17,7 @@ type Host struct {
 	Inventory     *host.Inventory  `cbor:"4,keyasint,omitempty"` // nil until the host first reports
 	OutsideWindow bool             `cbor:"5,keyasint,omitempty"`
 	Modes         []host.GPUIntent `cbor:"6,keyasint,omitempty"`
+	Reboot        *Reboot          `cbor:"7,keyasint,omitempty"`
 
 	Conf      conf.Host `cbor:"-"`
 	Bookings  []Booking `cbor:"-"` // by key
@@ -123,6 +124,7 @@ const (
 	Avoided       Obstacle = "Excluded after the job failed there"
 	NoReport      Obstacle = "Load information unavailable"
 	ClosedHost    Obstacle = "Closed by LSF administrator"
+	ForReboot     Obstacle = "Closed for a reboot"
 	OutsideWindow Obstacle = "Dispatch windows closed"
 	FaultyHost    Obstacle = "Host cannot start jobs (see bhosts -l)"
 	TakenWhole    Obstacle = "Running an exclusive job"
@@ -142,6 +144,8 @@ func (h *Host) Obstacle(j *job.Job, queue *conf.Queue, tasks int) Obstacle {
 		return Avoided
 	case h.Closed:
 		return ClosedHost
+	case h.Shut():
+		return ForReboot
 	case h.OutsideWindow:
 		return OutsideWindow
 	case h.Inventory == nil:

@@ -57,5 +57,7 @@ func (s *State) dropReceipts(before job.Time) {
 
 func (s *State) countReceipt(r *receipt, sign int64) {
 	name, _, _ := strings.Cut(string(r.Request), "\x00")
-	s.updateUser(name, func(u *User) { u.ReceiptBytes += sign * int64(256+64*len(r.Result.Outcomes)+16*len(r.Result.Queues)) })
+	s.updateUser(name, func(u *User) {
+		u.ReceiptBytes += sign * int64(256+64*len(r.Result.Outcomes)+16*len(r.Result.Queues)+32*len(r.Result.Hosts))
+	})
 }

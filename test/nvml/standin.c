@@ -97,6 +97,11 @@ nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned size) {
 	return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *version) {
+	*version = 12100;
+	return NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) {
 	*count = GPUS;
 	return NVML_SUCCESS;

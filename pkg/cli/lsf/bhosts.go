@@ -89,6 +89,9 @@ func describeHost(c *console, h hostInfo) {
 	if h.Comment != "" {
 		c.printf(" ADMIN ACTION COMMENT: \"%s\"\n\n", printable(h.Comment))
 	}
+	if r := h.Reboot; r.Stage != "" {
+		c.printf(" REBOOT: %s\n\n", printable(string(r.Stage)+either(r.Reason != "", ` for "`+r.Reason+`"`, "")+either(r.Trouble != "", ": "+r.Trouble, "")))
+	}
 	if inv := h.Inventory; inv != nil && cmp.Or(inv.Fault, inv.WhyNoGPUs) != "" {
 		c.printf(" %s: %s\n\n", either(inv.Fault != "", "CANNOT START JOBS", "NO GPUS"), printable(cmp.Or(inv.Fault, inv.WhyNoGPUs)))
 	}

@@ -36,8 +36,14 @@ func has(f func(*host.Inventory) string) func(hostInfo) string {
 // batchStatus spells out why a host is closed.
 func batchStatus(h hostInfo) string {
 	switch {
+	case h.Reboot.Stage == host.Rebooting:
+		return "closed_Boot"
+	case h.Reboot.Stage == host.Failed:
+		return "closed_Fail"
 	case !h.Up:
 		return "unavail"
+	case h.Reboot.Stage == host.Draining:
+		return "closed_Drain"
 	case h.Closed:
 		return "closed_Adm"
 	case h.Inventory != nil && h.Inventory.Fault != "":
@@ -61,7 +67,7 @@ func batchFields(wide bool) table.Registry[hostInfo] {
 		table.Of("status stat", 15, batchStatus),
 		table.Of(".status", 0, func(h hostInfo) string {
 			status := batchStatus(h)
-			return either(wide || !strings.HasPrefix(status, "closed"), status, "closed")
+			return either(wide || h.Reboot.Stage.Closes() || !strings.HasPrefix(status, "closed"), status, "closed")
 		}),
 		table.Of("cpuf", 10, func(h hostInfo) string { return fmt.Sprintf("%.2f", h.Conf.CPUFactor) }),
 		table.Of("jl_u jlu", 8, func(h hostInfo) string { return capText(h.UserSlots) }),
@@ -69,6 +75,7 @@ func batchFields(wide bool) table.Registry[hostInfo] {
 		table.Of("dispatch_window dispwin", 50, func(h hostInfo) string { return h.Conf.Window.Text }),
 		table.Of(".window", 0, func(h hostInfo) string { return cmp.Or(h.Conf.Window.Text, "     -") }),
 		table.Of("comments", 128, func(h hostInfo) string { return h.Comment }),
+		table.Of("reboot", 10, func(h hostInfo) string { return string(h.Reboot.Stage) }),
 		table.Of("ngpus ng", 8, count(func(gpuRow) bool { return true })),
 		table.Of("ngpus_alloc ngalloc", 12, count(gpuRow.busy)),
 		table.Of("ngpus_excl_alloc ngealloc", 17, count(gpuRow.exclusiveProcess)),

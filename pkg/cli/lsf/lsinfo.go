@@ -1,6 +1,7 @@
 package lsf
 
 import (
+	"slices"
 	"strings"
 
 	"basalt/pkg/api"
@@ -26,7 +27,8 @@ func (l *lsinfo) run(c *console, names []string) error {
 	if err != nil {
 		return err
 	}
-	resources := append(resreq.BuiltIn(), d.Config.Resources...)
+	resources := slices.DeleteFunc(resreq.BuiltIn(), func(r resreq.Resource) bool { return d.Config.Resource(r.Name) != nil })
+	resources = append(resources, d.Config.Resources...)
 	if len(names) > 0 {
 		resources, l.resources = nil, true
 	}

@@ -89,6 +89,10 @@ func faults() []fault {
 		flag("needs-reset", func(g *GPU) *bool { return &g.Faults.NeedsReset }),
 		flag("monitor-holds", func(g *GPU) *bool { return &g.Faults.MonitorHolds }),
 		action("reboot", (*GPU).reboot),
+		{"install-driver-N-N-cuda-N-N", func(g *GPU, n []int) error {
+			g.Installed = Software{fmt.Sprintf("%d.%02d", n[0], n[1]), 1000*n[2] + 10*n[3]}
+			return nil
+		}},
 		action("mig-empty", func(g *GPU) { g.MIG, g.PendingMIG, g.Instances = true, true, nil }),
 		{"minor-N", func(g *GPU, numbers []int) error {
 			if g.Minor = &numbers[0]; numbers[0] >= maxMinors {
@@ -172,6 +176,7 @@ func (g *GPU) Reset() error {
 // reboot is a reset that always works. Only Ampere remembers its MIG mode.
 func (g *GPU) reboot() {
 	g.PendingMIG, g.Faults = g.PendingMIG && g.model().Capability[0] < hopper, Faults{}
+	g.Boots, g.Loaded = g.Boots+1, g.Installed
 	_ = g.Reset()
 }
 

@@ -82,11 +82,27 @@ func (l *library) machine() (*Machine, nvml.Return) {
 	}
 }
 
-func (l *library) SystemGetDriverVersion() (string, nvml.Return) {
-	if _, ret := l.machine(); !l.old() {
-		return "550.54.15", ret
+// software returns the versions that the host has booted with.
+func (l *library) software() (Software, nvml.Return) {
+	m, ret := l.machine()
+	if l.old() {
+		return Software{"470.57.02", 11040}, nvml.SUCCESS
 	}
-	return "470.57.02", nvml.SUCCESS
+	s := Software{"550.54.15", 12040}
+	for i := 0; m != nil && i < len(m.GPUs); i++ {
+		s = Software{cmp.Or(m.GPUs[i].Loaded.Driver, s.Driver), cmp.Or(m.GPUs[i].Loaded.CUDA, s.CUDA)}
+	}
+	return s, ret
+}
+
+func (l *library) SystemGetDriverVersion() (string, nvml.Return) {
+	s, ret := l.software()
+	return s.Driver, ret
+}
+
+func (l *library) SystemGetCudaDriverVersion() (int, nvml.Return) {
+	s, ret := l.software()
+	return s.CUDA, ret
 }
 
 func (l *library) DeviceGetCount() (int, nvml.Return) {

@@ -43,6 +43,23 @@ type GPU struct {
 	Major        int  // if it is not the usual one
 	Events       []Event
 	Processes    []Process
+	Boots        int
+	// What is installed is loaded at the next reboot.
+	Installed, Loaded Software
+}
+
+// Software is the host's, if any of its GPUs has it.
+type Software struct {
+	Driver string
+	CUDA   int // as NVML gives it
+}
+
+// Boots changes whenever any of the GPUs has a reboot.
+func (m *Machine) Boots() (n int) {
+	for _, g := range m.GPUs {
+		n += g.Boots
+	}
+	return n
 }
 
 // Instance is a GPU instance.
