@@ -44,6 +44,8 @@ type agent struct {
 	modesDue, refreshDue, usageDue, gpusChanged daemon.Bell
 	running                                     sync.WaitGroup
 
+	boot                  string
+	rebootFailure         atomic.Pointer[host.RebootFailure]
 	programDir, serverDir string
 	current               currentSettings
 	streamPort            int
@@ -148,7 +150,8 @@ func open(settings *conf.Settings) (*agent, error) {
 		return nil, err
 	}
 	a.policy.Store(&api.HostPolicy{Unenforced: settings.Policy.Unenforced})
-	options := gpu.Options{HealthFile: filepath.Join(a.dirs.Local, "gpu-health"), Boot: a.spool.Boot(), Changed: a.gpusChanged.Ring}
+	a.boot = bootID(settings, a.spool.Boot())
+	options := gpu.Options{HealthFile: filepath.Join(a.dirs.Local, "gpu-health"), Boot: a.boot, Changed: a.gpusChanged.Ring}
 	if a.gpus, err = openGPUs(settings, options); err != nil {
 		return nil, err
 	}

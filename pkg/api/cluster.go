@@ -54,6 +54,7 @@ type HostInfo struct {
 	OutsideWindow bool             `cbor:"13,keyasint,omitempty"`
 	Kept          []GPUReservation `cbor:"14,keyasint,omitempty"`
 	UserSlots     *conf.Cap        `cbor:"15,keyasint,omitempty"` // JL/U
+	Reboot        host.Reboot      `cbor:"20,keyasint,omitzero"`
 }
 
 // Hold is one job's grant on a host.

@@ -15,10 +15,11 @@ type badmin struct {
 	debugging
 	audit auditing
 	controlling
+	rollOut rollOut
 }
 
 func (b *badmin) options() []option.Option {
-	return append(slices.Concat(configOptions(&b.controlling), b.debugging.options()), b.audit.option(), option.Text("C", "comment", &b.comment, "why; bhosts -l shows that of a host, and bhosts -gpu -l that of a GPU"),
+	return append(slices.Concat(configOptions(&b.controlling), b.debugging.options(), b.rollOut.options()), b.audit.option(), option.Text("C", "comment", &b.comment, "why; bhosts -l shows that of a host, and bhosts -gpu -l that of a GPU"),
 		option.Flag("s", new(bool), "with mbdrestart, for LSF's scripts; the masters always restart one by one"), option.Flag("p", new(bool), "likewise"))
 }
 
@@ -27,6 +28,7 @@ func (b *badmin) subcommands() subcommands {
 	return slices.Concat(subcommands{
 		{"hclose", hosts, "start no more jobs there", b.flip(conf.HostClosed, true, "Close <%s> ...... done")},
 		{"hopen", hosts, "undo hclose", b.flip(conf.HostClosed, false, "Open <%s> ...... done")},
+		{"hreboot", "[host ... | all]", "drain and reboot hosts, a few at a time; with none, show how that stands", b.reboot},
 		{"qinact", queues, "take jobs and start none", b.flip(conf.QueueInactive, true, "Queue <%s> is inactivated")},
 		{"qact", queues, "undo qinact", b.flip(conf.QueueInactive, false, "Queue <%s> is activated")},
 		{"qclose", queues, "take no more jobs", b.flip(conf.QueueClosed, true, "Queue <%s> is closed")},
@@ -47,10 +49,12 @@ func (b *badmin) subcommands() subcommands {
 func (b *badmin) moreHelp() string { return b.subcommands().help() }
 
 func (b *badmin) run(c *console, words []string) error {
-	if b.comment != "" && len(words) > 0 && !slices.Contains(strings.Fields("hclose hopen qclose qopen qinact qact gpu revoke hstartup hshutdown hrestart mbdrestart"), words[0]) {
-		return errors.New("-C goes with closing, opening, qinact, qact, revoke and the control of daemons; leave it out")
+	if b.comment != "" && len(words) > 0 && !slices.Contains(strings.Fields("hclose hopen hreboot qclose qopen qinact qact gpu revoke hstartup hshutdown hrestart mbdrestart"), words[0]) {
+		return errors.New("-C goes with closing, opening, hreboot, qinact, qact, revoke and the control of daemons; leave it out")
 	} else if b.audit.period != (api.Period{}) && len(words) > 0 && !strings.HasSuffix(words[0], "hist") {
 		return errors.New("-t goes with hist, hhist, qhist and mbdhist; leave it out")
+	} else if b.rollOut != (rollOut{}) && len(words) > 0 && words[0] != "hreboot" {
+		return errors.New("--max, --watch, --cancel and --resume go with hreboot; leave them out")
 	}
 	return b.subcommands().run(c, words)
 }
