@@ -83,6 +83,7 @@ type QueueQuery struct {
 	Host   string   `cbor:"2,keyasint,omitempty"` // that they use
 	User   string   `cbor:"3,keyasint,omitempty"` // who may submit
 	Shares bool     `cbor:"4,keyasint,omitempty"` // list the fair-share accounts
+	Hosts  bool     `cbor:"5,keyasint,omitempty"` // spell out Conf.Hosts
 }
 
 // QueueInfo is a queue with its switches.
