@@ -64,6 +64,8 @@ func TestEveryCallIsAllowedToExactlyThoseWhoMay(t *testing.T) {
 		{"switch", api.Switch{Switch: conf.HostClosed, Names: []string{"host1"}}, chiefs},
 		{"gpus", api.GPUChange{Host: "host1", Task: host.Open}, chiefs}, {"debug", nil, chiefs}, {"reconfigure", nil, chiefs},
 		{"reboots", nil, all}, {"reboot", api.RebootRequest{Verb: api.CancelReboot}, chiefs},
+		{"daemons", nil, all}, {"handover", "none", chiefs}, {"finalize", 1, chiefs},
+		{"attach", api.Attachment{Purpose: api.ToHost, Host: "host1", Errand: &api.Errand{Control: &api.DaemonControl{Verb: api.RestartDaemon, Service: api.LimService}}}, chiefs},
 		{"revoke", api.Revocation{Host: "host3"}, chiefs},
 	}
 	for _, verb := range []job.Verb{job.Post, job.Top, job.Bottom, job.Send, job.Requeue, job.Stop, job.Terminate, job.Resume} {

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"basalt/pkg/conf"
@@ -116,4 +118,10 @@ type Steering struct {
 	Signals   []int         `cbor:"4,keyasint,omitempty"` // all so far, each to be sent once
 	Limits    job.Limits    `cbor:"5,keyasint,omitempty"`
 	Deadline  job.Time      `cbor:"6,keyasint,omitempty"`
+}
+
+// Equal reports whether two say the same.
+func (s *Steering) Equal(t *Steering) bool {
+	return s.Kill == t.Kill && s.Interval == t.Interval && s.Suspended == t.Suspended && s.Deadline == t.Deadline &&
+		slices.Equal(s.Signals, t.Signals) && maps.Equal(s.Limits, t.Limits)
 }

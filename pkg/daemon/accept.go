@@ -20,6 +20,7 @@ const (
 // Accept serves each connection that shakes hands, on a goroutine of its own, until the listener is closed.
 func Accept(ctx context.Context, listener net.Listener, keys *trust.Credentials, serve func(net.Conn, trust.Protocol, trust.Identity)) {
 	all, byAddress := make(chan struct{}, maxAllStrangers), NewQuota[string](MaxStrangers)
+	hosts := NewTurnstile()
 	var logged atomic.Int64
 	refuse := func(raw net.Conn, err error) {
 		if now := time.Now().Unix(); logged.Swap(now) != now { // strangers must not fill the disk
@@ -43,7 +44,9 @@ func Accept(ctx context.Context, listener net.Listener, keys *trust.Credentials,
 		}
 		all <- struct{}{}
 		go func() {
-			conn, protocol, peer, err := keys.Accept(ctx, raw)
+			leave := func() {}
+			conn, protocol, peer, err := keys.Accept(ctx, raw, func() { leave = hosts.Enter() })
+			leave()
 			switch {
 			case err != nil:
 				refuse(raw, err)

@@ -136,9 +136,7 @@ func (s *Store) Write(ctx context.Context, stored func()) {
 			slog.Warn("cannot sum up history, so bacct reads more of it", "error", err)
 		}
 		if !failing && !behind {
-			select {
-			case <-s.added:
-			case <-ctx.Done():
+			if !s.awaitRecords(ctx) {
 				return
 			}
 		}
@@ -153,6 +151,22 @@ func (s *Store) Write(ctx context.Context, stored func()) {
 		}
 		if failing = err != nil; !failing {
 			stored()
+		}
+	}
+}
+
+// awaitRecords uses a lull to sum up what is too little for a whole step.
+func (s *Store) awaitRecords(ctx context.Context) bool {
+	for lull := time.After(batchTime); ; {
+		select {
+		case <-s.added:
+			return true
+		case <-ctx.Done():
+			return false
+		case <-lull:
+			if left := s.Missing(s.summed + sumStep); len(left) > 0 && left[0].First > s.summed+sumStep/16 {
+				_, _ = s.sumNext(ctx, left[0].First-1-s.summed) // Write reports a failure that lasts
+			}
 		}
 	}
 }

@@ -84,7 +84,7 @@ func (c *call) describeHost(h *state.Host) api.HostInfo {
 	latest := c.hosts.of(h.Name)
 	info := api.HostInfo{
 		Conf: h.Conf, Up: latest.load != nil, Closed: h.Closed, Comment: h.Comment, Slots: h.Slots(), ReservedMiB: h.Reserved("mem"),
-		Inventory: h.Inventory, Load: latest.load, Modes: h.Modes, Exclusive: h.Exclusive(), OutsideWindow: h.OutsideWindow,
+		Inventory: h.Inventory, Load: latest.wholeLoad(), Modes: h.Modes, Exclusive: h.Exclusive(), OutsideWindow: h.OutsideWindow,
 		UserSlots: c.view.Config.SlotLimit(conf.HostUserSlots, conf.Person{Name: h.Name}),
 	}
 	if h.Reboot != nil {

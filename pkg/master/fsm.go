@@ -71,7 +71,7 @@ func (f *fsm) ApplyBatch(entries []*raft.Log) []any {
 		f.snapshotDue.Ring() // so that a build without the fault does not replay it to another end
 	}
 	// Waiting for the log to rival the state keeps the cost per entry flat as the state grows.
-	if (f.entries >= f.entryLimit || f.bytes >= maxLogBytes) && int64(f.bytes) >= f.snapshotBytes.Load()/8 {
+	if (f.entries >= f.entryLimit || f.bytes >= maxLogBytes) && int64(f.bytes) >= f.snapshotBytes.Load()/4 {
 		f.trailing.Store(uint64(min(f.entries, f.entryLimit)))
 		f.entries, f.bytes = 0, 0
 		f.snapshotDue.Ring()

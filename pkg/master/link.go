@@ -58,14 +58,26 @@ func (m *master) serveHost(ctx context.Context, conn net.Conn, peer trust.Identi
 		return
 	}
 	r := m.awaitReign(session.CloseChan())
-	if r == nil || r.confirm() != nil {
+	if r == nil {
+		return
+	}
+	// A new leader that took all hosts' first reports at once would be too busy to stay leader.
+	welcomed := r.welcomes.Enter()
+	defer welcomed()
+	if r.confirm() != nil {
 		return
 	}
 	defer context.AfterFunc(r.ctx, func() { session.Close() })()
 	if err = api.CheckVersion(hello.Version); err == nil {
 		err = checkMember(r.state(), peer)
 	}
-	if codec.Write(stream, api.Welcome{Error: refusal(err), Reign: r.id}) != nil || err != nil {
+	if codec.Write(stream, api.Welcome{Error: refusal(err), Reign: r.id}) != nil {
+		return
+	} else if err != nil {
+		// Closing first could reset the connection before the host has read why.
+		welcomed()
+		mute.Reset(time.Second)
+		<-session.CloseChan()
 		return
 	}
 	l := &link{reign: r, peer: peer, session: session, stream: stream, detached: make(chan struct{}), ledger: orders.NewLedger(peer.Name, r.id)}
@@ -74,7 +86,7 @@ func (m *master) serveHost(ctx context.Context, conn net.Conn, peer trust.Identi
 	}
 	defer r.hosts.attach(l)()
 	go l.acceptCalls()
-	if err := l.serve(); r.ctx.Err() == nil {
+	if err := l.serve(welcomed); r.ctx.Err() == nil {
 		slog.Info("lost a host", "host", peer.Name, "cause", err)
 	}
 }
@@ -140,7 +152,7 @@ func (l *link) wake() {
 	}
 }
 
-func (l *link) serve() error {
+func (l *link) serve(welcomed func()) error {
 	_ = l.work(func() error {
 		l.flush, l.renewal = l.later(func() error { return l.send(l.blankOrders()) }), l.later(l.renew)
 		return nil
@@ -150,7 +162,7 @@ func (l *link) serve() error {
 	silence := l.later(func() error { return errors.New("it has stopped reporting") })
 	defer silence.Stop()
 	for r := bufio.NewReaderSize(l.stream, 256); ; {
-		var report api.Report
+		var report heard
 		readErr := codec.Read(r, api.MaxRequest, &report)
 		if silence.Stop(); report.Inventory != nil || len(report.Runs) > 4 {
 			l.stream.Shrink() // its buffer would stay that large
@@ -163,6 +175,7 @@ func (l *link) serve() error {
 		}); err != nil {
 			return err
 		}
+		welcomed()
 		silence.Reset(daemon.LinkTimeout)
 	}
 }
@@ -179,7 +192,11 @@ func (l *link) renew() (err error) {
 	return l.send(renewed)
 }
 
-func (l *link) receive(report api.Report) error {
+func (l *link) receive(message heard) error {
+	report := message.Report
+	if message.Load != nil {
+		report.Load = &message.Load.Load
+	}
 	s, first, name := l.state(), l.ledger.Inventory() == nil, l.peer.Name
 	if err := checkMember(s, l.peer); err != nil {
 		return err
@@ -196,7 +213,7 @@ func (l *link) receive(report api.Report) error {
 	if report.Load != nil || report.Inventory != nil {
 		l.hosts.update(name, func(n *news) {
 			if n.inventory, n.address, n.life = l.ledger.Inventory(), l.address, l.life; report.Load != nil {
-				n.load, n.usage = report.Load, report.Usage
+				n.load, n.readings = report.Load, &readings{sparse: message.Load, rawUsage: message.Usage}
 			}
 		})
 	}

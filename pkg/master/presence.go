@@ -4,7 +4,6 @@ import (
 	"sync"
 	"time"
 
-	"basalt/pkg/api"
 	"basalt/pkg/host"
 	"basalt/pkg/job"
 )
@@ -21,10 +20,10 @@ type presence struct {
 
 // news is the latest from one host.
 type news struct {
-	load      *host.Load // nil unless its first report is committed and its link stands
+	load      *host.Load // nil unless its first report is committed and its link stands. It lacks the GPUs
 	lostAt    time.Time
 	inventory *host.Inventory // as reported, with the instances that the state leaves out
-	usage     []api.RunUsage
+	readings  *readings
 	address   string // for streams
 	life      uint64 // of its lim, for tickets
 }
@@ -67,7 +66,7 @@ func (p *presence) unknown(a *job.Allocation) bool {
 // usage adds up what a running job uses on its hosts, or returns nil if none has said.
 func (p *presence) usage(j *job.Job) (total *job.Usage) {
 	for _, share := range j.Allocation.Shares {
-		for _, used := range p.of(share.Host).usage {
+		for _, used := range p.of(share.Host).usage() {
 			if used.Run == j.RunID() && total == nil {
 				total = &used.Usage
 			} else if used.Run == j.RunID() {

@@ -26,6 +26,7 @@ type reign struct {
 	proposals chan proposal
 	hosts     *presence
 	watchers  watchers
+	welcomes  daemon.Turnstile
 	judging   sync.Mutex
 	judged    sched.Prospects
 	appending sync.Mutex
@@ -52,6 +53,7 @@ func (m *master) reign(ctx context.Context) error {
 	r := &reign{
 		master: m, proposals: make(chan proposal, 1024), hosts: newPresence(m.settings.UnknownAfter),
 		reset: true, planDue: daemon.NewBell(), timersChanged: daemon.NewBell(), reconfigured: daemon.NewBell(), shares: newShares(),
+		welcomes:       daemon.NewTurnstile(),
 		rebootsChanged: daemon.NewBell(),
 	}
 	r.ctx, r.end = context.WithCancelCause(ctx)
@@ -145,7 +147,7 @@ func (r *reign) observe(changes state.Changes) {
 	if changes.Timers {
 		r.timersChanged.Ring()
 	}
-	r.hosts.wake(changes.Hosts)
+	r.hosts.wake(changes.Ordered)
 	r.watchers.announce(changes.Jobs)
 }
 

@@ -176,6 +176,10 @@ func (s *search) unfinished() iter.Seq[*job.Job] {
 	switch {
 	case !queued && !wants(job.Running, job.UserSuspended, job.SystemSuspended):
 		return slices.Values([]*job.Job(nil))
+	case s.query.Arrays:
+		return func(yield func(*job.Job) bool) {
+			s.view.Arrays()(func(j *job.Job) bool { return j.End != nil || yield(j) })
+		}
 	case (!queued || s.filter.Host != "") && (user == "" || s.view.User(user).Pending > heldJobs):
 		return s.view.Placed()
 	case user != "":

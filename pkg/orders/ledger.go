@@ -34,7 +34,6 @@ type Ledger struct {
 // hostRun is how far a link has got with one run.
 type hostRun struct {
 	steering *api.Steering // the latest sent
-	of       *job.Job      // the record that it was made from
 	over     bool          // the host has reported its end
 }
 
@@ -58,8 +57,7 @@ func (l *Ledger) Take(s *state.State, report api.Report) (*state.Report, error) 
 	}
 	change, h := &state.Report{Host: l.host, Modes: report.Modes}, s.Host(l.host)
 	if report.Inventory != nil {
-		state.Compact(report.Inventory)
-		l.inventory = report.Inventory
+		l.inventory = s.Compact(report.Inventory, l.host)
 		change.Inventory = l.changedOffer(s)
 	}
 	for _, p := range report.Runs {
@@ -100,10 +98,7 @@ func (l *Ledger) Reconcile(s *state.State, h *state.Host, now job.Time) (due Due
 		mayHaveRun := b.Ready || a.At <= s.RestoredAt
 		switch run, known := l.runs[id]; {
 		case known:
-			if run.of != j {
-				run.of = j
-				l.steer(&orders, id, run, steeringOf(s, b))
-			}
+			l.steer(&orders, id, run, steeringOf(s, b))
 		case mayHaveRun:
 			l.runs[id] = hostRun{over: true}
 			settled.Runs = append(settled.Runs, job.Progress{Run: id, End: &job.End{At: now, Code: job.NoCode, Reason: job.TermNoTrace}})
@@ -116,7 +111,7 @@ func (l *Ledger) Reconcile(s *state.State, h *state.Host, now job.Time) (due Due
 			due.More = true
 		default:
 			start := startOf(s, b)
-			l.runs[id], orders.Start = hostRun{steering: new(start.Steering), of: j}, append(orders.Start, start)
+			l.runs[id], orders.Start = hostRun{steering: new(start.Steering)}, append(orders.Start, start)
 		}
 	}
 	if due.Reconfigured, l.config = l.config != s.Config, s.Config; l.offeredUnder != s.Config {
@@ -159,10 +154,10 @@ func (l *Ledger) dropStaleRuns(h *state.Host, orders *api.Orders) (blocked bool)
 func compareRuns(a, b job.RunID) int { return cmp.Or(a.Key.Compare(b.Key), cmp.Compare(a.Run, b.Run)) }
 
 func (l *Ledger) steer(orders *api.Orders, id job.RunID, run hostRun, steering api.Steering) {
-	if !run.over && !reflect.DeepEqual(run.steering, &steering) {
-		run.steering, orders.Steer = &steering, append(orders.Steer, api.Steer{Run: id, Steering: steering})
+	if !run.over && (run.steering == nil || !run.steering.Equal(&steering)) {
+		run.steering, orders.Steer = new(steering), append(orders.Steer, api.Steer{Run: id, Steering: steering})
+		l.runs[id] = run
 	}
-	l.runs[id] = run
 }
 
 // dueModes returns the tasks for GPUs that have not been sent, and whose GPUs' jobs have all ended.

@@ -134,18 +134,21 @@ func newBacklog(c *conf.Config) *backlog {
 	return b
 }
 
-// file notes the first record of a bucket, which is nil if none is left.
-func (r *round) file(key state.Bucket, first *job.Job) {
+// file notes the rank of a bucket's first record, which is zero if none is left. The record may be nil.
+func (r *round) file(key state.Bucket, rank job.Rank, first *job.Job) {
 	all := r.backlog
-	b := all.buckets[key]
+	b, empty := all.buckets[key], rank == job.Rank{}
 	switch {
-	case b == nil && first == nil:
+	case b == nil && empty:
 		return
 	case b == nil:
+		if first == nil {
+			first = r.State.Job(rank.Key)
+		}
 		queue, meters := r.config.Queue(first.Spec.Queue), r.config.Meters(first.Spec)
 		b = &bucket{key: key, request: r.requestOf(first, queue, meters)}
 		b.party, all.buckets[key] = r.partyOf(first.Spec, queue, meters, b.request.scope), b
-	case first != nil && b.rank == first.Rank():
+	case b.rank == rank:
 		b.depth = 0
 		return
 	default:
@@ -155,8 +158,8 @@ func (r *round) file(key state.Bucket, first *job.Job) {
 	for _, g := range b.party.gates {
 		g.bars = bars{} // a job may have come ahead of the one that keeps a limit, or that one have gone
 	}
-	if first != nil {
-		b.rank, b.depth = first.Rank(), 0
+	if !empty {
+		b.rank, b.depth = rank, 0
 		b.party.insert(b)
 		all.countMIG(b, 1)
 		return

@@ -70,6 +70,12 @@ func (e *Explainer) Reasons(j *job.Job) []string {
 	return e.reasons[q]
 }
 
+// HasReserved reports whether a job has a reservation, and so other reasons than its likes.
+func (e *Explainer) HasReserved(id job.ID) bool { return e.outlook.reservesFor(id) }
+
+// GoesByName reports whether jobs that differ only in their names may have different reasons.
+func (e *Explainer) GoesByName() bool { return len(e.outlook.deferred) > 0 }
+
 const aboutToStart = "New job is waiting for scheduling"
 
 // firstOf returns the first job that a record stands for.

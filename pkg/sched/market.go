@@ -146,8 +146,9 @@ func (m *market) depthOf(b *bucket) int32 {
 		return 0
 	}
 	if b.depth == 0 {
-		for j, n := first, 0; j != nil && n < maxQueuedEach; j, n = m.State.NextInBucket(b.key, j), n+1 {
-			b.depth += int32(min(j.Count(), maxQueuedEach))
+		for rank, found, n := first.Rank(), true, 0; found && n < maxQueuedEach; n++ {
+			b.depth += int32(min(m.State.Count(rank.Key), maxQueuedEach))
+			rank, found = m.State.NextRank(b.key, rank)
 		}
 	}
 	return b.depth

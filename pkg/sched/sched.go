@@ -120,12 +120,13 @@ func (s *Scheduler) newRound(in Input) *round {
 	r.catchUp(everywhere)
 	if s.everywhere = false; anew {
 		for key, first := range r.State.Buckets() {
-			r.file(key, first)
+			r.file(key, first.Rank(), first)
 		}
 	}
 	for i, key := range in.Buckets {
 		if !anew && (i == 0 || key != in.Buckets[i-1]) {
-			r.file(key, r.State.FirstInBucket(key))
+			rank, _ := r.State.FirstRank(key)
+			r.file(key, rank, nil)
 		}
 	}
 	r.reviewGates(everywhere)
@@ -157,7 +158,7 @@ func (r *round) standingTurns() map[*level][]*node {
 			return
 		}
 		if t := r.newTurn(b); t != nil {
-			t.reserves = len(b.party.accounts) > 0 && r.before.reservation(t.job()) != nil
+			t.reserves = len(b.party.accounts) > 0 && r.before.reservation(t.job(r.State)) != nil
 			turns[b.party.level] = append(turns[b.party.level], &t.node)
 		}
 	}
@@ -208,9 +209,9 @@ func (r *round) serveLevel(level *level, leaves []*node) {
 	}
 	r.plan.More = r.shares >= maxPlan
 	for _, leaf := range l.root.leaves(nil) {
-		if leaf.turn == nil {
+		if leaf.turn == nil || !r.before.reservesFor(leaf.rank.Key.ID) {
 			continue
-		} else if own := r.before.reservation(leaf.turn.job()); own != nil {
+		} else if own := r.before.reservation(leaf.turn.job(r.State)); own != nil {
 			r.next.Reservations = append(r.next.Reservations, own)
 		}
 	}
@@ -271,6 +272,11 @@ func (o *Outlook) reservations() []*Reservation {
 		return nil
 	}
 	return o.Reservations
+}
+
+// reservesFor spares a look at most jobs' records.
+func (o *Outlook) reservesFor(id job.ID) bool {
+	return slices.ContainsFunc(o.reservations(), func(r *Reservation) bool { return r.Job.ID == id })
 }
 
 func (o *Outlook) reservation(j *job.Job) *Reservation {

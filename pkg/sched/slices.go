@@ -25,7 +25,7 @@ func (k picker) take(cards []state.Card, count int) (all selection, ok bool) {
 			return all, false
 		}
 		if all, count = (selection{append(all.grants, best.grant), all.cost + best.cost}), count-best.grant.Count; count > 0 {
-			best.card.Holds = append(slices.Clip(best.card.Holds), state.Hold{Grant: best.grant, Claim: k.Claim})
+			best.card.Holds = append(slices.Clip(best.card.Holds), state.Hold{Grant: new(best.grant), Claim: k.Claim})
 		}
 	}
 	return all, true

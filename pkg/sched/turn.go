@@ -12,8 +12,8 @@ type turn struct {
 	node
 	bucket  *bucket
 	request *request
-	record  *job.Job
-	placed  int // of the record's elements
+	record  *job.Job // of its rank; nil until that is needed
+	placed  int      // of the record's elements
 
 	asleep bool   // nothing has changed for it on any host
 	since  serial // only the hosts that have changed since then are tried
@@ -26,16 +26,19 @@ type turn struct {
 // newTurn returns nil if the bucket has just been emptied. The state may be ahead of the news.
 func (r *round) newTurn(b *bucket) *turn {
 	b.turnIn = r.serial
-	first := r.State.FirstInBucket(b.key)
-	if first == nil {
+	first, found := r.State.FirstRank(b.key)
+	if !found {
 		return nil
 	}
-	t := &turn{bucket: b, request: b.request, record: first}
-	t.node = node{position: position{party: b.party, rank: first.Rank()}, turn: t}
+	t := &turn{bucket: b, request: b.request}
+	t.node = node{position: position{party: b.party, rank: first}, turn: t}
 	return t
 }
 
-func (t *turn) job() *job.Job {
+func (t *turn) job(s *state.State) *job.Job {
+	if t.record == nil {
+		t.record = s.Job(t.rank.Key)
+	}
 	if len(t.record.Indices) > 0 {
 		return t.record.Element(t.record.Indices.At(t.placed))
 	}
@@ -44,18 +47,19 @@ func (t *turn) job() *job.Job {
 
 // advance moves on by so many elements, and reports whether any job is left.
 func (t *turn) advance(s *state.State, elements int) bool {
-	if t.placed, t.reserves = t.placed+elements, false; t.placed == t.record.Count() {
-		t.record, t.placed = s.NextInBucket(t.bucket.key, t.record), 0
+	if t.placed, t.reserves = t.placed+elements, false; t.placed < t.record.Count() {
+		return true
 	}
-	if t.record != nil {
-		t.rank = t.record.Rank()
+	next, found := s.NextRank(t.bucket.key, t.rank)
+	if t.record, t.placed = nil, 0; found {
+		t.rank = next
 	}
-	return t.record != nil
+	return found
 }
 
 // serve deals with the job whose turn it is, and reports whether the turn goes on.
 func (r *round) serve(t *turn) bool {
-	j, q := t.job(), t.request
+	j, q := t.job(r.State), t.request
 	if j.DisplacedBy != nil {
 		r.resume(j)
 		return false

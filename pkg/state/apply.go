@@ -60,6 +60,7 @@ type Changes struct {
 	Reboots      bool
 	Freed        []string     // hosts that may have more room
 	Hosts        []string     // hosts whose jobs changed
+	Ordered      []string     // those of them that may be due orders
 	Jobs         []job.ID     // whose state changed
 	Moved        []*job.Job   // records as they were submitted, or after a change of status, in order
 	Records      []job.Record // for history

@@ -55,7 +55,6 @@ type memo struct {
 	spec   *job.Spec
 	id     job.ID
 	bucket Bucket
-	packed *packed // to be stored in place of its job
 }
 
 func (s *State) bucketOf(j *job.Job) Bucket {
@@ -67,16 +66,27 @@ func (s *State) bucketOf(j *job.Job) Bucket {
 	return s.memo.bucket
 }
 
+// waiter is a bucket and a job.Rank, in fewer bytes.
 type waiter struct {
-	bucket Bucket
-	rank   job.Rank
+	bucket          Bucket
+	order           int64
+	id              job.ID
+	priority, index int32
+}
+
+func waiterAt(bucket Bucket, r job.Rank) waiter {
+	return waiter{bucket, r.Order, r.Key.ID, int32(r.Priority), int32(r.Key.Index)}
+}
+
+func (a waiter) rank() job.Rank {
+	return job.Rank{Priority: int(a.priority), Order: a.order, Key: job.Key{ID: a.id, Index: int(a.index)}}
 }
 
 func (a waiter) less(b waiter) bool {
 	if a.bucket != b.bucket {
 		return a.bucket.high < b.bucket.high || a.bucket.high == b.bucket.high && a.bucket.low < b.bucket.low
 	}
-	return a.rank.Compare(b.rank) < 0
+	return a.rank().Compare(b.rank()) < 0
 }
 
 // Buckets yields each bucket with its first record.
@@ -88,29 +98,44 @@ func (s *State) Buckets() iter.Seq2[Bucket, *job.Job] {
 				return true
 			}
 			last = new(w.bucket)
-			return yield(w.bucket, s.record(w.rank.Key))
+			return yield(w.bucket, s.record(w.rank().Key))
 		})
 	}
 }
 
+// FirstRank returns that of the record at the head of a bucket, which costs less than the record.
+func (s *State) FirstRank(bucket Bucket) (_ job.Rank, found bool) {
+	return s.from(waiter{bucket: bucket, priority: math.MaxInt32, order: math.MinInt64})
+}
+
+// NextRank returns that of the record which waits behind another.
+func (s *State) NextRank(bucket Bucket, behind job.Rank) (_ job.Rank, found bool) {
+	behind.Key.Index++
+	return s.from(waiterAt(bucket, behind))
+}
+
 // FirstInBucket returns the record at the head of a bucket, or nil.
 func (s *State) FirstInBucket(bucket Bucket) *job.Job {
-	return s.from(waiter{bucket, job.Rank{Priority: math.MaxInt32}})
+	if first, found := s.FirstRank(bucket); found {
+		return s.record(first.Key)
+	}
+	return nil
 }
 
-// NextInBucket returns the record that waits behind j, or nil.
-func (s *State) NextInBucket(bucket Bucket, j *job.Job) *job.Job {
-	behind := j.Rank()
-	behind.Key.Index++
-	return s.from(waiter{bucket, behind})
+// Count returns how many jobs the record under a key stands for.
+func (s *State) Count(key job.Key) int {
+	if _, isArray := s.arrays.Get(key.ID); isArray {
+		return s.record(key).Count()
+	}
+	return 1
 }
 
-func (s *State) from(pivot waiter) (first *job.Job) {
+func (s *State) from(pivot waiter) (first job.Rank, found bool) {
 	s.waiting.Ascend(pivot, func(w waiter) bool {
-		if w.bucket == pivot.bucket {
-			first = s.record(w.rank.Key)
+		if found = w.bucket == pivot.bucket; found {
+			first = w.rank()
 		}
 		return false
 	})
-	return first
+	return first, found
 }

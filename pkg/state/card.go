@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 
 	"basalt/pkg/host"
@@ -27,7 +28,7 @@ type Claim struct {
 
 // Hold is one job's grant on a card.
 type Hold struct {
-	job.Grant
+	*job.Grant
 	Claim
 }
 
@@ -38,9 +39,12 @@ func (h *Host) Cards(managed bool) []Card {
 	}
 	cards := make([]Card, len(h.Inventory.GPUs))
 	for i := range cards {
-		g := &h.Inventory.GPUs[i]
-		mode := host.FindMode(h.Modes, g.UUID)
-		cards[i] = Card{GPU: g, managed: managed, switching: mode.Pending || mode.Closed}
+		cards[i] = Card{GPU: &h.Inventory.GPUs[i], managed: managed}
+	}
+	for i := range h.Modes {
+		if mode := &h.Modes[i]; mode.Pending || mode.Closed {
+			cmp.Or(findCard(cards, mode.GPU), &Card{}).switching = true
+		}
 	}
 	if len(cards) == 0 {
 		return nil
@@ -51,7 +55,7 @@ func (h *Host) Cards(managed bool) []Card {
 		for _, b := range h.Bookings {
 			for k := range b.Grants {
 				if b.Grants[k].GPU == cards[i].UUID {
-					holds = append(holds, Hold{b.Grants[k], Claim{b.Job, b.GPU}})
+					holds = append(holds, Hold{&b.Grants[k], Claim{b.Job, b.GPU}})
 				}
 			}
 		}
@@ -153,7 +157,8 @@ func (h *Host) AdmitsGrants(b Booking, managed bool) bool {
 		return len(b.Grants) == 0
 	}
 	cards, missing, claim := h.Cards(managed), want.Devices(b.Tasks), Claim{b.Job, want}
-	for _, g := range b.Grants {
+	for i := range b.Grants {
+		g := &b.Grants[i]
 		c := findCard(cards, g.GPU)
 		switch {
 		case c == nil || !c.Suits(want) || g.Count < 1 || (g.Place == nil) != want.MIG.Whole(),

@@ -178,12 +178,27 @@ func (s *State) orderLast() int64 { return int64(s.LastID)*job.OrderGap + job.Or
 // orderAt returns the order that puts j at a position among the pending jobs of
 // its queue and priority: all of them for an administrator, and else the owner's.
 func (s *State) orderAt(c *Control, j *job.Job) int64 {
-	orders := []int64{}
-	for other := range s.glance() {
-		if other.Queued() && other.Key() != j.Key() && other.Spec.Queue == j.Spec.Queue && other.Spec.Priority == j.Spec.Priority && c.Actor.May(other) {
-			orders = append(orders, other.Rank().Order)
-		}
+	var orders []int64
+	user := c.Actor.User
+	if c.Actor.Admin || slices.Contains(c.Actor.Queues, j.Spec.Queue) {
+		user = ""
 	}
+	s.scanUnfinished(user, func(k keyed) bool {
+		spec, order := (*job.Spec)(nil), int64(k.key.ID)*job.OrderGap
+		if k.untouched() {
+			spec = &k.packed.shape.spec
+		} else if k.job.Queued() {
+			spec, order = k.job.Spec, k.job.Rank().Order
+		}
+		if spec == nil || k.key == j.Key() || spec.Queue != j.Spec.Queue || spec.Priority != j.Spec.Priority {
+			return true
+		} else if c.Action.Position <= 1 && len(orders) == 2 { // only the ends matter
+			orders[0], orders[1] = min(orders[0], orders[1], order), max(orders[0], orders[1], order)
+		} else {
+			orders = append(orders, order)
+		}
+		return true
+	})
 	slices.Sort(orders)
 	before := min(max(c.Action.Position, 1)-1, len(orders))
 	if c.Action.Verb == job.Bottom {

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"reflect"
 	"slices"
 
 	"basalt/pkg/conf"
@@ -160,17 +159,4 @@ func (h *Host) Obstacle(j *job.Job, queue *conf.Queue, tasks int) Obstacle {
 		return NoSlots
 	}
 	return ""
-}
-
-// Compact lets the GPUs of an inventory that has just been decoded share what they have alike. It may be nil.
-func Compact(inventory *host.Inventory) {
-	for i := 1; inventory != nil && i < len(inventory.GPUs); i++ {
-		g, before := &inventory.GPUs[i], &inventory.GPUs[i-1]
-		if g.Model == before.Model && reflect.DeepEqual(g.Profiles, before.Profiles) {
-			g.Model, g.Profiles = before.Model, before.Profiles
-		}
-		if slices.Equal(g.CPUs, before.CPUs) {
-			g.CPUs = before.CPUs
-		}
-	}
 }

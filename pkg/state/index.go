@@ -20,9 +20,26 @@ func (a dated) less(b dated) bool { return a.at < b.at || a.at == b.at && a.key.
 // put is the only way in which a record enters, changes or leaves the state, so
 // that indexes, counters and bookings always follow. Either job may be nil.
 func (s *State) put(old, next *job.Job) {
+	entry := keyed{key: cmp.Or(next, old).Key(), job: next}
+	if old != nil && next != nil && old.Spec == next.Spec && old.Spec.Array == nil {
+		if before := s.entry(entry.key); before.untouched() {
+			entry.packed = new(*before.packed)
+			entry.packed.changed = true
+		} else {
+			entry.packed = before.packed
+		}
+	}
+	s.putEntry(old, next, entry)
+}
+
+// putEntry is put, given what is to be stored for next.
+func (s *State) putEntry(old, next *job.Job, entry keyed) {
+	if p := entry.packed; p != nil && (next.Waiting() || old != nil && old.Waiting()) {
+		s.memo = memo{spec: next.Spec, id: next.ID, bucket: p.shape.terms.bucket(p.sender.User)}
+	}
 	s.countUse(old, next)
 	s.countElements(old, next)
-	s.indexEnded(old, next)
+	s.indexEnded(old, next, entry)
 	if old != nil && old.End != nil {
 		old = nil
 	}
@@ -32,7 +49,7 @@ func (s *State) put(old, next *job.Job) {
 	if old == nil && next == nil {
 		return
 	}
-	s.indexUnfinished(old, next)
+	s.indexUnfinished(old, next, entry)
 	s.countSlots(old, next)
 	s.indexBookings(old, next)
 	if old != nil && old.Booked() {
@@ -142,8 +159,12 @@ func (s *State) countElements(old, next *job.Job) {
 	}
 }
 
-func (s *State) indexEnded(old, next *job.Job) {
-	reindex(s.ended, old, next, func(j *job.Job) (keyed, bool) { return keyed{key: j.Key(), job: j}, j.End != nil })
+func (s *State) indexEnded(old, next *job.Job, entry keyed) {
+	if next != nil && next.End != nil {
+		s.ended.Set(entry)
+	} else if old != nil && old.End != nil {
+		s.ended.Delete(entry)
+	}
 	reindex(s.endedOrder, old, next, func(j *job.Job) (dated, bool) {
 		if j.End == nil {
 			return dated{}, false
@@ -152,17 +173,17 @@ func (s *State) indexEnded(old, next *job.Job) {
 	})
 }
 
-func (s *State) indexUnfinished(old, next *job.Job) {
+func (s *State) indexUnfinished(old, next *job.Job, entry keyed) {
 	switch {
 	case next == nil:
-		s.active.Delete(keyed{key: old.Key()})
-	case s.memo.packed != nil:
-		s.active.Load(keyed{key: next.Key(), packed: s.memo.packed})
+		s.active.Delete(entry)
+	case old == nil:
+		s.active.Load(entry) // most come last
 	default:
-		s.active.Set(keyed{key: next.Key(), job: next})
+		s.active.Set(entry)
 	}
 	reindex(s.displaced, old, next, func(j *job.Job) (keyed, bool) { return keyed{key: j.Key(), job: j}, j.DisplacedBy != nil })
-	reindex(s.placed, old, next, func(j *job.Job) (keyed, bool) { return keyed{key: j.Key(), job: j}, j.Booked() })
+	reindex(s.placed, old, next, func(j *job.Job) (job.Key, bool) { return j.Key(), j.Booked() })
 	s.indexWaiting(old, next)
 	s.changes.Waiting = s.changes.Waiting || next != nil && next.Waiting()
 	if reindex(s.timers, old, next, func(j *job.Job) (dated, bool) {
@@ -186,11 +207,11 @@ func (s *State) indexUnfinished(old, next *job.Job) {
 }
 
 func (s *State) indexWaiting(old, next *job.Job) {
-	ownedOf := func(j *job.Job) (owned, bool) { return owned{ownerOf(j.Spec.User), j.Key()}, true }
+	ownedOf := func(j *job.Job) (owned, bool) { return owned{ownerOf(j.Spec.User), int32(j.Index), j.ID}, true }
 	if loading := s.unsorted; loading != nil {
 		o, _ := ownedOf(next)
 		if loading.owned = append(loading.owned, o); next.Waiting() {
-			loading.waiting = append(loading.waiting, waiter{s.bucketOf(next), next.Rank()})
+			loading.waiting = append(loading.waiting, waiterAt(s.bucketOf(next), next.Rank()))
 		}
 		return
 	}
@@ -203,7 +224,7 @@ func (s *State) indexWaiting(old, next *job.Job) {
 		}
 		bucket := s.bucketOf(j)
 		s.changes.Buckets = append(s.changes.Buckets, bucket)
-		return waiter{bucket, j.Rank()}, true
+		return waiterAt(bucket, j.Rank()), true
 	})
 }
 
@@ -268,5 +289,5 @@ func (s *State) indexShares(j *job.Job, sign int) {
 
 func (s *State) setHost(h *Host) {
 	s.hosts.Set(h.Name, h)
-	s.changes.Hosts = append(s.changes.Hosts, h.Name)
+	s.changes.Hosts, s.changes.Ordered = append(s.changes.Hosts, h.Name), append(s.changes.Ordered, h.Name)
 }

@@ -11,12 +11,22 @@ import (
 
 type keyed struct {
 	key    job.Key
-	job    *job.Job
-	packed *packed // in its place
+	job    *job.Job // nil if packed says it all
+	packed *packed  // nil for most that have been modified, and for arrays
+}
+
+// untouched reports whether the job is pending just as it was submitted.
+func (a keyed) untouched() bool { return a.packed != nil && !a.packed.changed }
+
+func (a keyed) user() string {
+	if a.packed != nil {
+		return a.packed.sender.User
+	}
+	return a.job.Spec.User
 }
 
 func (a keyed) record() *job.Job {
-	if a.packed != nil {
+	if a.job == nil && a.packed != nil {
 		return a.packed.unpack(a.key.ID)
 	}
 	return a.job
@@ -27,12 +37,14 @@ func (a keyed) less(b keyed) bool {
 }
 
 // record returns what is stored under exactly that key, or nil. Two calls may give two copies.
-func (s *State) record(key job.Key) *job.Job {
+func (s *State) record(key job.Key) *job.Job { return s.entry(key).record() }
+
+func (s *State) entry(key job.Key) keyed {
 	found, ok := s.active.Get(keyed{key: key})
 	if !ok {
 		found, _ = s.ended.Get(keyed{key: key})
 	}
-	return found.record()
+	return found
 }
 
 // Job returns a job or an array's element, or nil.
@@ -110,4 +122,15 @@ func (s *State) Jobs() iter.Seq[*job.Job] {
 }
 
 // Placed yields the records that are on hosts, oldest first.
-func (s *State) Placed() iter.Seq[*job.Job] { return jobsOf(s.placed) }
+func (s *State) Placed() iter.Seq[*job.Job] {
+	return func(yield func(*job.Job) bool) { s.placed.Scan(func(key job.Key) bool { return yield(s.record(key)) }) }
+}
+
+// Arrays yields, by key, the records of the arrays that have not expired.
+func (s *State) Arrays() iter.Seq[*job.Job] {
+	return func(yield func(*job.Job) bool) {
+		s.arrays.Scan(func(id job.ID, _ job.Tally) bool {
+			return !slices.ContainsFunc(s.Family(id), func(j *job.Job) bool { return !yield(j) })
+		})
+	}
+}

@@ -17,6 +17,9 @@ import (
 type loader struct {
 	*State
 	shapes  []*shape
+	senders []*sender
+	shapes2 []job.Spec
+	seen    repeats
 	scratch *job.Job
 }
 
@@ -49,10 +52,16 @@ func Load(from io.Reader) (_ *State, err error) {
 			if err := l.restore(&batch.records[i]); err != nil {
 				return nil, err
 			}
+			l.changes = Changes{Hosts: l.changes.Hosts[:0], Ordered: l.changes.Ordered[:0]}
 		}
 	}
+	filled := make(chan struct{})
+	go func() {
+		defer close(filled)
+		fill(l.owned, l.unsorted.owned)
+	}()
 	fill(l.waiting, l.unsorted.waiting)
-	fill(l.owned, l.unsorted.owned)
+	<-filled
 	l.unsorted, l.changes = nil, Changes{}
 	return l.State, nil
 }
@@ -108,7 +117,10 @@ func (l *loader) restore(r *record) error {
 		}
 	case r.Host != nil:
 		r.Host.Conf = *s.Config.Host(r.Host.Name)
-		Compact(r.Host.Inventory)
+		if r.Host.Inventory != nil {
+			l.seen.putBack(r)
+			s.typical = s.Compact(r.Host.Inventory, r.Host.Name)
+		}
 		s.hosts.Set(r.Host.Name, r.Host)
 	case r.Queue != nil:
 		s.queues.Set(r.Queue.Name, *r.Queue)
@@ -122,6 +134,8 @@ func (l *loader) restore(r *record) error {
 		s.put(nil, r.Job)
 	case r.Packed != nil:
 		return l.restorePacked(r.Packed)
+	case r.Packed2 != nil:
+		return l.restorePacked2(r.Packed2)
 	case r.Part != nil:
 		s.parts = append(s.parts, r.Part)
 	case r.Deed != nil:
@@ -131,7 +145,6 @@ func (l *loader) restore(r *record) error {
 	case r.Receipt != nil:
 		s.keepReceipt(r.Receipt)
 	}
-	l.changes = Changes{Hosts: l.changes.Hosts[:0]}
 	return nil
 }
 
@@ -141,12 +154,27 @@ func (l *loader) restorePacked(run *packedRun) error {
 		if err := codec.Unmarshal(encoded, &spec); err != nil {
 			return fmt.Errorf("reading a snapshot: %w", err)
 		}
-		l.shapes = append(l.shapes, l.shapeOf(&spec))
+		l.shapes = append(l.shapes, l.shapeOf(&spec, encoded))
+	}
+	for _, from := range run.Senders {
+		l.senders = append(l.senders, l.senderOf(from))
 	}
 	for _, saved := range run.Jobs {
-		p := &packed{l.shapes[saved.Shape], saved.Text, saved.Submitted, saved.UID, saved.Held}
-		p.unpackInto(l.scratch, saved.ID)
-		l.putPacked(l.scratch, p, false)
+		p := &packed{l.shapes[saved.Shape], l.senders[saved.Sender], saved.Text, saved.Submitted, saved.Held, saved.Rest != nil}
+		switch j := saved.Rest; {
+		case j != nil:
+			j.Spec = new(job.Spec)
+			if p.unpackSpec(j.Spec); j.Allocation != nil {
+				l.borrowTexts(j.Spec, j.Allocation)
+				borrowStartTexts(j)
+			}
+			l.putPacked(j, p, true)
+		case l.keepsPacked(saved.ID):
+			p.unpackInto(l.scratch, saved.ID)
+			l.putPacked(l.scratch, p, false)
+		default:
+			l.putPacked(p.unpack(saved.ID), p, true)
+		}
 	}
 	return nil
 }

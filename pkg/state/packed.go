@@ -9,33 +9,45 @@ import (
 	"basalt/pkg/job"
 )
 
-// packed is a pending job to which nothing has happened, in a fifth of the memory. It has no
-// pointer but to its shape, so a million cost the collector little, and a snapshot less.
+// packed is a job as it was submitted, in a tenth of the memory: what is its own, and what it
+// has in common with others. It stays with the job's record for as long as the spec does.
 type packed struct {
 	shape     *shape
-	text      string // each of textsOf with its length, and then the options
+	sender    *sender
+	text      string // each of textsOf with its length, and then the values of its own options
 	submitted job.Time
-	uid       uint32
 	held      bool
+	changed   bool // something has happened to the job, so only its spec is still true
 }
 
-// shape is a spec without its texts, options and user ID. Many jobs have the same.
+// shape is a spec without its sender, its texts and the values of its own options. Many jobs have the same.
 type shape struct {
-	spec    job.Spec
-	encoded string
-	terms   terms
+	spec       job.Spec
+	encoded    string
+	terms      terms
+	ownOptions bool
 }
 
-// textsOf is part of the snapshot's format.
-func textsOf(spec *job.Spec) [11]*string {
-	return [...]*string{
-		&spec.User, &spec.FromHost, &spec.Name, &spec.Command, (*string)(&spec.Script), (*string)(&spec.Env), &spec.Dir,
-		&spec.Stdout.Path, &spec.Stderr.Path, &spec.Arguments, &spec.Origin,
-	}
+// sender is who submitted a job, and with what.
+type sender struct {
+	_          struct{} `cbor:",toarray"`
+	User, Host string
+	UID        uint32
+	Env        job.Digest
+}
+
+// textsOf is part of the snapshot's format, as is ownOption.
+func textsOf(spec *job.Spec) [8]*string {
+	return [...]*string{&spec.Name, &spec.Command, (*string)(&spec.Script), &spec.Dir, &spec.Stdout.Path, &spec.Stderr.Path, &spec.Arguments, &spec.Origin}
+}
+
+// ownOption reports whether an option's value tends to differ from job to job, and goes into nothing but textsOf.
+func ownOption(o job.Option) bool {
+	return o.Name == "J" || o.Name == "o" || o.Name == "oo" || o.Name == "e" || o.Name == "eo" || o.Name == "dialect"
 }
 
 // keepsPacked spares a small cluster the unpacking. Some jobs are always packed, so that it is never untried.
-func (s *State) keepsPacked(id job.ID) bool { return s.active.Len() > 1<<15 || id%8 == 0 }
+func (s *State) keepsPacked(id job.ID) bool { return s.active.Len() > 1<<13 || id%8 == 0 }
 
 // pack returns nil for a job that has more to it.
 func (s *State) pack(j *job.Job) *packed {
@@ -44,32 +56,48 @@ func (s *State) pack(j *job.Job) *packed {
 		return nil
 	}
 	text := make([]byte, 0, 512)
-	add := func(field string) { text = append(binary.AppendUvarint(text, uint64(len(field))), field...) }
+	take := func(field *string) {
+		text, *field = append(binary.AppendUvarint(text, uint64(len(*field))), *field...), ""
+	}
 	for _, field := range textsOf(&spec) {
-		add(*field)
-		*field = ""
+		take(field)
 	}
-	text = binary.AppendUvarint(text, uint64(len(spec.Options)))
-	for _, o := range spec.Options {
-		add(o.Name)
-		add(o.Value)
+	if slices.ContainsFunc(spec.Options, ownOption) {
+		spec.Options = slices.Clone(spec.Options)
 	}
-	spec.Options, spec.UID = nil, 0
-	return &packed{s.shapeOf(&spec), string(text), j.SubmittedAt, j.Spec.UID, j.Held}
+	for i, o := range spec.Options {
+		if ownOption(o) {
+			take(&spec.Options[i].Value)
+		}
+	}
+	from := s.senderOf(sender{User: spec.User, Host: spec.FromHost, UID: spec.UID, Env: spec.Env})
+	spec.User, spec.FromHost, spec.UID, spec.Env = "", "", 0, ""
+	return &packed{shape: s.shapeOf(&spec, codec.Marshal(&spec)), sender: from, text: string(text), submitted: j.SubmittedAt, held: j.Held}
 }
 
-// maxShapes bounds those that are remembered. One that has been forgotten is only stored again.
+// maxShapes bounds the shapes and the senders that are remembered. One that has been forgotten is only stored again.
 const maxShapes = 1 << 15
 
-func (s *State) shapeOf(spec *job.Spec) *shape {
-	encoded := codec.Marshal(spec)
+func (s *State) shapeOf(spec *job.Spec, encoded []byte) *shape {
 	if known := s.shapes[string(encoded)]; known != nil {
 		return known
 	} else if s.shapes == nil || len(s.shapes) == maxShapes {
 		s.shapes = map[string]*shape{}
 	}
-	fresh := &shape{*spec, string(encoded), termsOf(spec, 0, nil)}
+	fresh := &shape{*spec, string(encoded), terms{}, slices.ContainsFunc(spec.Options, ownOption)}
+	fresh.spec.Options, fresh.terms = slices.Clip(spec.Options), termsOf(&fresh.spec, 0, nil)
 	s.shapes[fresh.encoded] = fresh
+	return fresh
+}
+
+func (s *State) senderOf(from sender) *sender {
+	if known := s.senders[from]; known != nil {
+		return known
+	} else if s.senders == nil || len(s.senders) == maxShapes {
+		s.senders = map[sender]*sender{}
+	}
+	fresh := new(from)
+	s.senders[from] = fresh
 	return fresh
 }
 
@@ -79,52 +107,98 @@ func (p *packed) unpack(id job.ID) *job.Job {
 	return j
 }
 
-// unpackInto reuses a job's spec and options.
+// unpackInto overwrites a job's spec.
 func (p *packed) unpackInto(j *job.Job, id job.ID) {
-	spec, options, rest := j.Spec, j.Spec.Options[:0], p.text
-	number := func() int {
-		n, size := binary.Uvarint([]byte(rest[:min(len(rest), binary.MaxVarintLen64)]))
-		rest = rest[size:]
-		return int(n)
-	}
-	next := func() (field string) {
-		n := number()
-		field, rest = rest[:n], rest[n:]
-		return field
-	}
+	p.unpackSpec(j.Spec)
+	j.ID, j.SubmittedAt, j.Held = id, p.submitted, p.held
+}
+
+func (p *packed) unpackSpec(spec *job.Spec) {
+	rest := fields(p.text)
 	*spec = p.shape.spec
+	spec.User, spec.FromHost, spec.UID, spec.Env = p.sender.User, p.sender.Host, p.sender.UID, p.sender.Env
 	for _, field := range textsOf(spec) {
-		*field = next()
+		*field = rest.next()
 	}
-	if count := number(); count > 0 {
-		spec.Options = slices.Grow(options, min(count, len(rest)))
-		for len(rest) > 0 && len(spec.Options) < count {
-			spec.Options = append(spec.Options, job.Option{Name: next(), Value: next()})
+	if !p.shape.ownOptions {
+		return
+	}
+	spec.Options = slices.Clone(spec.Options)
+	for i, o := range spec.Options {
+		if ownOption(o) {
+			spec.Options[i].Value = rest.next()
 		}
 	}
-	spec.UID, j.ID, j.SubmittedAt, j.Held = p.uid, id, p.submitted, p.held
+}
+
+// fields is texts, each after its length.
+type fields string
+
+func (f *fields) number() int {
+	n, size := binary.Uvarint([]byte((*f)[:min(len(*f), binary.MaxVarintLen64)]))
+	*f = (*f)[size:]
+	return int(n)
+}
+
+func (f *fields) next() string {
+	n := f.number()
+	field := (*f)[:n]
+	*f = (*f)[n:]
+	return string(field)
 }
 
 // putPacked adds a job that j is the unpacked form of. The state keeps j only if keep is set.
 func (s *State) putPacked(j *job.Job, p *packed, keep bool) {
-	s.memo = memo{spec: j.Spec, id: j.ID, bucket: p.shape.terms.bucket(j.Spec.User)}
-	if !keep {
-		s.memo.packed = p
+	entry := keyed{key: j.Key(), packed: p}
+	if keep {
+		entry.job = j
 	}
-	s.put(nil, j)
-	s.memo = memo{}
+	s.putEntry(nil, j, entry)
 }
 
-// glance is Unfinished for a caller that keeps no record beyond the next, which saves unpacking each into new memory.
-func (s *State) glance() iter.Seq[*job.Job] {
-	return func(yield func(*job.Job) bool) {
-		scratch := &job.Job{Spec: &job.Spec{}}
-		s.active.Scan(func(k keyed) bool {
-			if k.packed == nil {
-				return yield(k.job)
+// putSubmitted adds a job to which nothing has happened.
+func (s *State) putSubmitted(j *job.Job) {
+	if p := s.pack(j); p == nil {
+		s.put(nil, j)
+	} else if s.keepsPacked(j.ID) {
+		s.putPacked(j, p, false)
+	} else {
+		s.putPacked(p.unpack(j.ID), p, true) // which shares its shape's memory
+	}
+}
+
+// Likes yields a user's unfinished records, or with "" everybody's. Pending jobs that differ in nothing but their
+// IDs, texts and times come last, as one record and their number, unless apart says that one must be by itself.
+func (s *State) Likes(user string, apart func(job.ID) bool) iter.Seq2[*job.Job, int] {
+	type likeness struct {
+		shape  *shape
+		sender *sender
+		held   bool
+	}
+	type crowd struct {
+		first keyed
+		count int
+	}
+	return func(yield func(*job.Job, int) bool) {
+		var crowds []*crowd
+		var latest *crowd
+		known, last, more := map[likeness]*crowd{}, likeness{}, true
+		s.scanUnfinished(user, func(k keyed) bool {
+			if !k.untouched() || apart(k.key.ID) {
+				more = yield(k.record(), 1)
+				return more
 			}
-			k.packed.unpackInto(scratch, k.key.ID)
-			return yield(scratch)
+			if like := (likeness{k.packed.shape, k.packed.sender, k.packed.held}); like != last {
+				if last, latest = like, known[like]; latest == nil {
+					latest = &crowd{first: k}
+					known[like], crowds = latest, append(crowds, latest)
+				}
+			}
+			latest.count++
+			return true
 		})
+		for i := 0; more && i < len(crowds); i++ {
+			more = yield(crowds[i].first.record(), crowds[i].count)
+		}
 	}
 }

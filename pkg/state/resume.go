@@ -131,7 +131,7 @@ func (s *State) takeOver(current *State, id job.ID) {
 			j.Allocation = j.Allocation.Edit()
 			j.Allocation.At = s.Now
 		}
-		if stored, _ := current.active.Get(keyed{key: j.Key()}); stored.packed != nil {
+		if stored, _ := current.active.Get(keyed{key: j.Key()}); stored.untouched() {
 			s.putPacked(j, stored.packed, false)
 		} else {
 			s.put(nil, j)

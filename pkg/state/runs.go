@@ -79,7 +79,10 @@ func (s *State) book(p Placement) bool {
 		}
 		allocation.Shares[i].Reserved = reserved
 	}
-	s.update(s.own(p.Job), func(j *job.Job) { j.Run, j.Allocation = max(j.Run, s.RunFloor)+1, allocation })
+	if s.borrowTexts(j.Spec, allocation); j.Index != 0 {
+		j = s.own(p.Job)
+	}
+	s.update(j, func(j *job.Job) { j.Run, j.Allocation = max(j.Run, s.RunFloor)+1, allocation })
 	return true
 }
 
@@ -94,7 +97,8 @@ type Report struct {
 func (s *State) report(c *Report) {
 	if c.Inventory != nil {
 		s.hardware++
-		Compact(c.Inventory)
+		c.Inventory = s.Compact(c.Inventory, c.Host)
+		s.typical = c.Inventory
 	}
 	if c.Inventory != nil || len(c.Modes) > 0 {
 		s.updateHost(c.Host, func(h *Host) {
@@ -109,7 +113,12 @@ func (s *State) report(c *Report) {
 	}
 	for _, p := range c.Runs {
 		if h := s.Host(c.Host); h != nil && h.Books(p.Run) {
-			s.update(s.record(p.Run.Key), func(j *job.Job) { s.advance(j, j.Allocation.On(c.Host), p) })
+			j, ordered := h.Bookings[h.position(p.Run.Key)].Job, len(s.changes.Ordered)
+			s.update(j, func(j *job.Job) { s.advance(j, j.Allocation.On(c.Host), p) })
+			// Only a job's other hosts wait for word of a start.
+			if p.End == nil && !p.Declined && len(j.Allocation.Shares) == 1 {
+				s.changes.Ordered = s.changes.Ordered[:ordered]
+			}
 		}
 	}
 }
@@ -123,6 +132,7 @@ func (s *State) advance(j *job.Job, at int, p job.Progress) {
 		share.Ready, share.Devices, start.Devices = true, start.Devices, nil
 		if at == 0 {
 			j.Start = &start
+			borrowStartTexts(j)
 		}
 	}
 	if p.End == nil && (!p.Declined || share.Ready) {

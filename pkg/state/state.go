@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"basalt/pkg/conf"
+	"basalt/pkg/host"
 	"basalt/pkg/job"
 )
 
@@ -41,17 +42,19 @@ type State struct {
 	arrays     *btree.Map[job.ID, job.Tally]
 	pools      *btree.Map[string, int64]
 	gauges     *btree.BTreeG[reading]
-	placed     *btree.BTreeG[keyed]
+	placed     *btree.BTreeG[job.Key]
 	apps       *btree.Map[string, App]
 	displaced  *btree.BTreeG[keyed]
 	owned      *btree.BTreeG[owned]
 	users      *btree.Map[string, *userRecord]
 	blobUses   *btree.BTreeG[blobUse]
+	typical    *host.Inventory // the latest, whose memory the next may share
 	hardware   uint64
 	deedBytes  int
 
 	// Only the applying goroutine has these.
 	shapes    map[string]*shape
+	senders   map[sender]*sender
 	memo      memo
 	unsorted  *unsorted // while a snapshot loads
 	edition   *edition
@@ -94,7 +97,7 @@ type blob struct {
 }
 
 // degree is low because every entry copies the nodes that it touches.
-const degree = 12
+const degree = 8
 
 func newIndex[T any](less func(a, b T) bool) *btree.BTreeG[T] {
 	return btree.NewBTreeGOptions(less, btree.Options{NoLocks: true, Degree: degree})
@@ -111,7 +114,7 @@ func New() *State {
 		dependents: newIndex(edge.less), receiptAge: newIndex((*receipt).less),
 		arrays: btree.NewMap[job.ID, job.Tally](degree), pools: btree.NewMap[string, int64](degree),
 		runTimes: btree.NewMap[uint32, RunTimes](degree), accounts: btree.NewMap[string, Account](degree),
-		gauges: newIndex(reading.less), displaced: newIndex(keyed.less), placed: newIndex(keyed.less), apps: btree.NewMap[string, App](degree),
+		gauges: newIndex(reading.less), displaced: newIndex(keyed.less), placed: newIndex(func(a, b job.Key) bool { return a.Compare(b) < 0 }), apps: btree.NewMap[string, App](degree),
 		owned: newIndex(owned.less), users: btree.NewMap[string, *userRecord](degree), blobUses: newIndex(blobUse.less),
 		deeds: btree.NewMap[uint64, *Deed](degree), generations: btree.NewMap[string, Generation](degree),
 	}
@@ -127,7 +130,7 @@ func (s *State) Copy() *State {
 		receiptAge: s.receiptAge.Copy(), arrays: s.arrays.Copy(), pools: s.pools.Copy(),
 		runTimes: s.runTimes.Copy(), accounts: s.accounts.Copy(), gauges: s.gauges.Copy(), displaced: s.displaced.Copy(), placed: s.placed.Copy(), apps: s.apps.Copy(),
 		owned: s.owned.Copy(), users: s.users.Copy(), blobUses: s.blobUses.Copy(),
-		deeds: s.deeds.Copy(), deedBytes: s.deedBytes, hardware: s.hardware, parts: s.parts, generations: s.generations.Copy(),
+		deeds: s.deeds.Copy(), deedBytes: s.deedBytes, typical: s.typical, hardware: s.hardware, parts: s.parts, generations: s.generations.Copy(),
 	}
 }
 

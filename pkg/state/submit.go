@@ -70,13 +70,7 @@ func (s *State) submit(c *Submit) Result {
 		j.Indices = c.Spec.Array.Indices
 	}
 	s.changes.Moved = append(s.changes.Moved, j)
-	if p := s.pack(j); p == nil {
-		s.put(nil, j)
-	} else if s.keepsPacked(j.ID) {
-		s.putPacked(j, p, false)
-	} else {
-		s.putPacked(p.unpack(j.ID), p, true) // which shares its shape's memory
-	}
+	s.putSubmitted(j)
 	if c.Spec.Depend != nil {
 		s.rejudge(j)
 	}

@@ -110,6 +110,9 @@ func (a blobUse) less(b blobUse) bool {
 // countBlobs returns the size of those of which this is the user's first or last record.
 func (s *State) countBlobs(spec *job.Spec, sign int) (size int64) {
 	for _, digest := range [...]job.Digest{spec.Script, spec.Env} {
+		if digest == "" {
+			continue
+		}
 		b, stored := s.blobs.Get(digest)
 		if !stored {
 			continue
@@ -173,24 +176,30 @@ func (s *State) pendingJobs() (n int) {
 // owned finds a user's jobs by a checksum of the name, which is smaller and quicker to compare.
 type owned struct {
 	owner uint32
-	key   job.Key
+	index int32
+	id    job.ID
 }
 
 func ownerOf(user string) uint32 { return crc32.ChecksumIEEE([]byte(user)) }
 
 func (a owned) less(b owned) bool {
-	return a.owner < b.owner || a.owner == b.owner && a.key.Compare(b.key) < 0
+	return a.owner < b.owner || a.owner == b.owner && (a.id < b.id || a.id == b.id && a.index < b.index)
 }
 
 // UnfinishedOf yields one user's records of Unfinished.
 func (s *State) UnfinishedOf(user string) iter.Seq[*job.Job] {
 	return func(yield func(*job.Job) bool) {
-		visit := func(j *job.Job) bool { return j.Spec.User != user || yield(j) }
-		if s.User(user).Jobs.Total > s.active.Len()/8 { // a scan beats so many searches
-			s.Unfinished()(visit)
-			return
-		}
-		owner := ownerOf(user)
-		s.owned.Ascend(owned{owner: owner}, func(o owned) bool { return o.owner == owner && visit(s.record(o.key)) })
+		s.scanUnfinished(user, func(k keyed) bool { return yield(k.record()) })
 	}
+}
+
+// scanUnfinished visits a user's entries, or with "" everybody's.
+func (s *State) scanUnfinished(user string, visit func(keyed) bool) {
+	theirs := func(k keyed) bool { return user != "" && k.user() != user || visit(k) }
+	if user == "" || s.User(user).Jobs.Total > s.active.Len()/8 { // a scan beats so many searches
+		s.active.Scan(theirs)
+		return
+	}
+	owner := ownerOf(user)
+	s.owned.Ascend(owned{owner: owner}, func(o owned) bool { return o.owner == owner && theirs(s.entry(job.Key{ID: o.id, Index: int(o.index)})) })
 }

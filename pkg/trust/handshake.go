@@ -55,8 +55,17 @@ func checkRoles(s tls.ConnectionState, caller, server Identity) error {
 const handshakeTimeout = 5 * time.Second
 
 // Accept shakes hands as a server. The peer's role allows the protocol that it returns.
-func (c *Credentials) Accept(ctx context.Context, raw net.Conn) (net.Conn, Protocol, Identity, error) {
-	conn := tls.Server(raw, &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: c.serverConfig})
+// Thousands of links may come at once, so one calls awaitTurn before any of the costly work.
+func (c *Credentials) Accept(ctx context.Context, raw net.Conn, awaitTurn func()) (net.Conn, Protocol, Identity, error) {
+	began := time.Now()
+	conn := tls.Server(raw, &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if !slices.Contains(hello.SupportedProtos, string(Link)) {
+			return c.serverConfig(hello), nil
+		} else if awaitTurn(); time.Since(began) > handshakeTimeout/2 { // work for a host that is about to give up would be wasted
+			return nil, errors.New("too many hosts are connecting, so this one must try again")
+		}
+		return c.serverConfig(hello), nil
+	}})
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	if err := conn.HandshakeContext(ctx); err != nil {
@@ -66,7 +75,7 @@ func (c *Credentials) Accept(ctx context.Context, raw net.Conn) (net.Conn, Proto
 	return conn, Protocol(s.NegotiatedProtocol), peerOf(s), nil
 }
 
-func (c *Credentials) serverConfig(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+func (c *Credentials) serverConfig(hello *tls.ClientHelloInfo) *tls.Config {
 	config := &tls.Config{
 		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{*c.cert.Load()}, SessionTicketsDisabled: true,
 		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: c.roots, NextProtos: hello.SupportedProtos,
@@ -76,7 +85,7 @@ func (c *Credentials) serverConfig(hello *tls.ClientHelloInfo) (*tls.Config, err
 		own := &config.Certificates[0]
 		config.ClientAuth, own.Certificate = tls.NoClientCert, [][]byte{own.Leaf.Raw, c.authority.Raw}
 	}
-	return config, nil
+	return config
 }
 
 // Dial connects to the named master or host.
