@@ -5,7 +5,7 @@ import "embed"
 
 // Files is the defaults. In them, @NAME@ marks what an installer fills in.
 //
-//go:embed lsf.conf lsf.shared lsf.cluster lsb.* profile.lsf
+//go:embed lsf.conf lsf.shared lsf.cluster lsb.* profile.lsf cshrc.lsf
 var Files embed.FS
 
 // Units is the daemons' systemd units.

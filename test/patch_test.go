@@ -1,11 +1,15 @@
 package test
 
 import (
+	"errors"
+	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"basalt/pkg/cli/lsf"
 	"basalt/pkg/patch"
 	"basalt/pkg/state"
 )
@@ -117,4 +121,104 @@ func TestABadPackageIsRefusedWithNothingChanged(t *testing.T) {
 	}
 	defer installation.Close()
 	c.patchIsRefused("another patchinstall", good)
+}
+
+func TestARollbackThatCouldNotWorkIsRefused(t *testing.T) {
+	c := startCluster(t)
+	first := c.build()
+	c.patchinstall(makePackage(t, "2"))
+	backup := c.sh("echo cluster/patch/" + first + "-*")
+
+	c.sh("cp " + backup + "/manifest.json .; sed -i 's/\"newest\": .*/\"newest\": 1/' " + backup + "/manifest.json")
+	c.patchIsRefused("reads state in formats 1 to 1, and the cluster's is stored in format", "-r", "2")
+	c.must("basalt", "down", "--dir", c.top)
+	c.patchIsRefused("reads state in formats 1 to 1, and the cluster's is stored in format", "-r", "2")
+	c.sh("cp manifest.json " + backup + "; echo >>" + backup + "/bin/res")
+	c.patchIsRefused("the backup of build "+first+" is damaged", "-r", "2")
+	c.sh("rm -r " + backup)
+	c.patchIsRefused("the backup of build "+first+" cannot be used", "-r", "2")
+	c.sh("echo '[' >cluster/patch/history.json")
+	c.patchIsRefused("history.json cannot be read", "-r", "2")
+}
+
+func TestADirectoryFromBeforePatchesBecomesPatchable(t *testing.T) {
+	c := startCluster(t)
+	first, files := c.build(), map[string]string{}
+	c.must("basalt", "down", "--dir", c.top)
+	for _, name := range patch.Programs {
+		files["bin/"+name] = c.read(filepath.Join(bin, name))
+	}
+	c.layOutPlain(files, lsf.Names()...)
+	// Its own basalt would take it in, so the daemons are started by hand.
+	c.startMaster("master1")
+	c.sh("cluster/10.1/*/etc/lim --host host1 >>cluster/log/lim.log.host1 2>&1 &")
+	id := c.submit("echo >began; " + untilFinish)
+	c.awaitLine("began")
+
+	c.must(filepath.Join(bin, "basalt"), "up", "--dir", c.top)
+	c.expect("the build", c.build(), first)
+	c.patchinstall(makePackage(t, "2"))
+	c.expect("the build", c.build(), "2")
+	c.must("bsub", "-K", "true")
+	c.touch("finish")
+	c.awaitJob(id, "stat", "DONE")
+	c.expect("what was set aside", c.sh("find cluster/10.1 -name '*.site'"), "")
+}
+
+func TestASignatureCountsOnlyWithAKeyThatTheHostTrusts(t *testing.T) {
+	c := newCluster(t)
+	key, keys, path := newSigningKey(c), patch.KeysDir(c.dirs("host1")), c.tinyPackage("2")
+	check := func(why string) {
+		t.Helper()
+		p, err := patch.Check(strings.NewReader(c.read(path)))
+		c.succeeds(err)
+		if err := p.CheckSigned(keys); (err == nil) != (why == "") || !strings.Contains(fmt.Sprint(err), why) {
+			t.Errorf("got %v, want %q", err, why)
+		}
+	}
+	check("is not signed")
+	c.refuses("holds no private Ed25519 key", "basalt", "sign", "--key", key+".pub", path)
+	c.refuses("file exists", "basalt", "keygen", key)
+	c.must("basalt", "sign", "--key", key, path)
+	check("signed by none of the keys")
+	c.must("basalt", "keygen", "other")
+	c.sh("umask 022; mkdir -p " + keys + "; cp other.pub " + keys)
+	check("signed by none of the keys")
+	trusted := c.write(filepath.Join(keys, "site.pub"), "\ufeff"+strings.ReplaceAll(c.read(key+".pub"), "\n", "\r\n"), 0o644)
+	check("")
+	c.succeeds(os.Chmod(trusted, 0o664))
+	check("others can change it")
+	c.succeeds(errors.Join(os.Chmod(trusted, 0o644), os.Chmod(keys, 0o757)))
+	check("others can change it")
+}
+
+func TestEachShellsProfileFindsTheCommands(t *testing.T) {
+	c := newCluster(t)
+	c.top = filepath.Join(c.work, "it's a $top!x")
+	c.up()
+	for shell, script := range map[string]string{
+		"sh": `. "$TOP/conf/profile.lsf"; . "$TOP/conf/profile.lsf"`, "tcsh": `source "$TOP/conf/cshrc.lsf"; source "$TOP/conf/cshrc.lsf"`,
+	} {
+		if program, err := exec.LookPath(shell); err == nil {
+			bin := patch.Top(c.top).BinDir()
+			for asked, want := range map[string]string{"N": bin, "Y": bin + "/compat:" + bin} {
+				c.expect(shell+"'s paths", c.must("/usr/bin/env", "-i", "PATH=/usr/bin:/bin", "TOP="+c.top, "BASALT_COMPAT="+asked, program, "-c", script+"\nlsid >/dev/null && printenv PATH && printenv MANPATH"),
+					want+":/usr/bin:/bin\n"+c.path("10.1/man")+":")
+			}
+		}
+	}
+}
+
+func TestOneHostIsInstalledWithoutRootOrFlags(t *testing.T) {
+	c := newCluster(t)
+	top := filepath.Join(c.work, "top")
+	for why, flags := range map[string][]string{
+		"want 1, 3 or 5": {"--masters", "a,b"}, "names a twice": {"--hosts", "a a"}, "hostname -s": {"--masters", "m1.example.org"},
+		"it also runs jobs": {"--hosts", "a", "--login", "a"}, `--cluster "../x"`: {"--cluster", "../x"}, "--set LSB_MBD_PORT=0": {"--set", "LSB_MBD_PORT=0"},
+	} {
+		c.refuses(why, "basalt", append([]string{"install", "--top", top}, flags...)...)
+	}
+	c.expectNoFile("top")
+	c.must("basalt", "install", "--top", top, "--local-dir", "local")
+	c.sh(". top/conf/profile.lsf; basalt join --first; test -s local/work/*/keys/authority.key")
 }

@@ -4,12 +4,15 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
 	"basalt/pkg/admit"
 	"basalt/pkg/api"
 	"basalt/pkg/codec"
+	"basalt/pkg/conf"
 	"basalt/pkg/state"
 	"basalt/pkg/trust"
 )
@@ -65,7 +68,34 @@ func (r *reign) makeToken(request api.Stewardship, deed state.Deed) (string, err
 	if _, err := r.commit(state.Command{Deed: &deed}); err != nil {
 		return "", err
 	}
-	return r.authority.Invite(trust.Invitation{Host: request.Host, Master: request.Master, Generation: s.Generation(request.Host)})
+	masters := map[string]string{}
+	for _, m := range r.addresses(s.Config) {
+		masters[m.Name] = m.Address
+	}
+	return r.authority.Invite(trust.Invitation{Host: request.Host, Master: request.Master, Generation: s.Generation(request.Host), EnvDir: r.settings.EnvDir, Masters: masters})
+}
+
+// configurationFiles returns those that the masters read, and the shells' profiles.
+func (m *master) configurationFiles() (files map[string][]byte, err error) {
+	files, size := map[string][]byte{}, 0
+	read := func(path string) ([]byte, error) {
+		content, failure := os.ReadFile(path)
+		if name, _ := filepath.Rel(m.settings.EnvDir, path); failure == nil && !filepath.IsLocal(name) {
+			err = api.Errorf("%s lies outside LSF_ENVDIR; copy LSF_TOP and that file to the host, and join without --own-disk", path)
+		} else if failure == nil {
+			files[name], size = content, size+len(content)
+		}
+		return content, failure
+	}
+	for _, name := range []string{"profile.lsf", "cshrc.lsf"} {
+		_, _ = read(filepath.Join(m.settings.EnvDir, name)) // a site may do without either
+	}
+	if config, _ := conf.Load(read, m.settings.EnvDir); config == nil {
+		return nil, api.Errorf("the configuration on %s has errors; badmin ckconfig names them", m.settings.Host)
+	} else if size > api.MaxRequest/2 {
+		return nil, api.Errorf("the configuration is larger than %d MiB; copy LSF_TOP to the host, and join without --own-disk", api.MaxRequest/2>>20)
+	}
+	return files, err
 }
 
 // serveJoin trades a token for a certificate. The same application gets the same answer again, in case the first was lost.
@@ -85,6 +115,12 @@ func (m *master) serveJoin(conn net.Conn) {
 		} else if r.state().Host(name) == nil {
 			return nil, errNotMember(name)
 		}
+		var files map[string][]byte
+		if application.OwnDisk {
+			if files, err = m.configurationFiles(); err != nil {
+				return nil, err
+			}
+		}
 		result, err := r.commit(state.Command{
 			Request: state.KeyOf("", string(application.Proof)), Rekey: &state.Rekey{Host: name, From: &invitation.Generation},
 			Deed: &state.Deed{Subject: state.OfHost, Names: []string{name}, Action: "joined with new keys"},
@@ -92,7 +128,9 @@ func (m *master) serveJoin(conn net.Conn) {
 		if err != nil {
 			return nil, err
 		}
-		return m.authority.Grant(application, invitation, result.Generation, m.settings.CertificateLife)
+		membership, err := m.authority.Grant(application, invitation, result.Generation, m.settings.CertificateLife)
+		membership.Files = files
+		return membership, err
 	})
 }
 

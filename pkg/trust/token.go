@@ -22,6 +22,9 @@ type Invitation struct {
 	Generation uint64 `cbor:"3,keyasint,omitempty"` // of the keys that the host has until then
 	Expires    int64  `cbor:"4,keyasint,omitempty"` // in seconds since 1970
 	Authority  []byte `cbor:"5,keyasint,omitempty"` // the SHA-256 of its certificate, by which the host knows the masters
+	// The rest lets a host join that is not set up for the cluster.
+	EnvDir  string            `cbor:"6,keyasint,omitempty"`
+	Masters map[string]string `cbor:"7,keyasint,omitempty"` // their addresses, by name
 }
 
 var tokenContext = &ed25519.Options{Context: "basalt token"}
@@ -50,9 +53,10 @@ func parseToken(token string) (i Invitation, signature, message []byte, err erro
 
 // Application is what a host sends to join.
 type Application struct {
-	Token string `cbor:"1,keyasint,omitempty"`
-	Key   []byte `cbor:"2,keyasint,omitempty"` // public; the private one never leaves the host
-	Proof []byte `cbor:"3,keyasint,omitempty"` // its signature of the token
+	Token   string `cbor:"1,keyasint,omitempty"`
+	Key     []byte `cbor:"2,keyasint,omitempty"` // public; the private one never leaves the host
+	Proof   []byte `cbor:"3,keyasint,omitempty"` // its signature of the token
+	OwnDisk bool   `cbor:"4,keyasint,omitempty"` // the host wants a copy of the configuration
 }
 
 // Check returns what an application's token says, if it is this authority's and has not expired.
@@ -71,8 +75,9 @@ func (a *Authority) Check(app Application) (Invitation, error) {
 
 // Membership is what a host gets for its application.
 type Membership struct {
-	Certificate []byte `cbor:"1,keyasint,omitempty"`
-	Authority   Secret `cbor:"2,keyasint,omitempty"` // without its Seed, unless the host is to be a master
+	Certificate []byte            `cbor:"1,keyasint,omitempty"`
+	Authority   Secret            `cbor:"2,keyasint,omitempty"` // without its Seed, unless the host is to be a master
+	Files       map[string][]byte `cbor:"3,keyasint,omitempty"` // of the configuration, by their paths below LSF_ENVDIR
 }
 
 // Grant answers an application that has passed Check.
@@ -95,7 +100,7 @@ type Applicant struct {
 func NewApplicant(token string) (*Applicant, error) {
 	i, _, _, err := parseToken(token)
 	key := newKey()
-	return &Applicant{i, Application{token, key.Public().(ed25519.PublicKey), ed25519.Sign(key, []byte(token))}, key}, err
+	return &Applicant{i, Application{Token: token, Key: key.Public().(ed25519.PublicKey), Proof: ed25519.Sign(key, []byte(token))}, key}, err
 }
 
 // Dial connects to a master of the token's cluster.

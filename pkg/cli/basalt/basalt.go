@@ -67,7 +67,7 @@ func newApp() *cli.App {
 		},
 		Action: unknownCommand, OnUsageError: usageError,
 	}
-	app.Commands = slices.Concat(app.Commands, backupCommands(), joinCommands(), packageCommands(), webCommands())
+	app.Commands = slices.Concat(app.Commands, installCommands(), backupCommands(), joinCommands(), packageCommands(), webCommands())
 	setHandlers(app.Commands)
 	return app
 }

@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"basalt/lsfconf"
-	"basalt/pkg/agent"
 	"basalt/pkg/patch"
 	"basalt/pkg/text"
 )
@@ -32,24 +31,26 @@ func (f files) read(path string) ([]byte, error) {
 	return nil, fs.ErrNotExist
 }
 
-// configure fills in the default files. The name is unique, since clusters side by side share the cgroup tree.
+// configure fills in the default files.
 func (r *recipe) configure(t top) (files, error) {
 	f := files{map[string]string{}, map[string]string{}}
-	name := fmt.Sprintf("local-%08x", rand.Uint32())
-	batchDir := t.Path("conf", "lsbatch", name, "configdir")
-	filler, err := r.filler(t, name)
-	if err != nil {
-		return f, err
-	}
+	batchDir := t.Path("conf", "lsbatch", r.name, "configdir")
 	defaults, err := lsfconf.Files.ReadDir(".")
 	for _, entry := range defaults {
 		content, _ := lsfconf.Files.ReadFile(entry.Name()) // it is embedded
-		path := t.Path("conf", strings.Replace(entry.Name(), "lsf.cluster", "lsf.cluster."+name, 1))
+		path := t.Path("conf", strings.Replace(entry.Name(), "lsf.cluster", "lsf.cluster."+r.name, 1))
 		if strings.HasPrefix(entry.Name(), "lsb.") {
 			path = filepath.Join(batchDir, entry.Name())
 		}
-		f.content[path] = filler.Replace(string(content))
+		quote := text.Quote
+		if entry.Name() == "cshrc.lsf" { // csh expands ! even in quotes
+			quote = func(s string) string { return strings.ReplaceAll(text.Quote(s), "!", `\!`) }
+		}
+		f.content[path] = r.filler(t, quote).Replace(string(content))
 	}
+	// A setting that has no value here is left to its default.
+	settings := t.Path("conf", "lsf.conf")
+	f.content[settings] = regexp.MustCompile(`(?m)^(\w+=)''$`).ReplaceAllString(f.content[settings], "#$1")
 	if err == nil && r.siteDir != "" {
 		err = cmp.Or(f.takeSite(r.siteDir, batchDir), f.takeResources(r.siteDir, t.Path("conf", "lsf.shared")))
 	}
@@ -61,38 +62,25 @@ func (r *recipe) configure(t top) (files, error) {
 		f.content[path] = text.Decode([]byte(f.content[path])) + "\nBegin Host\nHOST_NAME  MXJ\n" + rows + "End Host\n"
 	}
 	for _, setting := range r.settings {
-		path := t.Path("conf", "lsf.conf")
-		f.content[path] = withSetting(f.content[path], setting[0], setting[1])
+		f.content[settings] = withSetting(f.content[settings], setting[0], setting[1])
 	}
 	return f, err
 }
 
-func (r *recipe) filler(t top, cluster string) (*strings.Replacer, error) {
-	admin, err := agent.Identify(uint32(os.Geteuid()))
-	if err != nil {
-		return nil, err
-	}
-	addresses, err := freeAddresses(r.masters)
-	if err != nil {
-		return nil, err
-	}
+func (r *recipe) filler(t top, quote func(string) string) *strings.Replacer {
 	var rows []string
-	for _, name := range slices.Concat(r.masters, r.hosts) {
+	for _, name := range r.members() {
 		rows = append(rows, fmt.Sprintf("%-9s !      !     %d", name, min(slices.Index(r.hosts, name)+1, 1)))
 	}
-	gpuHosts := r.hosts
-	if len(r.gpus) == 0 {
-		gpuHosts = r.hosts[:1] // the machine's real GPUs cannot be on two hosts
-	}
-	quoted := func(words ...string) string { return text.Quote(strings.Join(words, " ")) }
+	quoted := func(words ...string) string { return quote(strings.Join(words, " ")) }
 	return strings.NewReplacer(
-		"@CLUSTER@", cluster, "@ADMIN@", admin.User, "@HOSTROWS@", strings.Join(rows, "\n"), "@HOST@", r.hosts[0],
-		"@MASTERS@", quoted(r.masters...), "@ADDRESSES@", quoted(addresses...), "@GPUHOSTS@", quoted(gpuHosts...),
+		"@CLUSTER@", r.name, "@ADMIN@", strings.Join(r.admins, " "), "@HOSTROWS@", strings.Join(rows, "\n"), "@HOST@", quoted(r.commandHost),
+		"@MASTERS@", quoted(r.masters...), "@ADDRESSES@", quoted(r.addresses...), "@GPUHOSTS@", quoted(r.gpuHosts...),
 		"@TOP@", quoted(t.Path()), "@CONF@", quoted(t.EnvDir()), "@BATCHCONF@", quoted(t.Path("conf", "lsbatch")),
-		"@LOG@", quoted(t.Path("log")), "@WORK@", quoted(t.Path("work")), "@RUN@", quoted(t.Path("run")),
+		"@LOG@", quoted(r.logDir), "@WORK@", quoted(r.workDir), "@RUN@", quoted(r.runDir),
 		"@BIN@", quoted(t.BinDir()), "@SERVER@", quoted(t.ServerDir()),
 		"@LIB@", quoted(t.Path("10.1", patch.Platform(), "lib")), "@MAN@", quoted(t.Path("10.1", "man")), "@MISC@", quoted(t.Path("10.1", "misc")),
-	), nil
+	)
 }
 
 // freeAddresses stays below the ports that the kernel hands out, which any

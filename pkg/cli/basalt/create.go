@@ -13,10 +13,10 @@ import (
 	"basalt/pkg/trust"
 )
 
-// create writes nothing until the whole configuration is known to be good.
-func (t top) create(r *recipe) error {
+// create writes nothing until the whole configuration is known to be good. equip makes what else the cluster needs.
+func (t top) create(r *recipe, equip func(cluster string, settings *conf.Settings) error) error {
 	if strings.ContainsAny(t.String(), ":\r\n") {
-		return fmt.Errorf("--dir %s: a colon or a line end cannot stand in PATH; choose another directory", t)
+		return fmt.Errorf("%s: a colon or a line end cannot stand in PATH; choose another directory", t)
 	}
 	f, err := r.configure(t)
 	if err != nil {
@@ -35,12 +35,16 @@ func (t top) create(r *recipe) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(t.installPrograms(), os.MkdirAll(t.Path("log"), 0o755), r.equipHosts(config.Cluster, settings)); err != nil {
+	if err := errors.Join(t.installPrograms(), equip(config.Cluster, settings)); err != nil {
 		return err
 	}
-	// lsf.conf is what makes D a cluster, so it comes last.
+	return t.writeConfiguration(f.content)
+}
+
+// writeConfiguration ends with lsf.conf, since that is what makes a directory a cluster.
+func (t top) writeConfiguration(files map[string]string) (err error) {
 	last := t.Path("conf", "lsf.conf")
-	for path, content := range f.content {
+	for path, content := range files {
 		if path != last {
 			err = errors.Join(err, writeFile(path, content))
 		}
@@ -48,7 +52,7 @@ func (t top) create(r *recipe) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(last, []byte(f.content[last]), 0o644)
+	return writeFile(last, files[last])
 }
 
 func report(problems conf.Problems) error {
@@ -63,7 +67,7 @@ func report(problems conf.Problems) error {
 
 func (r *recipe) equipHosts(cluster string, settings *conf.Settings) error {
 	authority, err := trust.NewAuthority(cluster)
-	if err != nil {
+	if err = errors.Join(err, os.MkdirAll(r.logDir, 0o755)); err != nil {
 		return err
 	}
 	for _, name := range slices.Concat(r.masters, r.hosts) {

@@ -22,6 +22,8 @@ func down(c *cli.Context) error {
 	cluster, err := openCluster(c)
 	if err != nil {
 		return err
+	} else if err := cluster.checkLocal(); err != nil {
+		return err
 	}
 	unlock, err := cluster.lock()
 	if err != nil {

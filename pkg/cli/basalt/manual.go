@@ -20,7 +20,7 @@ func manual() map[string]string {
 	commands := slices.Concat(lsf.References(), patchinstall.References(), own[:1])
 	files := map[string]string{"misc/completion.bash": lsf.Completion(commands)}
 	for _, r := range slices.Concat(commands, own[1:]) {
-		files["man/man1/"+strings.ReplaceAll(r.Name, " ", "-")+".1"] = r.ManPage()
+		files["man/man1/"+r.PageName()+".1"] = r.ManPage()
 	}
 	units, _ := fs.Glob(lsfconf.Units, "systemd/*") // they are embedded
 	for _, path := range units {

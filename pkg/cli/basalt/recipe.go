@@ -3,7 +3,9 @@ package basalt
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,18 +22,29 @@ const (
 	maxGPUs  = 32
 )
 
-// recipe is the cluster that the flags of up ask for.
+// recipe is the cluster that the flags of up or install ask for.
 type recipe struct {
-	masters, hosts []string
-	slots          *int
-	gpus           []gpuKind
-	settings       [][2]string // lines of lsf.conf; a later one wins
-	siteDir        string
+	name                    string
+	admins                  []string
+	masters, hosts, logins  []string
+	addresses, gpuHosts     []string
+	commandHost             string // whose lim the commands use, if not each machine's own
+	workDir, runDir, logDir string
+	slots                   *int
+	gpus                    []gpuKind
+	settings                [][2]string // lines of lsf.conf; a later one wins
+	siteDir                 string
 }
 
 type gpuKind struct {
 	model  mig.Model
 	layout string
+}
+
+// members returns each host once.
+func (r *recipe) members() []string {
+	others := slices.DeleteFunc(slices.Concat(r.hosts, r.logins), func(name string) bool { return slices.Contains(r.masters, name) })
+	return slices.Concat(r.masters, others)
 }
 
 func numbered(prefix string, count int) (names []string) {
@@ -41,7 +54,7 @@ func numbered(prefix string, count int) (names []string) {
 	return names
 }
 
-func readRecipe(c *cli.Context) (*recipe, error) {
+func localRecipe(c *cli.Context, t top) (r *recipe, err error) {
 	masters, hosts, slots := c.Int("masters"), c.Int("hosts"), c.Int("slots")
 	switch {
 	case masters != 1 && masters != 3 && masters != 5:
@@ -51,7 +64,14 @@ func readRecipe(c *cli.Context) (*recipe, error) {
 	case c.IsSet("slots") && (slots < 1 || slots > 1<<20):
 		return nil, fmt.Errorf("--slots %d: want 1 to %d", slots, 1<<20)
 	}
-	r := &recipe{masters: numbered("master", masters), hosts: numbered("host", hosts), siteDir: c.String("conf")}
+	r = &recipe{
+		name:   fmt.Sprintf("local-%08x", rand.Uint32()), // clusters side by side share the cgroup tree
+		admins: []string{userName()}, masters: numbered("master", masters), hosts: numbered("host", hosts), commandHost: "host1",
+		workDir: t.Path("work"), runDir: t.Path("run"), logDir: t.Path("log"), siteDir: c.String("conf"),
+	}
+	if r.addresses, err = freeAddresses(r.masters); err != nil {
+		return nil, err
+	}
 	if c.IsSet("slots") {
 		r.slots = &slots
 	}
@@ -60,18 +80,23 @@ func readRecipe(c *cli.Context) (*recipe, error) {
 			return nil, fmt.Errorf("--gpus %s: %w", value, err)
 		}
 	}
-	if len(r.gpus) > 0 {
+	if r.gpuHosts = r.hosts[:1]; len(r.gpus) > 0 { // the machine's real GPUs cannot be on two hosts
+		r.gpuHosts = r.hosts
 		r.settings = append(r.settings, [2]string{"LSF_MANAGE_MIG", "Y"}, [2]string{"BASALT_SIMULATED_GPUS", "Y"})
 	}
 	if os.Geteuid() == 0 {
 		r.settings = append(r.settings, [2]string{"LSF_ROOT_USER", "Y"})
 	}
-	for _, line := range c.StringSlice("set") {
+	return r, r.setAll(c.StringSlice("set"))
+}
+
+func (r *recipe) setAll(lines []string) error {
+	for _, line := range lines {
 		if err := r.set(line); err != nil {
-			return nil, fmt.Errorf("--set %s: %w", line, err)
+			return fmt.Errorf("--set %s: %w", line, err)
 		}
 	}
-	return r, nil
+	return nil
 }
 
 func (r *recipe) addGPUs(value string) error {

@@ -30,12 +30,11 @@ func up(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	r, err := readRecipe(c)
+	r, err := localRecipe(c, t)
 	if err != nil {
 		return err
 	}
-	syscall.Umask(0o022)
-	if err := errors.Join(launch.SealDescriptors(), os.MkdirAll(t.String(), 0o755)); err != nil {
+	if err := errors.Join(launch.SealDescriptors(), t.make()); err != nil {
 		return err
 	}
 	unlock, err := t.lock()
@@ -44,11 +43,7 @@ func up(c *cli.Context) error {
 	}
 	defer unlock()
 	if !t.exists() {
-		// mktemp -d makes a directory that no other user could enter.
-		if entries, _ := os.ReadDir(t.String()); len(entries) == 0 && os.Geteuid() == 0 {
-			err = os.Chmod(t.String(), 0o755)
-		}
-		err = errors.Join(err, t.create(r))
+		err = t.create(r, r.equipHosts)
 	} else if err = t.makePatchable(); len(c.LocalFlagNames()) > 1 {
 		fmt.Fprintf(os.Stderr, "basalt: %s holds a cluster already, which keeps its settings\n", t)
 	}
@@ -58,8 +53,9 @@ func up(c *cli.Context) error {
 	cluster, err := t.open()
 	if err != nil {
 		return err
-	}
-	if err := cluster.renewExpired(); err != nil {
+	} else if err := cluster.checkLocal(); err != nil {
+		return err
+	} else if err := cluster.renewExpired(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(c.Context, startTimeout)
@@ -71,17 +67,38 @@ func up(c *cli.Context) error {
 	return err
 }
 
-// lock keeps up and down apart. It refuses another user's directory, whose programs they would run.
+// make leaves a directory that is the caller's alone to change.
+func (t top) make() error {
+	syscall.Umask(0o022)
+	if err := os.MkdirAll(t.String(), 0o755); err != nil {
+		return err
+	} else if err := t.checkOwn(); err != nil {
+		return err
+	}
+	// mktemp -d makes a directory that no other user could enter.
+	if entries, _ := os.ReadDir(t.String()); len(entries) == 0 && os.Geteuid() == 0 {
+		return os.Chmod(t.String(), 0o755)
+	}
+	return nil
+}
+
+// checkOwn refuses another user's directory, whose programs the caller would run.
+func (t top) checkOwn() error {
+	var stat syscall.Stat_t
+	err := syscall.Stat(t.String(), &stat)
+	if err == nil && (int(stat.Uid) != os.Geteuid() || stat.Mode&0o002 != 0 || stat.Uid == 0 && stat.Mode&0o020 != 0) {
+		return fmt.Errorf("%s: another user owns it or can write to it; use a directory of your own", t)
+	}
+	return err
+}
+
+// lock keeps up and down apart.
 func (t top) lock() (unlock func(), err error) {
 	dir, err := os.Open(t.String())
 	if err != nil {
 		return nil, err
 	}
-	var stat syscall.Stat_t
-	if err = syscall.Fstat(int(dir.Fd()), &stat); err == nil && (int(stat.Uid) != os.Geteuid() || stat.Mode&0o002 != 0 || stat.Uid == 0 && stat.Mode&0o020 != 0) {
-		err = fmt.Errorf("--dir %s: another user owns it or can write to it; use a directory of your own", t)
-	}
-	if err == nil {
+	if err = t.checkOwn(); err == nil {
 		err = syscall.Flock(int(dir.Fd()), syscall.LOCK_EX)
 	}
 	if err != nil {
@@ -89,6 +106,13 @@ func (t top) lock() (unlock func(), err error) {
 		return nil, err
 	}
 	return func() { dir.Close() }, nil
+}
+
+func (c *cluster) checkLocal() error {
+	if c.settings.Host == "" {
+		return fmt.Errorf("the cluster in %s is installed on hosts of its own; lsfstartup and lsfshutdown start and stop it", c.top)
+	}
+	return nil
 }
 
 // renewExpired revives the hosts of a cluster that has been down for longer than their certificates last.

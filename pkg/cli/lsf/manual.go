@@ -39,11 +39,14 @@ func References() (all []Reference) {
 	return all
 }
 
+// PageName is the name that man knows it by.
+func (r Reference) PageName() string { return strings.ReplaceAll(r.Name, " ", "-") }
+
 // ManPage returns the command's page, in roff.
 func (r Reference) ManPage() string {
 	escape := strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, `"`, `\(dq`, "~", `\(ti`).Replace
-	page := fmt.Sprintf(".TH %s 1 \"\" Basalt \"Basalt Manual\"\n.ad l\n.nh\n.SH NAME\n%s \\- %s\n.SH SYNOPSIS\n.B %[2]s\n[options] %[4]s\n.SH OPTIONS\n",
-		strings.ToUpper(r.Name), r.Name, escape(r.Summary), escape(r.Operands))
+	page := fmt.Sprintf(".TH %s 1 \"\" Basalt \"Basalt Manual\"\n.ad l\n.nh\n.SH NAME\n%s \\- %s\n.SH SYNOPSIS\n.B %s\n[options] %s\n.SH OPTIONS\n",
+		strings.ToUpper(r.PageName()), r.PageName(), escape(r.Summary), r.Name, escape(r.Operands))
 	for _, o := range r.Options {
 		page += fmt.Sprintf(".TP\n\\fB\\-%s\\fR \\fI%s\\fR\n\\&%s\n", escape(o.Name), escape(o.Value), escape(o.Help))
 	}
