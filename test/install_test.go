@@ -148,6 +148,14 @@ func TestASiteIsInstalledByFollowingThePage(t *testing.T) {
 	s.failsOn("lsfadmin@m1", "basalt install --top /opt/lsf", "holds a cluster already")
 	s.failsOn("ann@login1", withProfile+"badmin hclose gpu1", "permission denied")
 
+	// A patch reaches the host with its own disk once it is signed, and the owner of LSF_TOP needs no root for it.
+	s.sh("cp " + makePackage(t, "2", signedWith(filepath.Join(s.work, "home/lsfadmin/patch-key"))) + " local/")
+	s.on("ann@login1", withProfile+"bsub -m gpu2 -gpu num=1:mig=2/2 -J held -o held.out 'echo >began; "+untilFinish+"'; until [ -e began ]; do sleep 0.02; done")
+	s.on("lsfadmin@m1", withProfile+"$LSF_ENVDIR/../10.1/install/patchinstall --rolling /usr/local/basalt-2.tar.gz")
+	s.expect("the build of a host with its own disk", s.on("ann@gpu2", withProfile+"bsub -V 2>&1 | sed 's/.* //'"), "2")
+	s.failsOn("root@m1", "/opt/lsf/10.1/install/patchinstall -r 2", "run this as user ID 5000")
+	s.on("ann@login1", withProfile+"touch finish; bwait -t 1 -w 'done(held)'")
+
 	// The first master was special only at first.
 	s.on("root@m1", "kill -9 $(cat /run/basalt/m1/*.pid); mv /var/lib/basalt /var/lib/lost")
 	s.on("ann@login1", withProfile+"bsub -K true")

@@ -136,8 +136,9 @@ func TestPatchinstallKilledAtAnyStepLeavesOneWholeBuild(t *testing.T) {
 	for _, step := range []string{"install", "rollback", "first patch of an old directory"} {
 		t.Run(step, func(t *testing.T) {
 			c := startCluster(t)
-			c.must("basalt", "down", "--dir", c.top)
-			defer os.RemoveAll(c.top) // no basalt is left in it
+			c.sh("mkdir real; mv cluster/10.1 cluster/patch real/")
+			defer c.sh("rm -rf cluster/10.1 cluster/patch; mv real/* cluster/")
+			c.layOutPlain(tinyFiles("0"))
 			installer := filepath.Join(bin, "patchinstall")
 			first, second := c.tinyPackage("1", "bold"), c.tinyPackage("2", "bnew", "compat/compat")
 			c.must(installer, first)

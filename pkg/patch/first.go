@@ -32,8 +32,8 @@ func (t Top) Sync() error {
 	return syncAll(tree.Dir)
 }
 
-// lastPlainFormat is the newest that a build could read whose programs lay in 10.1 itself.
-const lastPlainFormat = 2
+// LastPlainFormat is the newest that a build could read whose programs lay in 10.1 itself.
+const LastPlainFormat = 2
 
 // Adopt makes patchable an LSF_TOP whose programs lie in 10.1 itself, as basalt up once laid them out.
 // They become its first build, with the caller, which must be basalt, as their patchinstall.
@@ -56,7 +56,7 @@ func (i *Installation) Adopt() error {
 		if err := cmp.Or(i.gatherPlain(dir), addInstaller(dir)); err != nil {
 			return nil, err
 		}
-		tree, err := Seal(dir, number, info.ModTime(), Formats{1, lastPlainFormat})
+		tree, err := Seal(dir, number, info.ModTime(), Formats{1, LastPlainFormat})
 		return tree, cmp.Or(err, syncAll(dir))
 	})
 }

@@ -115,8 +115,6 @@ func topOf(c *cli.Context) (top, error) {
 	return top{patch.Top(dir)}, err
 }
 
-func (t top) logFile(daemon, host string) string { return t.Path("log", daemon+".log."+host) }
-
 func (t top) exists() bool {
 	_, err := os.Lstat(t.Path("conf", "lsf.conf"))
 	return err == nil

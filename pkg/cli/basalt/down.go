@@ -12,11 +12,6 @@ import (
 	"basalt/pkg/daemon"
 )
 
-const (
-	stopGrace   = 10 * time.Second
-	stopTimeout = time.Minute
-)
-
 // down stops the masters first, so that no job starts in the room that others leave.
 func down(c *cli.Context) error {
 	cluster, err := openCluster(c)
@@ -54,31 +49,10 @@ func each(all []process, do func(process) error) (err error) {
 	return err
 }
 
-func (c *cluster) stop(p process) error {
-	dirs := c.settings.Dirs(p.host)
-	for began, sent := time.Now(), syscall.Signal(0); time.Since(began) < stopTimeout; time.Sleep(2 * time.Millisecond) {
-		pid, err := daemon.PID(dirs, p.daemon)
-		if err != nil {
-			return err
-		} else if pid == 0 {
-			_ = os.Remove(dirs.PIDFile(p.daemon)) // a daemon that never ran has none
-			return nil
-		}
-		signal := syscall.SIGTERM
-		if time.Since(began) > stopGrace {
-			signal = syscall.SIGKILL
-		}
-		if signal != sent {
-			sent = signal
-			_ = syscall.Kill(pid, signal)
-			_ = syscall.Kill(pid, syscall.SIGCONT) // either fails only if it has just ended
-		}
-	}
-	return fmt.Errorf("%s on %s does not stop", p.daemon, p.host)
-}
+func (c *cluster) stop(p process) error { return daemon.Stop(c.settings.Dirs(p.host), p.daemon) }
 
 func (c *cluster) endJobs(p process) error {
-	cmd, log, err := c.command(p, "--end-jobs")
+	cmd, log, err := daemon.Command(c.settings, p.daemon, p.host, "--end-jobs")
 	if err != nil {
 		return err
 	}
@@ -87,9 +61,9 @@ func (c *cluster) endJobs(p process) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	defer time.AfterFunc(stopTimeout, func() { _ = cmd.Process.Signal(syscall.SIGTERM) }).Stop()
+	defer time.AfterFunc(daemon.StopTimeout, func() { _ = cmd.Process.Signal(syscall.SIGTERM) }).Stop()
 	if err := cmd.Wait(); err != nil {
-		return c.ended(p, err, logged.Size())
+		return daemon.Ended(c.settings, p.daemon, p.host, err, logged.Size())
 	}
 	return os.Remove(c.settings.Dirs(p.host).PIDFile(p.daemon))
 }

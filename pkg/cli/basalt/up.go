@@ -6,10 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -22,8 +19,6 @@ import (
 	"basalt/pkg/text"
 	"basalt/pkg/trust"
 )
-
-const startTimeout = 2 * time.Minute
 
 func up(c *cli.Context) error {
 	t, err := topOf(c)
@@ -58,7 +53,7 @@ func up(c *cli.Context) error {
 	} else if err := cluster.renewExpired(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(c.Context, startTimeout)
+	ctx, cancel := context.WithTimeout(c.Context, daemon.StartTimeout)
 	defer cancel()
 	identity, err := cluster.start(ctx)
 	if err == nil {
@@ -119,7 +114,7 @@ func (c *cluster) checkLocal() error {
 func (c *cluster) renewExpired() error {
 	for _, name := range c.hosts {
 		keys, err := trust.Load(c.settings.Dirs(name).Keys(), trust.Host)
-		if masters := localMasters(c.settings); err == nil && time.Until(keys.Identity().Expires) < startTimeout && len(masters) > 0 {
+		if masters := localMasters(c.settings); err == nil && time.Until(keys.Identity().Expires) < daemon.StartTimeout && len(masters) > 0 {
 			if authority, err := trust.LoadAuthority(c.settings.Dirs(masters[0]).Keys()); err != nil {
 				return err
 			} else if err := authority.Renew(keys, c.settings.CertificateLife); err != nil {
@@ -157,7 +152,7 @@ func (c *cluster) start(ctx context.Context) (identity api.Identity, err error) 
 				return identity, err
 			} else if pid == 0 && !started[p] {
 				started[p] = true
-				if err := c.spawn(p, failed); err != nil {
+				if err := daemon.Spawn(c.settings, p.daemon, p.host, failed); err != nil {
 					return identity, err
 				}
 			}
@@ -176,7 +171,7 @@ func (c *cluster) start(ctx context.Context) (identity api.Identity, err error) 
 			return identity, err
 		case <-ctx.Done():
 			p := waiting[0]
-			return identity, fmt.Errorf("%s on %s is not ready (%w); see %s", p.daemon, p.host, err, c.logFile(p.daemon, p.host))
+			return identity, fmt.Errorf("%s on %s is not ready (%w); see %s", p.daemon, p.host, err, daemon.LogFile(c.settings, p.daemon, p.host))
 		case <-time.After(5 * time.Millisecond):
 			err = nil
 		}
@@ -184,62 +179,14 @@ func (c *cluster) start(ctx context.Context) (identity api.Identity, err error) 
 	return identity, nil
 }
 
-// probe asks a master for a handshake, and a lim for the leader's name, which it gets only once its host is up.
-func (c *cluster) probe(ctx context.Context, p process) (identity api.Identity, err error) {
-	dirs := c.settings.Dirs(p.host)
-	if p.daemon == daemon.Lim {
-		identity, err = client.Call(ctx, &client.Client{RunDir: dirs.Run, Patience: 100 * time.Millisecond}, api.Identify, api.None{})
-		if outage, ok := errors.AsType[*client.OutageError](err); ok {
-			if refusal, ok := errors.AsType[*api.Error](outage.Cause); ok && refusal.ShutOut {
-				fmt.Fprintln(os.Stderr, "basalt:", refusal)
-				return identity, nil
-			}
-		}
-		return identity, err
-	}
-	keys, err := trust.Load(dirs.Keys(), trust.Host)
-	if err != nil {
-		return identity, err
-	}
-	conn, err := keys.Dial(ctx, p.host, c.settings.MasterAddress(p.host), trust.Link)
-	if err != nil {
-		return identity, err
-	}
-	return identity, conn.Close()
-}
-
-// command runs a daemon with its log as output, and none of the caller's environment but the loader's path.
-func (c *cluster) command(p process, args ...string) (cmd *exec.Cmd, log *os.File, err error) {
-	log, err = os.OpenFile(c.logFile(p.daemon, p.host), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o640)
-	cmd = exec.Command(filepath.Join(c.ServerDir(), p.daemon), append([]string{"--host", p.host}, args...)...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = "/", log, log, &syscall.SysProcAttr{Setsid: true}
-	cmd.Env = []string{"LSF_ENVDIR=" + c.EnvDir()}
-	for _, name := range []string{"PATH", "LD_LIBRARY_PATH", "TZ", "GOCOVERDIR", "GORACE"} {
-		if value, set := os.LookupEnv(name); set {
-			cmd.Env = append(cmd.Env, name+"="+value)
+// probe does not wait for a host whose keys are revoked.
+func (c *cluster) probe(ctx context.Context, p process) (api.Identity, error) {
+	identity, err := daemon.Probe(ctx, c.settings, p.daemon, p.host)
+	if outage, ok := errors.AsType[*client.OutageError](err); ok {
+		if refusal, ok := errors.AsType[*api.Error](outage.Cause); ok && refusal.ShutOut {
+			fmt.Fprintln(os.Stderr, "basalt:", refusal)
+			return identity, nil
 		}
 	}
-	return cmd, log, err
-}
-
-func (c *cluster) spawn(p process, failed chan<- error) error {
-	cmd, log, err := c.command(p)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	logged, _ := log.Stat()
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	go func() { failed <- c.ended(p, cmd.Wait(), logged.Size()) }()
-	return nil
-}
-
-// ended explains a daemon's failure with the last lines that it logged after offset.
-func (c *cluster) ended(p process, cause error, offset int64) error {
-	log, _ := os.ReadFile(c.logFile(p.daemon, p.host))
-	lines := strings.Split(strings.TrimSpace(string(log[min(offset, int64(len(log))):])), "\n")
-	return fmt.Errorf("%s on %s ended (%v); %s says:\n%s", p.daemon, p.host, cause, //nolint:errorlint // cause may be nil
-		c.logFile(p.daemon, p.host), strings.Join(lines[max(len(lines)-10, 0):], "\n"))
+	return identity, err
 }

@@ -86,6 +86,9 @@ func (p *installer) install(ctx context.Context, paths []string) error {
 		packages = append(packages, checked)
 	}
 	format, err := p.storedFormat(ctx)
+	if errors.Is(err, patch.ErrNoBuild) {
+		format, err = patch.LastPlainFormat, nil
+	}
 	for _, checked := range packages {
 		if err == nil {
 			err = checked.CheckReads(format)
