@@ -54,7 +54,7 @@ type Controller struct {
 }
 
 // ErrLimDown is for a host that cannot be told anything.
-var ErrLimDown = errors.New("its lim is down; lsadmin limstartup starts it")
+var ErrLimDown = errors.New("its lim is down or out of reach; lsadmin limstartup starts it")
 
 // AtOnce is how many hosts are worked on together.
 const AtOnce = 64
@@ -80,9 +80,7 @@ func (c *Controller) Lims(ctx context.Context, list api.DaemonList) []error {
 	Each(len(list.Lims), func(i int) {
 		d := list.Lims[i]
 		if !d.Up {
-			if !ends {
-				failures[i] = ErrLimDown
-			}
+			failures[i] = ErrLimDown
 		} else if d.Host != list.Here && (!ends || !isMaster(list, d.Host)) {
 			failures[i] = c.Do(ctx, d)
 		}

@@ -83,6 +83,7 @@ func serve(ctx context.Context, settings *conf.Settings, name string, restarts <
 	defer end(nil)
 	go func() {
 		<-restarts
+		AwaitLull()
 		end(errRestart)
 	}()
 	if err = run(serving); ctx.Err() != nil || !errors.Is(context.Cause(serving), errRestart) {

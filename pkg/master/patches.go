@@ -11,6 +11,7 @@ import (
 
 	"basalt/pkg/admit"
 	"basalt/pkg/api"
+	"basalt/pkg/daemon"
 	"basalt/pkg/state"
 	"basalt/pkg/text"
 )
@@ -82,6 +83,9 @@ func handOver(c *call, from string) (none api.None, err error) {
 	}); err != nil {
 		return none, err
 	}
+	var endLull func()
+	c.aside(func() { endLull = daemon.AwaitLull() })
+	defer endLull()
 	if err := c.exclusively(func() error {
 		return c.raft.LeadershipTransferToServer(raft.ServerID(heir), raft.ServerAddress(heir)).Error()
 	}); err != nil {
