@@ -204,7 +204,7 @@ func (d *draft) stepsFor(step job.DependStep, f family, list string, indexed boo
 // ownArray reads -J ahead of its turn, since it may follow -w.
 func (d *draft) ownArray() *job.Array {
 	if d.search.ahead == nil {
-		d.search.ahead = &job.Spec{}
+		d.search.ahead = &job.Spec{Options: d.Spec.Options}
 		ahead := &draft{Context: d.Context, Result: Result{Spec: d.search.ahead}, config: d.config}
 		for _, o := range d.Spec.Options {
 			if o.Name == "J" {

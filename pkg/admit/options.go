@@ -50,6 +50,8 @@ func (d *draft) set(o job.Option) (err error) {
 	case "J":
 		return d.setName(value)
 	case "a": // bsub has run the filters
+	case job.DialectOption:
+		_, err = job.ParseDialect(spec.Written(o.Name))
 	case "Jd":
 		spec.Description = value
 	case "P":
@@ -218,6 +220,10 @@ func (d *draft) setName(name string) error {
 	if open < 0 {
 		return nil
 	}
+	dialect := d.Spec.Dialect()
+	if dialect.System != "" && !dialect.Array {
+		return nil
+	}
 	list, tail, closed := strings.Cut(strings.TrimSpace(dashes.Replace(name[open+1:])), "]")
 	throttle, throttled := strings.CutPrefix(tail, "%")
 	if !closed || !strings.ContainsAny(list, "0123456789") || strings.Trim(list, "0123456789-,: ") != "" || tail != "" && !throttled {
@@ -230,8 +236,12 @@ func (d *draft) setName(name string) error {
 	if err != nil {
 		return refuse("Job array index error", fmt.Sprintf("In -J %s, %v.", text.Shorten(name), err))
 	}
-	if most := d.config.Params.MaxArraySize; indices.Max() > most && d.Before == nil {
-		return refuse("Job array index too large", fmt.Sprintf("-J %s goes up to %d, and MAX_JOB_ARRAY_SIZE in lsb.params is %d.", name, indices.Max(), most))
+	if most := d.config.Params.MaxArraySize; indices.Max()-dialect.Shift > most && d.Before == nil {
+		array := "-J " + name
+		if dialect.Array {
+			array = "The array"
+		}
+		return refuse("Job array index too large", fmt.Sprintf("%s goes up to %d, and MAX_JOB_ARRAY_SIZE in lsb.params is %d.", array, indices.Max()-dialect.Shift, most))
 	}
 	d.Spec.Name, d.Spec.Array = name[:open], &job.Array{Indices: indices}
 	if throttled {

@@ -32,6 +32,7 @@ func (d *draft) enter(q *conf.Queue) error {
 	if err := cmp.Or(d.mergeTasks(app, q), d.mergeLimits(app, q)); err != nil {
 		return err
 	}
+	d.defaultMemory(q)
 	d.mergeSetup(app, &q.Profile)
 	return nil
 }

@@ -30,18 +30,23 @@ func (p planner) setEnvironment() {
 		// MPICH would copy this host's devices over the others'. blaunch carries the rest.
 		inherited = append(inherited, "HYDRA_ENV=none")
 	}
+	// sbatch and qsub have replaced a parent job's variables by this one's.
 	for item := range strings.SplitSeq(string(p.Start.Env), "\x00") {
 		name, _, _ := strings.Cut(item, "=")
-		if _, own := optional[name]; name != "" && !own && !launch.IsDeviceVariable(item) {
+		if _, own := optional[name]; name != "" && !own && !launch.IsDeviceVariable(item) && (p.dialect.System != "" || !job.IsDialectVariable(item)) {
 			inherited = append(inherited, item)
 		}
 	}
+	path := "/usr/local/bin:/usr/bin:/bin:" + filepath.Join(p.programDir, "../bin")
+	if p.dialect.System != "" {
+		path = p.compatDir() + ":" + path
+	}
 	basics := []string{
 		"HOME=" + p.Account.Home, "USER=" + p.Spec.User, "LOGNAME=" + p.Spec.User, "SHELL=" + cmp.Or(p.Spec.Extras().LoginShell, "/bin/sh"),
-		"PATH=/usr/local/bin:/usr/bin:/bin:" + filepath.Join(p.programDir, "../bin"),
+		"PATH=" + path,
 	}
 	inherited = launch.Override(launch.Override(basics, inherited), p.Spec.Extras().Env)
-	p.Plan.Env = launch.Override(inherited, slices.Concat(p.jobVariables(), p.Plan.Env, p.HostEnv))
+	p.Plan.Env = launch.Override(inherited, slices.Concat(p.jobVariables(), p.dialectVariables(), p.Plan.Env, p.HostEnv))
 }
 
 // submitted looks a variable up in the submitter's environment.
@@ -76,11 +81,12 @@ const maxHostList = 4096
 // optionalVariables returns those that only some jobs have. An empty one is still not inherited.
 func (p planner) optionalVariables() map[string]string {
 	spec, key := p.Spec, p.Run.Key
+	stdout, _ := spec.Outputs(key, p.Hosts[0].Host)
 	variables := map[string]string{
-		"LSB_OUTPUTFILE": spec.Stdout.For(key, ".out").Path, "LSB_ERRORFILE": p.Stderr.Path, "LSB_JOBFILENAME": "", "LSB_AFFINITY_HOSTFILE": "",
+		"LSB_OUTPUTFILE": stdout.Path, "LSB_ERRORFILE": p.Stderr.Path, "LSB_JOBFILENAME": "", "LSB_AFFINITY_HOSTFILE": "",
 		"LSB_BIND_CPU_LIST": commas(slices.Concat(p.Share.CPUs...)), "LSB_HOSTS": "", "LSB_JOBINDEX_END": "", "LSB_JOBINDEX_STEP": "",
 		"LSB_INTERACTIVE": "", "LSB_RESTART": "", "LSB_EXIT_REQUEUE": spec.Written("Q"), "LSB_JOBGROUP": spec.Group,
-		"LSB_APPLICATION_NAME": spec.App, "LSB_OUTDIR": p.OutDir,
+		"LSB_APPLICATION_NAME": spec.App, "LSB_OUTDIR": p.OutDir, job.StepFile: "",
 	}
 	maps.Copy(variables, p.named)
 	if list := p.Files[slices.IndexFunc(p.Files, func(f launch.File) bool { return f.Path == p.named["LSB_DJOB_HOSTFILE"] })].Content; len(list) <= maxHostList {

@@ -22,6 +22,7 @@ type planner struct {
 	*agent
 	api.Start
 	*launch.Plan
+	dialect job.Dialect
 	fenced  bool
 	daemons []*service // of MPS, for each device
 	userDir string
@@ -30,7 +31,7 @@ type planner struct {
 
 func (a *agent) plan(order api.Start, policy api.HostPolicy, account launch.Account, devices []job.Device, daemons []*service, cell cell) (*launch.Plan, error) {
 	spec, setup, key := order.Spec, order.Spec.Extras(), order.Run.Key
-	p := planner{agent: a, Start: order, fenced: cell.fenced(), daemons: daemons, named: map[string]string{}, Plan: &launch.Plan{
+	p := planner{agent: a, Start: order, dialect: spec.Dialect(), fenced: cell.fenced(), daemons: daemons, named: map[string]string{}, Plan: &launch.Plan{
 		Account: account, Dir: spec.Dir, Umask: spec.Umask, Devices: devices, Nice: setup.Nice,
 		Steering: order.Steering, PerProcess: !policy.JobMemoryLimit,
 		Marker: a.marker(order.Run.String()), Cgroup: cell.group,
@@ -64,9 +65,12 @@ func (a *agent) plan(order api.Start, policy api.HostPolicy, account launch.Acco
 		p.NeedsDir = setup.Cwd != ""
 		p.Stdin, p.Terminal = spec.Expand(setup.Stdin, key, a.settings.Host), setup.Terminal
 		p.PreExec, p.PostExec, p.WarnSignal, p.WarnBefore = setup.PreExec, setup.PostExec, setup.WarnSignal, setup.WarnBefore
-		p.Stdout, p.Stderr = spec.Stdout.For(key, ".out"), spec.Stderr.For(key, ".err")
+		p.Stdout, p.Stderr = spec.Outputs(key, a.settings.Host)
 		if p.KeptOutput = p.Stdout.Path == "" && setup.Terminal == ""; p.KeptOutput {
 			p.Stdout.Path = filepath.Join(p.userDir, strings.TrimSuffix(job.RunID{Key: key}.String(), "0")+"out")
+		}
+		if p.dialect.System != "" {
+			p.followDialect()
 		}
 		p.setCommand()
 		p.Report = p.report(policy)
@@ -155,13 +159,17 @@ func (p planner) command(script string) []string {
 	if argv == nil || setup.Starter != "" || p.Spec.Arguments != "" {
 		argv = []string{"/bin/sh", "-c", "--", job.Started(setup.Starter, line)}
 	}
+	first := "" // in PATH
+	if p.dialect.System != "" {
+		first = "$LSF_BINDIR/compat:"
+	}
 	switch shell := setup.LoginShell; {
 	case shell == "":
 		return argv
 	case strings.HasSuffix(shell, "csh"): // its -l cannot stand beside -c
-		return []string{shell, "-c", "if ( -r /etc/csh.login ) source /etc/csh.login\nif ( -r ~/.login ) source ~/.login\nsetenv PATH \"${PATH}:$LSF_BINDIR\"\nexec " + quoted(argv)}
+		return []string{shell, "-c", "if ( -r /etc/csh.login ) source /etc/csh.login\nif ( -r ~/.login ) source ~/.login\nsetenv PATH \"" + first + "${PATH}:$LSF_BINDIR\"\nexec " + quoted(argv)}
 	default:
-		return []string{shell, "-l", "-c", `PATH="$PATH:$LSF_BINDIR" exec ` + quoted(argv)}
+		return []string{shell, "-l", "-c", `PATH="` + first + `$PATH:$LSF_BINDIR" exec ` + quoted(argv)}
 	}
 }
 
@@ -191,7 +199,10 @@ func (p planner) report(policy api.HostPolicy) *launch.Report {
 		r.Mail.To = cmp.Or(r.Mail.To, strings.NewReplacer("!U", spec.User, "!H", spec.FromHost).Replace(policy.MailTo))
 		r.Mail.AtEnd = r.Mail.AtEnd || p.KeptOutput && !r.Mail.IfFailed && !policy.NoReport
 	}
-	if r.InFile = r.InFile && !policy.NoReport; !r.InFile && r.Mail == (job.Mail{To: r.Mail.To}) {
+	if p.dialect.System != "" && p.Terminal == "" {
+		r.InFile, r.Alias = false, p.dialect.SlurmID(p.Run.Key)
+	}
+	if r.InFile = r.InFile && !policy.NoReport; !r.InFile && r.Alias == "" && r.Mail == (job.Mail{To: r.Mail.To}) {
 		return nil
 	}
 	if p.Script != nil {

@@ -26,6 +26,7 @@ type Queue struct {
 	Reservable     []ReservationLimit `cbor:"12,keyasint,omitempty"`
 	Shares         []Share            `cbor:"13,keyasint,omitempty"` // empty without FAIRSHARE
 	Preemption     Preemption         `cbor:"14,keyasint,omitempty"`
+	MemoryPerSlot  int64              `cbor:"15,keyasint,omitempty"` // MiB, for a job that reserves none
 }
 
 // Interactive is a queue's policy on interactive jobs. It is empty if the queue takes both kinds.
@@ -106,6 +107,8 @@ func (l *loader) setQueue(q *Queue, name, key, value string) (err error) {
 		q.DispatchWindow, err = parseWindow(value)
 	case "RUN_WINDOW":
 		q.RunWindow, err = parseWindow(value)
+	case "DEFAULT_MEM_PER_CPU":
+		q.MemoryPerSlot, err = l.Site().ParseAmount("mem", text.Unquote(value))
 	case "RESRSV_LIMIT":
 		return l.setReservable(q, value)
 	case "QJOB_LIMIT", "UJOB_LIMIT", "HJOB_LIMIT", "PJOB_LIMIT":

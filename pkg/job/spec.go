@@ -184,8 +184,8 @@ type Output struct {
 // For returns the output of one job. %J and %I stand for its ID and index. A path
 // that ends in / is a directory, which gets ID.out or ID.err.
 func (o Output) For(key Key, extension string) Output {
-	if slices.Contains([]string{"/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2", "/proc/self/fd/1", "/proc/self/fd/2"}, o.Path) {
-		return Output{} // a job has none of its own until this is opened
+	if o.isOwnStream() {
+		return Output{}
 	}
 	if o.MakeDir = strings.HasSuffix(o.Path, "/"); o.MakeDir && key.Index > 0 {
 		o.Path += "%J.%I" + extension
@@ -196,6 +196,11 @@ func (o Output) For(key Key, extension string) Output {
 		o.Path = strings.NewReplacer("%J", fmt.Sprint(key.ID), "%I", strconv.Itoa(key.Index)).Replace(o.Path)
 	}
 	return o
+}
+
+// isOwnStream is true of a path that means nothing, since a job has no stream until that is opened.
+func (o Output) isOwnStream() bool {
+	return slices.Contains([]string{"/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2", "/proc/self/fd/1", "/proc/self/fd/2"}, o.Path)
 }
 
 // ExitCodes is the codes on which a job is run again: bsub -Q.

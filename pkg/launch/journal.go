@@ -78,6 +78,8 @@ type Plan struct {
 	Origin     *Origin        `cbor:"30,keyasint,omitempty"`
 	Meters     []job.GPUMeter `cbor:"31,keyasint,omitempty"`
 	Services   []string       `cbor:"32,keyasint,omitempty"` // that the job uses
+	Gentle     bool           `cbor:"33,keyasint,omitempty"` // SIGTERM is the only signal before SIGKILL, as Slurm's and Torque's jobs expect
+	WarnWhom   job.Audience   `cbor:"34,keyasint,omitempty"`
 }
 
 // Origin is the file that a script was read from. A script that looks beside itself needs to run from there.

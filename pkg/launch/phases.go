@@ -129,6 +129,7 @@ func (s *supervisor) step(p process) (status syscall.WaitStatus, err error) {
 	p.streams = s.files.streams[:3]
 	pid, err := s.spawn(p, func(result syscall.WaitStatus) { status, ended = result, true })
 	if err == nil {
+		s.lastStep = pid
 		s.announce(pid)
 		s.catchUp()
 		s.until(func() bool { return ended })

@@ -75,6 +75,11 @@ func families(isHead func(pid, parent int) bool) (family []int) {
 
 func procFile(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
+func programOf(pid int) string {
+	name, _ := os.ReadFile(procFile(pid, "comm"))
+	return string(bytes.TrimSpace(name))
+}
+
 type processStat struct {
 	parent, threads        int
 	cpuMillis, residentKiB int64 // the time includes that of the children that it has waited for

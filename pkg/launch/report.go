@@ -32,6 +32,7 @@ type Report struct {
 	Mail         job.Mail `cbor:"13,keyasint,omitempty"`
 	MailOutput   bool     `cbor:"14,keyasint,omitempty"` // the mail has the job's output too
 	MailProgram  string   `cbor:"15,keyasint,omitempty"`
+	Alias        string   `cbor:"16,keyasint,omitempty"` // the ID of a job from sbatch or qsub, whose only report is a line on why it was killed
 }
 
 const rule = "------------------------------------------------------------\n"
@@ -115,16 +116,32 @@ func (s *supervisor) report(end *job.End) {
 		}
 		mailed = s.mail(message + s.postscript())
 	}
-	if stdout := s.files.streams[1]; r.InFile && !mailed && isPlain(stdout) {
-		content := "\n" + rule + s.summary(end) + "\nThe output (if any) is above this job summary.\n\n" + s.postscript()
-		// As the user, so that a quota holds. The job's own writes have failed too if this does.
+	if r.InFile && !mailed {
+		s.addTo(s.files.streams[1], "\n"+rule+s.summary(end)+"\nThe output (if any) is above this job summary.\n\n"+s.postscript())
+	} else if r.Alias != "" && end.Reason != "" {
+		s.addTo(s.files.streams[2], r.cancellation(end))
+	}
+}
+
+// addTo writes as the user, so that a quota holds. The job's own writes have failed too if this does.
+func (s *supervisor) addTo(output *os.File, content string) {
+	if isPlain(output) {
 		_ = s.thread.do(func() error {
 			return s.plan.Account.act(func() error {
-				_, err := stdout.WriteString(content)
+				_, err := output.WriteString(content)
 				return err
 			})
 		})
 	}
+}
+
+// cancellation has Slurm's words, for which scripts search.
+func (r *Report) cancellation(end *job.End) string {
+	cause := ""
+	if end.Reason == job.TermRunLimit {
+		cause = " DUE TO TIME LIMIT"
+	}
+	return fmt.Sprintf("*** JOB %s ON %s CANCELLED AT %s%s *** %s\n", r.Alias, r.Host, end.At.Local().Format("2006-01-02T15:04:05"), cause, text.Printable(string(end.Reason)))
 }
 
 // mailFailure tells of a job whose files could not be opened, which has no other way to tell.

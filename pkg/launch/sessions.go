@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -151,29 +152,38 @@ func (s *supervisor) sessionFor(a *api.Attachment) (*session, error) {
 	case len(s.tasks) >= maxTasks:
 		return nil, errors.New("the job has too many tasks on this host; wait for some")
 	}
-	return s.startTask(a.Task)
+	return s.startTask(a.Task, a.Window)
 }
 
 const maxTasks = 4096
 
-func (s *supervisor) startTask(task *api.Task) (*session, error) {
-	files := &opened{}
+func (s *supervisor) startTask(task *api.Task, window api.Window) (*session, error) {
+	files, terminal := &opened{}, job.Pipes
+	if task.Pty {
+		terminal = job.Pty
+	}
 	defer files.close()
 	// The pipes must be the user's, or the task could not open /dev/stdout.
-	err := s.thread.do(func() error { return s.plan.Account.act(func() error { return files.connect(job.Pipes) }) })
+	err := s.thread.do(func() error { return s.plan.Account.act(func() error { return files.connect(terminal) }) })
 	if err != nil {
 		return nil, err
 	}
 	env := slices.DeleteFunc(slices.Clone(task.Env), IsDeviceVariable)
-	p := process{argv: task.Argv, env: Override(env, s.plan.HostEnv), dir: task.Dir, streams: files.streams}
+	p := process{argv: task.Argv, env: Override(env, s.plan.HostEnv), dir: task.Dir, streams: files.streams, controlling: task.Pty}
 	if task.Rank > 0 && task.Rank <= len(s.plan.Tasks) {
 		p.cpus, p.extraEnv = s.plan.Tasks[task.Rank-1].CPUs, s.plan.Tasks[task.Rank-1].Env
+	} else if len(task.Devices) > 0 {
+		p.extraEnv = s.plan.someDevices(task.Devices)
 	}
 	se := s.newSession(files)
+	se.resize(window)
 	ended := func(status syscall.WaitStatus) {
-		se.pid = 0
+		exit := stream.Exit{Code: exitCode(status)}
+		if se.pid = 0; status.Signaled() {
+			exit.Failure = status.Signal().String()
+		}
 		go func() {
-			se.finish(stream.Exit{Code: exitCode(status)})
+			se.finish(exit)
 			s.post(func() { delete(s.tasks, task.ID) })
 			se.close()
 		}()
@@ -189,6 +199,22 @@ func (s *supervisor) startTask(task *api.Task) (*session, error) {
 	s.tasks[task.ID] = se
 	s.catchUp()
 	return se, nil
+}
+
+// someDevices returns the variable that shows a task only some of the job's devices on this host.
+func (p *Plan) someDevices(positions []int) []string {
+	const variable = "CUDA_VISIBLE_DEVICES="
+	var chosen []string
+	for _, item := range p.HostEnv {
+		if list, found := strings.CutPrefix(item, variable); found {
+			for i, name := range strings.Split(list, ",") {
+				if slices.Contains(positions, i) {
+					chosen = append(chosen, name)
+				}
+			}
+		}
+	}
+	return []string{variable + strings.Join(chosen, ",")}
 }
 
 // closeSessions gives bsub the last of an interactive job's output, unless it has gone or all must end at once.

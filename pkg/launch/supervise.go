@@ -33,6 +33,7 @@ type supervisor struct {
 	began    time.Time
 	waiters  map[int]func(syscall.WaitStatus) // by process ID
 	anyChild bool
+	lastStep int  // the process ID of the command, or of a pre-exec or post-exec command
 	closing  bool // the command has ended, so no task may start
 	terminal *session
 	tasks    map[string]*session

@@ -75,7 +75,24 @@ func (s *supervisor) holdStill(on bool) {
 func (s *supervisor) kill(reason job.Reason, first ...syscall.Signal) {
 	if s.reason == "" {
 		s.reason, s.signals, s.nextSignal = reason, slices.Concat(first, []syscall.Signal{syscall.SIGINT, syscall.SIGTERM}), time.Now()
+		if s.plan.Gentle {
+			s.signals = []syscall.Signal{syscall.SIGTERM}
+		}
 		s.catchUp()
+	}
+}
+
+// warn sends the signal ahead of the run limit. An srun passes it on to its tasks, on any host.
+func (s *supervisor) warn() {
+	switch signal := syscall.Signal(s.plan.WarnSignal); s.plan.WarnWhom {
+	case job.ToShell:
+		if s.waiters[s.lastStep] != nil {
+			signalEach([]int{s.lastStep}, signal)
+		}
+	case job.ToSteps:
+		signalEach(slices.DeleteFunc(s.plan.members(), func(pid int) bool { return programOf(pid) != "srun" }), signal)
+	default:
+		s.plan.offspring(signal)
 	}
 }
 
@@ -138,7 +155,7 @@ func (s *supervisor) doDuties() {
 		s.nextSignal = now.Add(time.Second)
 	case due(s.warnsAt(end)) && s.anyChild:
 		s.warned = true
-		s.plan.offspring(syscall.Signal(s.plan.WarnSignal))
+		s.warn()
 	case due(end):
 		s.kill(reason, syscall.SIGUSR2)
 	case due(s.nextReading()):
