@@ -13,7 +13,6 @@ import (
 
 	"basalt/pkg/api"
 	"basalt/pkg/cli/option"
-	"basalt/pkg/client"
 	"basalt/pkg/job"
 	"basalt/pkg/stream"
 	"basalt/pkg/text"
@@ -124,41 +123,23 @@ func (b *blaunch) launch(c *console, key job.Key, hosts, argv []string) error {
 	for _, name := range hosts {
 		tasksOn[name]++
 	}
-	var relays []*relay
-	codes := make(chan exitCode)
+	tasks := make([]Task, len(hosts))
 	for i, name := range hosts {
-		task := &api.Task{ID: client.NewID(), Argv: argv, Dir: dir}
-		task.Env, _ = chooseVariables(os.Environ(), fmt.Sprint("all,LSF_PM_TASKID=", i+1), false)
+		tasks[i] = Task{Task: api.Task{Argv: argv, Dir: dir}, Host: name, Stdout: os.Stdout, Stderr: c.errs, Reads: !b.noInput && len(hosts) == 1}
+		tasks[i].Env, _ = chooseVariables(os.Environ(), fmt.Sprint("all,LSF_PM_TASKID=", i+1), false)
 		if ranks[name]++; tasksOn[name] > 1 {
-			task.Rank = ranks[name]
+			tasks[i].Rank = ranks[name]
 		}
-		r := newRelay(os.Stdout, c.errs)
-		if relays = append(relays, r); b.noInput || len(hosts) > 1 {
-			r.Send(stream.Frame{Closed: true})
-		} else {
-			go r.feed(c.in)
-		}
-		go func() {
-			exit, err := r.run(c, api.Attachment{Purpose: api.ToTask, Job: key, Host: name, Task: task})
-			if err != nil {
-				fmt.Fprintf(c.errs, "blaunch: %s\n", printable(name+": "+err.Error()))
-				exit.Code = failure
-			}
-			codes <- codeOf(exit.Code, exit.Failure)
-		}()
 	}
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	var worst exitCode
-	for left := len(hosts); left > 0; {
-		select {
-		case code := <-codes:
-			worst, left = max(worst, code), left-1
-		case s := <-signals:
-			for _, r := range relays {
-				r.Send(stream.Frame{Signal: int(s.(syscall.Signal))})
-			}
+	c.runTasks(key, tasks, c.in, signals, func(i int, exit stream.Exit, err error) {
+		if err != nil {
+			fmt.Fprintf(c.errs, "blaunch: %s\n", printable(hosts[i]+": "+err.Error()))
+			exit.Code = failure
 		}
-	}
+		worst = max(worst, codeOf(exit.Code, exit.Failure))
+	})
 	return worst
 }

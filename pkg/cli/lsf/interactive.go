@@ -23,49 +23,58 @@ type attendance struct {
 	attached atomic.Bool
 }
 
-// attend joins the user's terminal to a job, and returns the job's exit code.
+// attend is bsub -I. It returns the job's exit code.
 func attend(c *console, id job.ID, pty bool) error {
+	exit, err := c.attend(id, pty, func() { c.notef("<<Waiting for dispatch ...>>") }, func(j *job.Job) { announceHost(c, j) })
+	if err != nil {
+		return err
+	} else if exit.Failure != "" {
+		c.notef("%s.", exit.Failure)
+	}
+	return codeOf(exit.Code, exit.Failure)
+}
+
+// attend joins the user's terminal to a job, until that ends.
+func (c *console) attend(id job.ID, pty bool, waiting func(), starting func(*job.Job)) (stream.Exit, error) {
 	a := &attendance{console: c, id: id, pty: pty, relay: newRelay(os.Stdout, c.errs)}
 	c.cluster.OnWait = nil
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGWINCH)
 	go a.passSignals(signals)
-	c.notef("<<Waiting for dispatch ...>>")
+	waiting()
 	for {
 		records, err := awaitJob(c, id, "started")
 		if err != nil {
-			return err
+			return stream.Exit{}, err
 		}
-		var exit stream.Exit
 		switch j := records[0].Job; {
 		case j.End != nil:
-			exit = stream.Exit{Code: j.End.Code, Failure: string(j.End.Reason)}
-		case j.Allocation == nil:
-			continue
-		default:
-			announceHost(c, j)
-			if exit, err = a.converse(); notRunning(err) { // its pre-exec command failed, or its host
-				continue
-			} else if err != nil {
-				return err
+			return stream.Exit{Code: j.End.Code, Failure: string(j.End.Reason)}, nil
+		case j.Allocation != nil:
+			starting(j)
+			if exit, err := a.converse(); !notRunning(err) { // or else its pre-exec command failed, or its host
+				return exit, err
 			}
 		}
-		if exit.Failure != "" {
-			c.notef("%s.", exit.Failure)
+	}
+}
+
+// makeRaw leaves Ctrl-C and echo to the job's terminal, if the input is a terminal too.
+func makeRaw(in *os.File) (restore func()) {
+	before, err := term.MakeRaw(int(in.Fd()))
+	return func() {
+		if err == nil {
+			_ = term.Restore(int(in.Fd()), before) // the terminal may have hung up
 		}
-		return codeOf(exit.Code, exit.Failure)
 	}
 }
 
 func (a *attendance) converse() (stream.Exit, error) {
 	if a.pty {
-		// Raw mode leaves Ctrl-C and echo to the job's terminal. It fails where stdin is none.
-		if before, err := term.MakeRaw(int(a.in.Fd())); err == nil {
-			defer term.Restore(int(a.in.Fd()), before) //nolint:errcheck // the terminal may have hung up
-		}
+		defer makeRaw(a.in)()
 	}
 	if !a.attached.Swap(true) {
-		go a.relay.feed(a.in)
+		go feedAll(audience{a.relay}, a.in)
 	}
 	return a.relay.run(a.console, api.Attachment{Purpose: api.ToTerminal, Job: job.Key{ID: a.id}, Window: window()})
 }

@@ -34,12 +34,6 @@ func newRelay(stdout, stderr io.Writer) *relay {
 	return r
 }
 
-// feed sends all of the input, and then its end.
-func (r *relay) feed(input io.Reader) {
-	r.Pump(input, false)
-	r.Send(stream.Frame{Closed: true})
-}
-
 // serve runs the stream over one connection, and reports whether it came to its end.
 func (r *relay) serve(conn net.Conn) (exit stream.Exit, ended bool) {
 	broken := make(chan bool, 1)

@@ -64,7 +64,9 @@ func shellWords(words []string, verbatim bool) string {
 
 // readCommand takes the job from its words, from a script with directives that they name, or from stdin.
 func (b *bsub) readCommand(c *console, words []string) error {
-	if len(words) == 0 {
+	if b.Command != "" || b.Script != nil { // it comes through a Door
+		return nil
+	} else if len(words) == 0 {
 		return b.readScript(c, prompted(c))
 	}
 	if b.Command = shellLine(words); b.verbatim {
@@ -109,16 +111,23 @@ func openingComments(script string) string {
 	return script[:size]
 }
 
-// readScript stores a script. The command line overrides its directives.
-func (b *bsub) readScript(c *console, r io.Reader) error {
+func readScriptText(r io.Reader) (string, error) {
 	raw, err := io.ReadAll(io.LimitReader(r, api.MaxScript+1))
 	if err != nil {
-		return fmt.Errorf("the script cannot be read: %w", err)
+		return "", fmt.Errorf("the script cannot be read: %w", err)
 	}
 	if len(raw) > api.MaxScript {
-		return fmt.Errorf("the script has more than %d bytes, which is the limit; keep its data in a file of its own", api.MaxScript)
+		return "", fmt.Errorf("the script has more than %d bytes, which is the limit; keep its data in a file of its own", api.MaxScript)
 	}
-	script := text.Decode(raw)
+	return text.Decode(raw), nil
+}
+
+// readScript stores a script. The command line overrides its directives.
+func (b *bsub) readScript(c *console, r io.Reader) error {
+	script, err := readScriptText(r)
+	if err != nil {
+		return err
+	}
 	directives, warnings, err := option.Directives(script)
 	if err != nil {
 		return err
