@@ -1,16 +1,29 @@
-"""dask-jobqueue: workers on MIG slices of both hosts sum squares, and are scaled away."""
+"""dask-jobqueue: workers on MIG slices of both hosts sum squares, and are scaled away.
 
+The argument says whose commands it uses: LSF's, Slurm's or Torque's.
+"""
+
+import glob
 import json
 import os
+import sys
 
 import dask
-from dask_jobqueue import LSFCluster
+from dask_jobqueue import LSFCluster, PBSCluster, SLURMCluster
 from distributed import Client
 
 from checks import PATIENCE, eventually, expect, jobs, output_of
 
 # Each host's GPU holds two 3g slices, so this many workers need both hosts.
 WORKERS = 4
+
+# Each kind of cluster, its way of asking for a slice, and 1 GB as it passes that on. qsub gets the slice from its queue.
+KINDS = {
+    "dask": (LSFCluster, {"job_extra_directives": ['-gpu "num=1:mig=3/3"']}, "1000 M"),
+    "dask-slurm": (SLURMCluster, {"job_extra_directives": ["--gres=gpu:3g.40gb:1"], "log_directory": "logs"}, "954 M"),
+    "dask-pbs": (PBSCluster, {"queue": "cuda", "log_directory": "logs"}, "954 M"),
+}
+CLUSTER, SETTINGS, MEMORY = KINDS[sys.argv[1]]
 
 
 def slices():
@@ -40,7 +53,7 @@ def check_workers(client):
         {job: hardware[device][0] for job, device in device_of.items()},
         dict(jobs("jobid first_host")),
     )
-    expect("the limits arrive in the unit of lsf.conf", set(jobs("memlimit runtimelimit")), {("1000 M", "30.0")})
+    expect("the limits arrive in the unit of lsf.conf", set(jobs("memlimit runtimelimit")), {(MEMORY, "30.0")})
 
 
 def check_results(client):
@@ -50,13 +63,24 @@ def check_results(client):
     expect("a failing task fails", type(client.submit(divmod, 1, 0).exception()), ZeroDivisionError)
 
 
+def prepare():
+    if CLUSTER is LSFCluster:
+        return
+    os.environ["PATH"] = os.environ["LSF_BINDIR"] + "/compat:" + os.environ["PATH"]
+    (queues,) = glob.glob(os.environ["LSF_ENVDIR"] + "/lsbatch/*/configdir/lsb.queues")
+    with open(queues, "a") as file:
+        file.write("Begin Queue\nQUEUE_NAME = cuda\nGPU_REQ = num=1:mig=3/3\nEnd Queue\n")
+    output_of("badmin", "reconfig")
+
+
 def main():
-    with LSFCluster(
+    prepare()
+    with CLUSTER(
         cores=1,
         memory="1GB",
-        job_extra_directives=['-gpu "num=1:mig=3/3"'],
         interface="lo",
         scheduler_options={"dashboard_address": "127.0.0.1:0"},
+        **SETTINGS,
     ) as cluster, Client(cluster) as client:
         cluster.scale(jobs=WORKERS)
         client.wait_for_workers(WORKERS, timeout=PATIENCE)

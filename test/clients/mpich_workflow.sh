@@ -66,3 +66,13 @@ expect "all are alive" "$(alive)" 4
 bkill "$job" >/dev/null
 eventually "bkill ends the job" "TERM_OWNER: job killed by owner" bjobs -noheader -o exit_reason "$job"
 eventually "no rank is left on either host" 0 alive
+
+# In a job from sbatch, mpiexec takes the cluster for Slurm's, and starts its ranks through srun.
+rm -f rank.* finish
+job=$(PATH=$LSF_BINDIR/compat:$PATH sbatch --parsable -N 2 -n 4 --gres=gpu:2g.20gb -o output --wrap 'mpiexec -iface lo ./ranks')
+eventually "four ranks start under sbatch" 4 started
+hosts=$(each_rank 1 host_above)
+expect "two run on each host there too" "$(echo "$hosts" | xargs -n 1 | sort | xargs)" "host1 host1 host2 host2"
+expect "with the MIG device of that host" "$(each_rank 2 host_of_device)" "$hosts"
+touch finish
+eventually "that job is done" "DONE -" ending

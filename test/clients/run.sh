@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs real workflow tools from conda-forge, and runs a workflow in each on a local cluster.
 #
-#	run.sh [dask] [parsl] [toil] [batchtools] [mpich]      the default is all of them
+#	run.sh [dask] [dask-slurm] [dask-pbs] [parsl] [toil] [batchtools] [mpich]      the default is all of them
 #
 # It needs micromamba for the first run, and util-linux, iproute2 and gcc for every run.
 set -eu
@@ -17,12 +17,12 @@ die() {
 # choose sets the client's package, and the workflow with its interpreter.
 choose() {
 	case $1 in
-	dask) package=dask-jobqueue version=0.9.0 interpreter=python workflow=dask_workflow.py ;;
+	dask | dask-slurm | dask-pbs) package=dask-jobqueue version=0.9.0 interpreter=python workflow=dask_workflow.py ;;
 	parsl) package=parsl version=2026.4.20 interpreter=python workflow=parsl_workflow.py ;;
 	toil) package=toil version=9.2.0 interpreter=python workflow=toil_workflow.py ;;
 	batchtools) package=r-batchtools version=0.9.18 interpreter=Rscript workflow=batchtools_workflow.R ;;
 	mpich) package=mpich version=5.0.2 interpreter=sh workflow=mpich_workflow.sh ;;
-	*) die "no client \"$1\"; want dask, parsl, toil, batchtools or mpich" ;;
+	*) die "no client \"$1\"; want dask, dask-slurm, dask-pbs, parsl, toil, batchtools or mpich" ;;
 	esac
 	# Each has a prefix of its own, since Toil and R need different versions of one library.
 	prefix=$tools/clients/$package-$version
@@ -53,7 +53,7 @@ isolated() {
 	PATH=$PATH:/usr/sbin:/sbin unshare "$@"
 }
 
-[ $# -gt 0 ] || set -- dask parsl toil batchtools mpich
+[ $# -gt 0 ] || set -- dask dask-slurm dask-pbs parsl toil batchtools mpich
 isolated true || die "no network namespace can be made; install util-linux and iproute2, and run as root or allow user namespaces"
 for client; do
 	choose "$client"
@@ -64,9 +64,9 @@ trap 'exit 130' HUP INT TERM
 failed=
 for client; do
 	choose "$client"
-	echo "=== $package $version"
+	echo "=== $client: $package $version"
 	began=$(date +%s) verdict=PASS
-	isolated sh "$here/on-cluster.sh" "$prefix" "$interpreter" "$here/$workflow" || verdict=FAIL failed="$failed $client"
-	echo "--- $verdict: $package $version ($(($(date +%s) - began))s)"
+	isolated sh "$here/on-cluster.sh" "$prefix" "$interpreter" "$here/$workflow" "$client" || verdict=FAIL failed="$failed $client"
+	echo "--- $verdict: $client ($(($(date +%s) - began))s)"
 done
 [ -z "$failed" ] || die "failed:$failed"

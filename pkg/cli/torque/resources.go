@@ -1,0 +1,202 @@
+package torque
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"basalt/pkg/cli/compat"
+	"basalt/pkg/resreq"
+	"basalt/pkg/text"
+)
+
+// setResources reads -l. Each -l adds to those before it.
+func (q *qsub) setResources(list string) error {
+	for _, item := range text.SplitList(list) {
+		name, value, _ := strings.Cut(item, "=")
+		if err := q.setResource(strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(value)); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (q *qsub) setResource(name, value string) (err error) {
+	switch name {
+	case "nodes":
+		return q.setNodes(value)
+	case "select":
+		return q.setChunks(value)
+	case "procs":
+		q.Nodes, q.TasksPerNode = 0, 0
+		q.Tasks, err = compat.ParseCount(value, 1)
+	case "ncpus":
+		q.TasksPerNode, err = compat.ParseCount(value, 1)
+	case "gpus", "ngpus":
+		return q.setGPUs(value)
+	case "walltime", "cput":
+		limit, err := parseSpan(value)
+		q.PassLimit(map[string]string{"walltime": "W", "cput": "c"}[name], limit)
+		return err
+	case "mem":
+		return q.setMemory(value, compat.PerJob)
+	case "pmem":
+		return q.setMemory(value, compat.PerCPU)
+	case "vmem", "file":
+		mib, err := parseSize(value)
+		q.Pass(map[string]string{"vmem": "v", "file": "F"}[name], fmt.Sprint(mib, "MB"))
+		return err
+	case "feature":
+		return q.requireFeatures(name, strings.Split(value, ":"))
+	default:
+		return errors.New("this resource has no equivalent; the resources are nodes, procs, ncpus, gpus, select, walltime, cput, mem, pmem, vmem, file and feature")
+	}
+	return err
+}
+
+func (q *qsub) setGPUs(count string) error {
+	n, err := compat.ParseCount(count, 0)
+	q.GPUs = compat.Amount{Of: int64(n), Per: compat.PerNode}
+	q.Blame("gpu")
+	return err
+}
+
+func (q *qsub) setMemory(size string, per compat.Per) error {
+	mib, err := parseSize(size)
+	q.MemoryMiB = compat.Amount{Of: mib, Per: per}
+	q.Blame("M")
+	return err
+}
+
+// setNodes reads such as 2:ppn=4:gpus=1:fast, or host1:ppn=4+host2:ppn=4.
+func (q *qsub) setNodes(value string) error {
+	var hosts []string
+	q.Nodes, q.Tasks, q.TasksPerNode, q.GPUKeys = 0, 0, 0, ""
+	_, properties, _ := strings.Cut(strings.Split(value, "+")[0], ":")
+	for part := range strings.SplitSeq(value, "+") {
+		which, own, _ := strings.Cut(part, ":")
+		count, err := compat.ParseCount(which, 1)
+		if strings.Trim(which, "-0123456789") != "" {
+			hosts, count, err = append(hosts, which), 1, nil
+		}
+		if q.Nodes += count; err != nil {
+			return err
+		} else if own != properties || len(hosts) > 0 && len(hosts) != q.Nodes {
+			return errors.New("parts that differ have no equivalent; ask for the same of each node, and name all nodes or none")
+		}
+	}
+	names, err := compat.HostNames(hosts)
+	if q.Drop("m"); names != "" {
+		q.Pass("m", names)
+	}
+	return errors.Join(err, q.setProperties(properties))
+}
+
+func (q *qsub) setProperties(list string) (err error) {
+	var features []string
+	for property := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ':' }) {
+		switch name, value, valued := strings.Cut(property, "="); strings.ToLower(name) {
+		case "ppn":
+			q.TasksPerNode, err = compat.ParseCount(value, 1)
+		case "gpus":
+			err = q.setGPUs(value)
+		case "exclusive_process":
+			q.GPUKeys = ":mode=exclusive_process"
+		case "shared", "default": // compute modes, which let in the job's own processes and no other job's
+		default:
+			if features = append(features, name); valued {
+				err = fmt.Errorf("%s has no equivalent; want ppn, gpus, a GPU mode or a feature", name)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return q.requireFeatures("nodes", features)
+}
+
+func (q *qsub) requireFeatures(about string, features []string) error {
+	if i := slices.IndexFunc(features, func(name string) bool { return strings.ContainsAny(name, "[]") }); i >= 0 {
+		return fmt.Errorf("%q is no feature's name", features[i])
+	} else if q.Require(about, ""); len(features) > 0 {
+		q.Require(about, "select["+strings.Join(features, " && ")+"]")
+	}
+	return nil
+}
+
+// setChunks reads PBS Professional's form, such as 2:ncpus=4:mem=8gb:ngpus=1. Each chunk gets a node.
+func (q *qsub) setChunks(value string) (err error) {
+	items := strings.Split(value, ":")
+	if q.Nodes, q.Tasks = 1, 0; !strings.Contains(items[0], "=") {
+		q.Nodes, err = compat.ParseCount(items[0], 1)
+		items = items[1:]
+	}
+	for i := 0; i < len(items) && err == nil; i++ {
+		switch name, amount, _ := strings.Cut(items[i], "="); {
+		case strings.Contains(amount, "+"):
+			err = errors.New("chunks that differ have no equivalent; ask for the same of each")
+		case name == "mem":
+			err = q.setMemory(amount, compat.PerNode)
+		case name == "ncpus", name == "ngpus":
+			err = q.setResource(name, amount)
+		case name != "mpiprocs" || !slices.Contains(items, "ncpus="+amount):
+			err = fmt.Errorf("%s has no equivalent; want ncpus, mem, ngpus, or as many mpiprocs as ncpus", items[i])
+		}
+	}
+	return err
+}
+
+// parseSize returns MiB. A bare number is bytes, and a word has 8.
+func parseSize(value string) (int64, error) {
+	size, factor := strings.ToLower(value), 1.0
+	if inWords, found := strings.CutSuffix(size, "w"); found {
+		size, factor = inWords, 8
+	}
+	if size = strings.TrimSuffix(size, "b"); strings.Trim(size, "0123456789") == "" {
+		size, factor = size+"k", factor/1024
+	}
+	mib, err := resreq.ParseMemory(size, 0)
+	if err != nil || mib == 0 {
+		return 0, errors.New("want a size such as 512mb or 4gb")
+	}
+	return int64(math.Ceil(min(mib*factor, 1<<32))), nil
+}
+
+// parseSpan reads [[[days:]hours:]minutes:]seconds.
+func parseSpan(value string) (span time.Duration, _ error) {
+	const day = 24 * time.Hour
+	fields, units := strings.Split(value, ":"), []time.Duration{time.Second, time.Minute, time.Hour, day}
+	slices.Reverse(fields)
+	for i, field := range fields {
+		n, err := strconv.ParseUint(field, 10, 31)
+		if err != nil || i >= len(units) || time.Duration(n) > 20000*day/units[i] {
+			return 0, errors.New("want [[hours:]minutes:]seconds, such as 1:30:00")
+		}
+		span += time.Duration(n) * units[i]
+	}
+	return span, nil
+}
+
+// parseMoment reads [[[[CC]YY]MM]DD]hhmm[.SS]. What is left out is the next that fits.
+func parseMoment(value string, now time.Time) (time.Time, error) {
+	digits, seconds, precise := strings.Cut(value, ".")
+	if !precise {
+		seconds = "00"
+	}
+	const layout = "200601021504"
+	for tries := 0; tries < 9 && len(digits)%2 == 0 && len(digits) >= 4 && len(digits) <= len(layout); tries++ {
+		base := now.AddDate(0, 0, tries)
+		if len(digits) > 4 {
+			base = time.Date(now.Year(), now.Month()+time.Month(tries*map[int]int{6: 1, 8: 12}[len(digits)]), 1, 0, 0, 0, 0, now.Location())
+		}
+		at, err := time.ParseInLocation(layout+"05", base.Format(layout)[:len(layout)-len(digits)]+digits+seconds, now.Location())
+		if err == nil && (len(digits) > 8 || at.Add(time.Minute).After(now)) {
+			return at, nil
+		}
+	}
+	return now, errors.New("want [[[[CC]YY]MM]DD]hhmm[.SS], such as 2030 for half past eight in the evening")
+}
