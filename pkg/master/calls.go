@@ -109,6 +109,11 @@ func (c *call) serve(peer trust.Identity) error {
 		return err
 	}
 	daemon.Debug(api.DebugCalls, "serving a call", "method", c.Request.Method, "user", c.Caller.User, "from", c.from)
+	end, paused := daemon.BeginCall(c.Request.Method)
+	if paused != nil {
+		return paused
+	}
+	defer end()
 	m := methods[c.Request.Method]
 	if m.effect == reads {
 		if err := c.confirm(); err != nil {

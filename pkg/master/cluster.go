@@ -121,7 +121,9 @@ func listQueues(c *call, query api.QueueQuery) (queues []api.QueueInfo, err erro
 		q := c.view.Queue(configured.Name)
 		if (len(query.Names) == 0 || slices.Contains(query.Names, q.Name)) && slices.ContainsFunc(hosts, configured.UsesHost) &&
 			(who.Name == "" || who.Name == api.AllUsers || len(configured.Users) == 0 || config.Among(who, configured.Users)) {
-			configured.Hosts = nil // HostsText says it in fewer words
+			if !query.Hosts {
+				configured.Hosts = nil // HostsText says it in fewer words
+			}
 			q.Slots.Reserved = c.reservedSlots(func(spec *job.Spec) bool { return spec.Queue == q.Name })
 			info := api.QueueInfo{
 				Conf: configured, Default: slices.Contains(config.Params.DefaultQueues, q.Name),

@@ -1,7 +1,6 @@
 package lsf
 
 import (
-	"cmp"
 	"errors"
 	"strings"
 
@@ -27,10 +26,9 @@ func newBkill() action {
 	return b
 }
 
-func (b *bkill) setSignal(value string) (err error) {
-	b.Action.Signal, err = job.ParseSignal(value)
-	verbs := map[string]job.Verb{"KILL": job.Terminate, "STOP": job.Stop, "CONT": job.Resume}
-	b.Action.Verb, b.doing = cmp.Or(verbs[job.SignalName(b.Action.Signal)], job.Send), "is being signaled"
+func (b *bkill) setSignal(value string) error {
+	sent, err := job.Signalling(value)
+	b.Action.Verb, b.Action.Signal, b.doing = sent.Verb, sent.Signal, "is being signaled"
 	return err
 }
 

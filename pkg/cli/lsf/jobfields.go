@@ -204,9 +204,13 @@ func fileFields() jobFields {
 	return jobFields{
 		ofSpec("input_file", 10, func(s *job.Spec) string { return s.Extras().Stdin }),
 		table.Of("output_file", 11, func(i jobInfo) string {
-			return cmp.Or(i.Job.Spec.Stdout.For(i.Job.Key(), ".out").Path, keptOutput(i.Job))
+			stdout, _ := i.Job.Outputs()
+			return cmp.Or(stdout.Path, keptOutput(i.Job))
 		}),
-		table.Of("error_file", 10, func(i jobInfo) string { return i.Job.Spec.Stderr.For(i.Job.Key(), ".err").Path }),
+		table.Of("error_file", 10, func(i jobInfo) string {
+			_, stderr := i.Job.Outputs()
+			return stderr.Path
+		}),
 		ofSpec("output_dir", 10, func(s *job.Spec) string { return s.Extras().OutDir }),
 		ofSpec("sub_cwd", 10, func(s *job.Spec) string { return s.Dir }),
 		ofStart("exec_home", 10, func(s *job.Start) string { return s.Home }),
