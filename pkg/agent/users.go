@@ -107,6 +107,11 @@ func (a *agent) relay(conn *net.UnixConn, allowed allowance) *api.Error {
 	if session == nil {
 		return unsent("no master is leading, or " + a.settings.Host + " cannot reach it")
 	}
+	end, paused := daemon.BeginCall(call.Request.Method)
+	if paused != nil {
+		return paused
+	}
+	defer end()
 	stream, err := session.Open()
 	if err != nil {
 		return unsent("the link to the leader has just closed")
