@@ -15,11 +15,10 @@ import (
 
 // gpuRow is one GPU, or in lshosts -mig one of its MIG devices.
 type gpuRow struct {
-	*host.GPU
+	api.Card
 	on    hostInfo
 	first bool // of its host, which only then is named
 	load  host.GPULoad
-	holds []api.Hold
 
 	device   int
 	instance *mig.Instance
@@ -28,10 +27,8 @@ type gpuRow struct {
 
 func gpuRows(hosts ...hostInfo) (rows []gpuRow) {
 	for _, h := range hosts {
-		for i := 0; h.Inventory != nil && i < len(h.Inventory.GPUs); i++ {
-			g := &h.Inventory.GPUs[i]
-			holds := slices.DeleteFunc(slices.Clone(h.Holds), func(hold api.Hold) bool { return hold.Grant.GPU != g.UUID })
-			rows = append(rows, gpuRow{GPU: g, on: h, first: i == 0, load: h.Load.GPU(g.UUID), holds: holds})
+		for i, card := range h.Cards() {
+			rows = append(rows, gpuRow{Card: card, on: h, first: i == 0, load: h.Load.GPU(card.UUID)})
 		}
 	}
 	return rows
@@ -41,38 +38,33 @@ func countGPUs(h hostInfo, counts func(gpuRow) bool) int {
 	return len(slices.DeleteFunc(gpuRows(h), func(g gpuRow) bool { return !counts(g) }))
 }
 
-func (g gpuRow) busy() bool { return len(g.holds) > 0 }
-func (g gpuRow) idle() bool { return !g.busy() && !g.closed() }
-
-func (g gpuRow) closed() bool {
-	mode := host.FindMode(g.on.Modes, g.UUID)
-	return g.Fault != "" || mode.Closed || mode.Pending
-}
+func (g gpuRow) busy() bool { return len(g.Holds) > 0 }
+func (g gpuRow) idle() bool { return !g.busy() && !g.Closed() }
 
 func (g gpuRow) exclusiveProcess() bool {
-	return slices.ContainsFunc(g.holds, func(h api.Hold) bool { return h.ExclusiveProcess })
+	return slices.ContainsFunc(g.Holds, func(h api.Hold) bool { return h.ExclusiveProcess })
 }
 
 func (g gpuRow) jobExclusive() bool {
-	return slices.ContainsFunc(g.holds, func(h api.Hold) bool { return !h.Shares })
+	return slices.ContainsFunc(g.Holds, func(h api.Hold) bool { return !h.Shares })
 }
 
 // open reports whether another job might get onto the GPU.
 func (g gpuRow) open() bool {
 	var closed mig.Mask
-	for _, h := range g.holds {
+	for _, h := range g.Holds {
 		if !h.Shares && h.Grant.Place == nil {
 			return false
 		} else if !h.Shares {
 			closed |= h.Grant.Place.Mask()
 		}
 	}
-	return !g.closed() && (!g.MIG || slices.ContainsFunc(g.Profiles, func(p mig.Profile) bool { return p.WouldFit(g.Profiles, closed) }))
+	return !g.Closed() && (!g.MIG || slices.ContainsFunc(g.Profiles, func(p mig.Profile) bool { return p.WouldFit(g.Profiles, closed) }))
 }
 
 // jobs returns those in a state, or with no state all.
 func (g gpuRow) jobs(state job.Status) (keys []job.Key) {
-	for _, h := range g.holds {
+	for _, h := range g.Holds {
 		if state == "" || h.Suspended == (state != job.Running) {
 			keys = append(keys, h.Job)
 		}
@@ -92,27 +84,10 @@ func (g gpuRow) keptFor() (keys []job.Key) {
 
 func (g gpuRow) jobList(state job.Status) string { return joined(g.jobs(state), ",") }
 
-func (g gpuRow) problem() string {
-	switch mode := host.FindMode(g.on.Modes, g.UUID); {
-	case g.Fault != "":
-		return g.Fault
-	case g.Stuck != 0:
-		return "stuck: " + g.WhyStuck
-	case mode.Closed:
-		return "closed by an administrator" + either(mode.Comment == "", "", ": "+mode.Comment)
-	case mode.Pending && mode.Task == host.SwitchMIG:
-		return "closed until MIG mode is " + either(mode.On, "on", "off")
-	case mode.Pending:
-		return "closed for an administrator's " + string(mode.Task)
-	default:
-		return either(mode.On == g.MIG, g.Notice, mode.Failure)
-	}
-}
-
 // each joins one item for every MIG device that a job holds on the GPU.
 func (g gpuRow) each(item func(api.Hold, job.Device) string) string {
 	var items []string
-	for _, h := range g.holds {
+	for _, h := range g.Holds {
 		for i := 0; h.Grant.Place != nil && i < len(h.Devices); i++ {
 			items = append(items, item(h, h.Devices[i]))
 		}
@@ -136,6 +111,7 @@ func gpuFields(wide bool) table.Registry[gpuRow] {
 		table.Of("gpu_uuid", 40, func(g gpuRow) string { return g.UUID }),
 		table.Of("gpu_model", 20, func(g gpuRow) string { return g.Model }),
 		table.Of("gpu_driver", 12, func(g gpuRow) string { return g.Driver }),
+		table.Of("gpu_cuda", 10, func(g gpuRow) string { return g.CUDA }),
 		table.Of("gpu_factor", 12, func(g gpuRow) string { return g.Capability }),
 		table.Of("numa_id", 12, func(g gpuRow) string { return known(g.NUMANode, "") }),
 		table.Of("vendor", 12, func(g gpuRow) string { return either(g.Simulated && wide, "Nvidia(simulated)", "Nvidia") }),
@@ -151,7 +127,7 @@ func gpuFields(wide bool) table.Registry[gpuRow] {
 		table.Of("gpu_mused", 10, func(g gpuRow) string { return knownMiB(g.load.UsedMiB) }),
 		table.Of("mrsv", 10, func(g gpuRow) string {
 			var reserved int64
-			for _, h := range g.holds {
+			for _, h := range g.Holds {
 				reserved += h.ReservedMiB
 			}
 			return host.FormatMiB(reserved)
@@ -166,10 +142,8 @@ func gpuFields(wide bool) table.Registry[gpuRow] {
 		table.Of("gpu_ut", 7, func(g gpuRow) string { return known(g.load.Percent, "%") }),
 		table.Of("gpu_mut", 8, func(g gpuRow) string { return known(g.load.MemoryPercent, "%") }),
 		table.Of("gpu_pstate", 12, func(g gpuRow) string { return known(g.load.PowerState, "") }),
-		table.Of("gpu_status", 12, func(g gpuRow) string {
-			return either(!g.on.Up, "unavail", either(g.Fault != "", "error", either(g.closed(), "closed", either(g.problem() != "", "warning", "ok"))))
-		}),
-		table.Of("gpu_error", 30, gpuRow.problem),
+		table.Of("gpu_status", 12, func(g gpuRow) string { return string(g.Status()) }),
+		table.Of("gpu_error", 30, gpuRow.Problem),
 		table.Of("njobs", 6, func(g gpuRow) string { return strconv.Itoa(len(g.jobs("")) + len(g.keptFor())) }),
 		table.Of("run", 6, jobCount(job.Running)),
 		table.Of("susp", 6, jobCount(job.UserSuspended)),

@@ -33,30 +33,7 @@ func has(f func(*host.Inventory) string) func(hostInfo) string {
 	return func(h hostInfo) string { return ifSet(h.Inventory, f) }
 }
 
-// batchStatus spells out why a host is closed.
-func batchStatus(h hostInfo) string {
-	switch {
-	case h.Reboot.Stage == host.Rebooting:
-		return "closed_Boot"
-	case h.Reboot.Stage == host.Failed:
-		return "closed_Fail"
-	case !h.Up:
-		return "unavail"
-	case h.Reboot.Stage == host.Draining:
-		return "closed_Drain"
-	case h.Closed:
-		return "closed_Adm"
-	case h.Inventory != nil && h.Inventory.Fault != "":
-		return "closed_LIM"
-	case h.OutsideWindow:
-		return "closed_Wind"
-	case h.Exclusive:
-		return "closed_Excl"
-	case h.Used.Total >= h.Slots:
-		return "closed_Full"
-	}
-	return "ok"
-}
+func batchStatus(h hostInfo) string { return string(h.Status()) }
 
 func batchFields(wide bool) table.Registry[hostInfo] {
 	count := func(f func(gpuRow) bool) func(hostInfo) string {
@@ -95,7 +72,7 @@ func batchFields(wide bool) table.Registry[hostInfo] {
 func migAllocation(h hostInfo) string {
 	var items []string
 	for _, g := range gpuRows(h) {
-		for _, hold := range g.holds {
+		for _, hold := range g.Holds {
 			for i := 0; hold.Grant.Place != nil && i < hold.Grant.Count; i++ {
 				items = append(items, fmt.Sprintf("%d:%d/%d", g.Index, hold.Grant.Place.Slices, hold.Grant.CI))
 			}
