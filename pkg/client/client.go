@@ -1,6 +1,13 @@
-// Package client talks to a Basalt cluster through the lim of this host, which
-// vouches for the calling user. It links no TLS, HTTP or raft, since start-up
-// is most of a command's time.
+// Package client is Basalt's Go API, which its own commands use too. It talks to a
+// cluster through the lim of this host, which vouches for the calling user, so it needs no token.
+//
+// [New] finds the cluster. [Call] makes any call that package api defines, such as [api.Submit]
+// or [api.Control]. [Client.SubmitAll], [Client.Jobs] and [Client.Watch] make those that take many parts.
+//
+// A call is retried through a failover, and a change is still made once. An error is an [*api.Error]
+// if the cluster refused, and an [*OutageError] if it did not answer within the client's Patience.
+//
+// The package links no TLS, HTTP or raft, since start-up is most of a command's time.
 package client
 
 import (

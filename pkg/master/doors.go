@@ -2,24 +2,152 @@ package master
 
 import (
 	"context"
+	"log/slog"
+	"net"
+	"slices"
+	"sync/atomic"
 	"time"
 
+	"basalt/pkg/api"
+	"basalt/pkg/codec"
+	"basalt/pkg/daemon"
+	"basalt/pkg/job"
 	"basalt/pkg/sched"
 	"basalt/pkg/state"
+	"basalt/pkg/trust"
+	"basalt/pkg/web"
 )
 
 // doors is the web page, the JSON API and the metrics of one master.
-type doors struct{}
+type doors struct {
+	began   job.Time
+	meters  *web.Meters
+	feed    feed
+	watches *daemon.Quota[string]
+	shut    atomic.Pointer[api.Error] // why they are
+}
 
-func newDoors() *doors { return &doors{} }
+func newDoors() *doors {
+	return &doors{began: job.At(time.Now()), meters: web.NewMeters(), watches: daemon.NewQuota[string](maxUserWatches)}
+}
 
-func doorMethods() map[string]method { return nil }
+func doorMethods() map[string]method {
+	return map[string]method{
+		string(api.Survey):       {anyUser, reads, single(api.Survey, survey)},
+		string(api.Watch):        {anyUser, reads, parts(api.Watch, watch)},
+		string(api.Latest):       {anyUser, reads, single(api.Latest, listLatest)},
+		string(api.Reservations): {anyUser, reads, single(api.Reservations, listReservations)},
+		string(api.WebURLs):      {anyUser, reads, single(api.WebURLs, listWebURLs)},
+		string(api.Tokens):       {anyUser, reads, single(api.Tokens, listTokens)},
+		string(api.IssueToken):   {anyUser, changes, single(api.IssueToken, issueToken)},
+		string(api.RevokeTokens): {anyUser, changes, single(api.RevokeTokens, revokeTokens)},
+	}
+}
 
-// openDoors serves until ctx ends.
-func (m *master) openDoors(context.Context) error { return nil }
+func (d *doors) trouble() error {
+	if shut := d.shut.Load(); shut != nil {
+		return shut
+	}
+	return nil
+}
 
-// applied runs on raft's goroutine, so it only wakes others.
-func (d *doors) applied(_ uint64, _, _ *state.State, _ state.Changes) {}
+// openDoors serves until ctx ends. A port that is taken or a bad certificate must not stop a master, so it goes on trying.
+func (m *master) openDoors(ctx context.Context) error {
+	settings := &m.settings.Web
+	if settings.Off {
+		m.doors.shut.Store(api.Errorf("%s serves no web page, API or metrics; remove BASALT_WEB=N from lsf.conf, and restart mbatchd", m.settings.Host))
+		return nil
+	}
+	listen := func() net.Listener {
+		listener, err := web.Listen(settings, m.settings.MasterAddress(m.settings.Host))
+		if err == nil {
+			m.doors.shut.Store(nil)
+		} else if shut := api.Errorf("%s cannot serve the web page, API and metrics: %v", m.settings.Host, err); m.doors.shut.Swap(shut) == nil {
+			slog.Warn("cannot serve the web page, API and metrics", "error", err)
+		}
+		return listener
+	}
+	go func(listener net.Listener) {
+		for ; listener == nil; listener = listen() {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(time.Second):
+			}
+		}
+		web.Serve(ctx, listener, doorman{m}, m.doors.meters)
+	}(listen())
+	return nil
+}
+
+// applied runs on raft's goroutine, so it only counts, and wakes others.
+func (d *doors) applied(_ uint64, before, after *state.State, changes state.Changes) {
+	d.feed.add(after, changes.Moved)
+	if before.Now >= d.began { // and so this is no replay
+		d.meters.Moved(changes.Moved)
+	}
+}
 
 // planned is told of each pass of the scheduler.
-func (d *doors) planned(time.Duration, *sched.Plan) {}
+func (d *doors) planned(took time.Duration, _ *sched.Plan) { d.meters.Passed(took) }
+
+// webURLs returns where the masters serve, with this one first.
+func (m *master) webURLs() []string {
+	urls := []string{m.webURL(m.settings.Host)}
+	voters, _ := m.members()
+	for _, name := range voters {
+		if url := m.webURL(name); !slices.Contains(urls, url) {
+			urls = append(urls, url)
+		}
+	}
+	return urls
+}
+
+func listWebURLs(c *call, _ api.None) ([]string, error) { return c.webURLs(), c.doors.trouble() }
+
+func (m *master) webURL(name string) string { return m.settings.Web.URL(name, m.addressOf(name)) }
+
+// doorman is a master as package web sees it.
+type doorman struct{ *master }
+
+func (d doorman) Cluster() string        { return d.keys.Cluster }
+func (d doorman) URLs() []string         { return d.webURLs() }
+func (d doorman) URL(name string) string { return d.webURL(name) }
+
+func (d doorman) Token(hash string) (api.Token, bool) {
+	if t := d.fsm.view.Load().Token(hash, job.At(time.Now())); t != nil {
+		return describeToken(t), true
+	}
+	return api.Token{}, false
+}
+
+func (d doorman) Standing() web.Standing {
+	_, leader := d.raft.LeaderWithID()
+	return web.Standing{Name: d.settings.Host, Leader: string(leader), Leads: d.currentReign() != nil}
+}
+
+func (d doorman) Progress() web.Progress {
+	own := d.status()
+	voters, _ := d.members()
+	return web.Progress{
+		Term: d.raft.CurrentTerm(), Last: own.LastIndex, Committed: d.raft.CommitIndex(), Applied: d.raft.AppliedIndex(),
+		Voters: len(voters), Lacks: own.Lacks, Expires: own.Expires,
+	}
+}
+
+// Open makes a call as a lim would, for the user and from the host that the token was given to.
+func (d doorman) Open(hash string, request api.Request) (net.Conn, error) {
+	r := d.currentReign()
+	if r == nil {
+		return nil, errNoLeader
+	}
+	t := r.state().Token(hash, job.At(time.Now()))
+	if t == nil {
+		return nil, web.ErrNoToken
+	} else if methods[request.Method].effect == changes && t.Scope != string(api.FullScope) && request.Method != string(api.RevokeTokens) {
+		return nil, api.Errorf("%s: this token only reads; make another with basalt web token", state.Denied)
+	}
+	near, far := net.Pipe()
+	go r.serveCall(far, trust.Identity{Name: t.Host, Generation: t.Generation})
+	return near, codec.Write(near, api.Call{Caller: api.Caller{User: t.User, UID: t.UID, Groups: t.Groups, Token: t.ID()}, Request: request})
+}

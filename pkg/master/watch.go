@@ -1,0 +1,196 @@
+package master
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"basalt/pkg/api"
+	"basalt/pkg/history"
+	"basalt/pkg/job"
+	"basalt/pkg/state"
+)
+
+const (
+	maxUserWatches = 256
+	newsPerPart    = 512
+)
+
+// watcher serves one Watch.
+type watcher struct {
+	*call
+	wanted api.Filter
+	filter selector
+	named  map[job.ID][]job.Target
+	send   func(api.News) error
+	news   api.News // that has yet to be sent
+	told   time.Time
+	next   int // the feed's batch that comes next
+}
+
+func watch(c *call, s api.Subscription, send func(api.News) error) (_ api.News, err error) {
+	w := &watcher{call: c, wanted: s.Filter, named: map[job.ID][]job.Target{}, send: send, told: time.Now(), news: api.News{Cursor: s.After}}
+	if w.filter, err = c.live(s.Filter); err != nil {
+		return api.News{}, err
+	} else if !c.doors.watches.TryTake(c.Caller.User, 1) {
+		return api.News{}, api.Errorf("You have %d streams of events open, which is the limit; one can carry all your jobs", maxUserWatches)
+	}
+	defer c.doors.watches.Give(c.Caller.User, 1)
+	defer c.doors.feed.join()()
+	for _, target := range s.Filter.Targets {
+		w.named[target.ID] = append(w.named[target.ID], target)
+	}
+	ctx, cancel := context.WithCancel(c.ctx)
+	defer cancel()
+	go func() { // the caller sends nothing more, so this ends when it has gone
+		_ = c.stream.SetReadDeadline(time.Time{})
+		_, _ = c.stream.Read(make([]byte, 1))
+		cancel()
+	}()
+	for err == nil {
+		if err = w.catchUp(); err == nil {
+			err = w.follow(ctx)
+		}
+	}
+	return api.News{}, err
+}
+
+func isTarget(t job.Target, key job.Key) bool {
+	return t.ID == key.ID && (len(t.Indices) == 0 || key.Index == 0 || t.Indices.Position(key.Index) >= 0)
+}
+
+func (w *watcher) offer(j *job.Job) error {
+	if (len(w.named) == 0 || slices.ContainsFunc(w.named[j.ID], func(t job.Target) bool { return isTarget(t, j.Key()) })) && w.filter.takes(j) {
+		w.news.Jobs = append(w.news.Jobs, api.JobInfo{Job: w.shown(j), Status: j.Status()})
+	}
+	if len(w.news.Jobs) < newsPerPart && !w.quiet() {
+		return nil
+	}
+	return w.flush()
+}
+
+// quiet reports whether a sign of life is due.
+func (w *watcher) quiet() bool { return time.Since(w.told) > api.Heartbeat/3 }
+
+func (w *watcher) flush() error {
+	err := w.send(w.news)
+	clear(w.news.Jobs)
+	w.news, w.told = api.News{Jobs: w.news.Jobs[:0], Cursor: w.news.Cursor}, time.Now()
+	return err
+}
+
+// catchUp needs nothing that was kept for it: history has every end, and each other job the time of its latest change.
+func (w *watcher) catchUp() (err error) {
+	after, least := w.news.Cursor, cursorOf(w.view)
+	view, next := w.doors.feed.now()
+	for ; view == nil || view.Now < least.At; view, next = w.doors.feed.now() { // an entry is being applied, or a new leader's first is due
+		if time.Sleep(time.Millisecond); w.ctx.Err() != nil {
+			return errNoLeader
+		}
+	}
+	switch w.view, w.next = view, next; {
+	case after.Epoch == view.Epoch:
+		err = w.offerMissed(after)
+	case after.Epoch != 0:
+		err = &api.Error{Message: api.StaleCursor}
+	case len(w.named) > 0:
+		var s *search
+		if s, err = w.search(api.JobQuery{Filter: w.wanted, History: true}, idOrder, w.offer); err == nil && len(s.missing) > 0 {
+			err = errNoJob(s.missing[0])
+		}
+	}
+	if err != nil {
+		return err
+	}
+	w.news.Cursor, w.news.Current = cursorOf(view), true
+	return w.flush()
+}
+
+func errNoJob(target job.Target) error { return api.Errorf("%v: %s", target, state.NoSuchJob) }
+
+func (w *watcher) offerMissed(after api.Cursor) error {
+	if after.Record < w.view.LastRecord {
+		warning, err := w.wholeHistory()
+		if err != nil {
+			return err
+		}
+		err = w.archive.Scan(w.ctx, history.Query{Serials: history.Span{First: after.Record + 1, Last: w.view.LastRecord}}, func(r job.Record) error {
+			if w.news.Cursor.Record = r.Serial; r.Job.End.Requeued {
+				return nil
+			}
+			return w.offer(r.Job)
+		})
+		if w.news.Warning = warning; err != nil {
+			return err
+		}
+	}
+	for j := range w.candidates() {
+		if j.End == nil && changedAt(j) >= after.At {
+			if err := w.offer(j); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// candidates yields at least the unfinished records that the filter takes.
+func (w *watcher) candidates() iter.Seq[*job.Job] {
+	if len(w.named) == 0 {
+		return (&search{call: w.call, filter: w.filter}).unfinished()
+	}
+	var records []*job.Job
+	for _, id := range slices.Sorted(maps.Keys(w.named)) {
+		records = append(records, w.view.Family(id)...)
+	}
+	return slices.Values(records)
+}
+
+// follow passes on the feed, and returns nil once it has fallen behind that.
+func (w *watcher) follow(ctx context.Context) error {
+	beat := time.NewTicker(api.Heartbeat / 2)
+	defer beat.Stop()
+	for ctx.Err() == nil {
+		batches, more := w.doors.feed.from(w.next)
+		if w.view = w.state(); batches == nil && more == nil {
+			return nil
+		}
+		for _, b := range batches {
+			if b.after.Epoch != w.news.Cursor.Epoch {
+				return &api.Error{Message: api.StaleCursor}
+			}
+			for _, j := range b.jobs {
+				if err := w.offer(j); err != nil {
+					return err
+				}
+			}
+			w.news.Cursor, w.next = b.after, w.next+1
+		}
+		if len(w.news.Jobs) > 0 || w.quiet() {
+			if err := w.flush(); err != nil {
+				return err
+			}
+		}
+		if more != nil {
+			w.aside(func() {
+				select {
+				case <-more:
+				case <-beat.C:
+				case <-ctx.Done():
+				}
+			})
+		}
+	}
+	return errNoLeader
+}
+
+// changedAt returns the state's time when a job came to have its status.
+func changedAt(j *job.Job) job.Time {
+	if j.End != nil {
+		return cmp.Or(j.End.Noted, j.End.At)
+	}
+	return max(j.Since, j.SubmittedAt)
+}
