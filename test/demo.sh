@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs a MIG job on three masters and a host with two simulated A100s, and cleans up.
+# Runs a MIG job on three masters and a host with two simulated A100s, offers the web page, and cleans up.
 set -eu
 
 basalt=$(cd "$(dirname "$0")/../bin" && pwd)/basalt
@@ -24,6 +24,22 @@ await_status() {
 	done
 }
 
+# offer_page waits only where somebody can answer, and gives the page more to show meanwhile.
+offer_page() {
+	if [ ! -t 0 ] || [ ! -t 1 ]; then
+		printf '\nIn a terminal, the demo stops here with a link to its web page.\n'
+		return
+	fi
+	for job in notebook:1 evaluate:2 pretrain:7; do
+		BSUB_QUIET=1 bsub -g /more -J "${job%:*}" -W 60 -gpu "num=1:mig=${job#*:}/${job#*:}" sleep 3600
+	done
+	show basalt web
+	printf '\nOpen that link to see the GPUs live. Another shell can submit jobs after\n  . %s\nPress Enter to go on. ' "$dir/cluster/conf/profile.lsf"
+	read -r _ || true
+	bkill -g /more 0 >/dev/null 2>&1 || true # the user may have killed them
+	bwait -w 'ended(notebook) && ended(evaluate) && ended(pretrain)'
+}
+
 cd "$dir"
 cat >app <<'APP'
 #!/bin/sh
@@ -32,8 +48,8 @@ until [ -e finish ]; do sleep 0.05; done
 APP
 chmod +x app
 
-printf '$ basalt up --dir cluster --masters 3 --gpus A100-80GB:2\n'
-"$basalt" up --dir cluster --masters 3 --gpus A100-80GB:2
+printf '$ basalt up --dir cluster --masters 3 --slots 8 --gpus A100-80GB:2\n'
+"$basalt" up --dir cluster --masters 3 --slots 8 --gpus A100-80GB:2
 . cluster/conf/profile.lsf
 show lsid
 show bsub -gpu "num=2:mig=4/4" ./app
@@ -43,6 +59,7 @@ show lshosts -gpu
 show bjobs -l -gpu 1
 show bhosts -gpu -map
 show basalt sim show --dir cluster
+offer_page
 touch finish
 await_status DONE
 show bjobs -a
