@@ -1,6 +1,9 @@
 package test
 
 import (
+	"bufio"
+	"bytes"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -47,6 +50,8 @@ func TestEachDaemonIsStoppedAndStartedWhileAJobRuns(t *testing.T) {
 			t.Errorf("%s has not restarted %s", step[1:], step[0])
 		}
 	}
+	c.kill(daemon.Lim, "host2")
+	c.must("lsadmin", "limstartup", "all")
 	c.expect("lsfshutdown", c.must("lsfshutdown"), `Shutting down all server batch daemons ...
 Shut down server batch daemon on <host1> ...... done
 Shut down server batch daemon on <host2> ...... done
@@ -73,6 +78,20 @@ Shut down LIM on <master1> ...... done`)
 			t.Errorf("badmin hist lacks %q:\n%s", deed, trail)
 		}
 	}
+}
+
+func TestALargeClustersBuildsAreSummedUp(t *testing.T) {
+	c := startCluster(t)
+	rows := ""
+	for i := range 40 {
+		rows += fmt.Sprintf("node%02d ! ! 1\n", i)
+	}
+	c.rewrite("conf/lsf.cluster.*", "^End Host", rows+"End Host")
+	c.must("badmin", "reconfig")
+	_, builds, _ := strings.Cut(c.must("badmin", "showstatus"), "    mbatchd on")
+	c.expect("the builds", strings.ReplaceAll(builds, c.build(), "N"), ` master1:          build N
+    lim on 2 of 42 hosts:        build N (host1, master1)
+    lim on 40 of 42 hosts:       down (node00, node01, node02, node03, node04, node05, node06, node07 and 32 more)`)
 }
 
 func TestNoDaemonIsRestartedIntoTrouble(t *testing.T) {
@@ -165,4 +184,25 @@ func TestARestartNamesTheNewProcessToItsSupervisor(t *testing.T) {
 		t.Errorf("the second has ended with %v", status)
 	}
 	c.must("bsub", "-K", "true")
+}
+
+func TestARestartCutsNoListingShort(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string][]string{"lim": {"1", "lsadmin", "limrestart"}, "the only master": {"1", "badmin", "mbdrestart"}, "a leader": {"3", "badmin", "mbdrestart"}} {
+		t.Run(name, func(t *testing.T) {
+			c := startCluster(t, "--masters", tc[0])
+			const jobs = 5000 // with their long command, more than all buffers on the way hold
+			noError(t, os.WriteFile(filepath.Join(c.work, "pack"), []byte(strings.Repeat("-H -J j true "+strings.Repeat("x", 3000)+"\n", jobs)), 0o644))
+			c.must("bsub", "-pack", "pack")
+			bjobs := c.command("bjobs", "-noheader", "-o", "command")
+			pager := bufio.NewReader(sure(bjobs.StdoutPipe())(t))
+			noError(t, bjobs.Start())
+			sure(pager.Peek(1))(t)
+			c.must(tc[1], tc[2:]...)
+			listed := bytes.Count(sure(io.ReadAll(pager))(t), []byte("\n"))
+			if err := bjobs.Wait(); err != nil || listed != jobs {
+				t.Errorf("bjobs has listed %d jobs: %v", listed, err)
+			}
+		})
+	}
 }

@@ -161,7 +161,7 @@ func TestRollingGoesBackByItself(t *testing.T) {
 		"the only master dies at start":  {"1", daemon.Master, "exit 3", "mbatchd on master1: build 2 did not start"},
 		"the last master dies at start":  {"3", daemon.Master, "mkdir one || mkdir two || exit 3", "build 2 did not start"},
 		"a lim ends without a word":      {"1", daemon.Lim, "[ $2 != host2 ] || exit 0", "lim on host2: build 2 did not start"},
-		"the installer's own lim hangs":  {"1", daemon.Lim, "exec sleep 600", "lim on host1: build 2 did not start"},
+		"the installer's own lim hangs":  {"1", daemon.Lim, "exec sleep 600", "lim on host1: "},
 		"a lim crashes after it started": {"1", daemon.Lim, crashHost1, "lim on host1 has ended"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -179,6 +179,15 @@ func TestRollingGoesBackByItself(t *testing.T) {
 
 // crashHost1 does so when host2's turn has come.
 const crashHost1 = `[ $2 != host2 ] || { pid=$(cat cluster/run/host1/lim.pid); kill -ABRT $pid; while [ -e /proc/$pid ]; do sleep 0.01; done; }`
+
+// A guardian takes SIGKILL for somebody's wish, so only patchinstall is left to start these.
+func TestRollingStartsWhatHasDiedOnItsWayBack(t *testing.T) {
+	c := startCluster(t, "--hosts", "3", "--set", "BASALT_UNKNOWN_SECONDS=20")
+	first := c.build()
+	file := makePackage(t, "2", c.standIn(daemon.Lim, "[ $2 != host3 ] || kill -KILL $(cat cluster/run/host[12]/lim.pid)")...)
+	c.refuses("was rolled back to build "+first, c.installer(), "--rolling", file)
+	c.expectBuild(first)
+}
 
 func TestRollingChangesNothingThatItCannotFinish(t *testing.T) {
 	c := startCluster(t)

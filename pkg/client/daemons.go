@@ -30,15 +30,14 @@ func (c *Client) Survey(ctx context.Context, hosts ...string) (api.DaemonList, e
 }
 
 // AwaitDaemons asks until lacking finds nothing amiss, and else returns what it last found.
-func (c *Client) AwaitDaemons(ctx context.Context, query api.DaemonQuery, lacking func(api.DaemonList) error) error {
+func (c *Client) AwaitDaemons(ctx context.Context, query api.DaemonQuery, patience time.Duration, lacking func(api.DaemonList) error) error {
+	waiter := *c
+	waiter.Patience = patience
 	for began, pause := time.Now(), time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		list, err := Call(ctx, c, api.Daemons, query)
-		if err == nil {
-			err = lacking(list)
-		} else if _, away := errors.AsType[*OutageError](err); !away {
+		list, err := Call(ctx, &waiter, api.Daemons, query)
+		if err != nil {
 			return err
-		}
-		if err == nil || ctx.Err() != nil || time.Since(began) > comeback {
+		} else if err = lacking(list); err == nil || time.Since(began) > patience {
 			return err
 		}
 		time.Sleep(pause)
@@ -51,6 +50,8 @@ type Controller struct {
 	api.DaemonControl
 	// Load returns the package that DaemonControl names, for a host that lacks it.
 	Load func() ([]byte, error)
+	// Comeback, if set, is how long the outcome is waited for.
+	Comeback time.Duration
 }
 
 // ErrLimDown is for a host that cannot be told anything.
@@ -140,7 +141,7 @@ func (c *Controller) Do(ctx context.Context, before api.Daemon) error {
 		return err
 	}
 	query, after := api.DaemonQuery{Hosts: []string{before.Host}, Masters: c.Service == api.MasterService}, before
-	err = c.AwaitDaemons(ctx, query, func(list api.DaemonList) error {
+	err = c.AwaitDaemons(ctx, query, cmp.Or(c.Comeback, comeback), func(list api.DaemonList) error {
 		all := list.Lims
 		if query.Masters {
 			all = list.Masters

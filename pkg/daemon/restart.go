@@ -52,9 +52,9 @@ func guard(ctx context.Context, settings *conf.Settings, name string, restarts <
 	return err != nil
 }
 
-// probation is how long a child has to get ready, and how long its guardian stays after that.
-// A lim's leaves the guardian the time to come back before jobs show as UNKWN.
-func probation(settings *conf.Settings, name string) time.Duration {
+// Probation is how long a child has to get ready, and how long its guardian stays after that.
+// A lim's leaves the time to bring another back before jobs show as UNKWN.
+func Probation(settings *conf.Settings, name string) time.Duration {
 	if name == Lim {
 		return min(max(settings.UnknownAfter/2, 10*time.Second), time.Minute)
 	}
@@ -63,7 +63,7 @@ func probation(settings *conf.Settings, name string) time.Duration {
 
 func watch(ctx context.Context, settings *conf.Settings, name string, child *exec.Cmd, restarts <-chan os.Signal) error {
 	ended, ready := make(chan error, 1), make(chan error, 1)
-	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), probation(settings, name))
+	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), Probation(settings, name))
 	defer cancel()
 	go func() { ended <- child.Wait() }()
 	go func() {
@@ -81,10 +81,10 @@ func watch(ctx context.Context, settings *conf.Settings, name string, child *exe
 		case signal := <-restarts:
 			_ = child.Process.Signal(signal) // likewise
 		case err := <-ready:
-			if passed = time.After(probation(settings, name)); err != nil {
+			if passed = time.After(Probation(settings, name)); err != nil {
 				_ = child.Process.Kill() // likewise
 				<-ended
-				return fmt.Errorf("it was not ready in %v: %w", probation(settings, name), err)
+				return fmt.Errorf("it was not ready in %v: %w", Probation(settings, name), err)
 			}
 		case <-passed:
 			nameMainProcess(child.Process.Pid)

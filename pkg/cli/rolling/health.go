@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"basalt/pkg/api"
+	"basalt/pkg/daemon"
 	"basalt/pkg/text"
 )
 
@@ -28,7 +29,8 @@ func (h *health) watch(p process) { h.restarted = append(h.restarted, p) }
 // check waits for what may mend by itself, and fails at once on what will not.
 func (h *health) check() error {
 	var fatal error
-	err := h.cluster.AwaitDaemons(h.ctx, api.DaemonQuery{Hosts: []string{api.AllNames}, Masters: true}, func(list api.DaemonList) (lack error) {
+	everything := api.DaemonQuery{Hosts: []string{api.AllNames}, Masters: true}
+	err := h.cluster.AwaitDaemons(h.ctx, everything, daemon.Probation(h.cluster.Settings, daemon.Lim), func(list api.DaemonList) (lack error) {
 		h.latest = list
 		for _, p := range h.restarted {
 			now := h.daemon(p)

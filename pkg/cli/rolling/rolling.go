@@ -106,9 +106,7 @@ func (r *rollout) precheck(m move) (err error) {
 	} else if _, err := client.Call(r.ctx, r.cluster, api.HandOver, ""); err != nil { // which asks nothing, but only an administrator may
 		return err
 	}
-	briefly, cancel := context.WithTimeout(r.ctx, settling)
-	defer cancel()
-	_ = r.cluster.AwaitDaemons(briefly, api.DaemonQuery{Masters: true}, mastersLack) // the rollout starts one that stays down
+	_ = r.cluster.AwaitDaemons(r.ctx, api.DaemonQuery{Masters: true}, settling, mastersLack) // the rollout starts one that stays down
 	if r.before, err = r.cluster.Survey(r.ctx, api.AllNames); err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"basalt/pkg/api"
 	"basalt/pkg/client"
+	"basalt/pkg/daemon"
 )
 
 // controllers returns those for masters and for lims.
@@ -24,6 +25,9 @@ func (r *rollout) controllers(m move) (masters, lims *client.Controller) {
 	})
 	masters = new(*lims)
 	masters.Service = api.MasterService
+	// A host that has died is to be started again before its jobs show as UNKWN, be it this one.
+	lims.Comeback = daemon.Probation(r.cluster.Settings, daemon.Lim) + settling
+	lims.Client = connect(r.cluster.Settings, lims.Comeback)
 	return masters, lims
 }
 
