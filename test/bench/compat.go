@@ -42,8 +42,7 @@ qsub -h SCRIPT
 qstat
 qstat -f PEND
 qstat -q
-qdel PEND !
-scancel --me !`
+qdel PEND + brequeue -e PEND`
 
 // compatCommands times each with 10,000 jobs on 2 hosts, and then with ten times as many of both. The GPUs are full, and the rest pend.
 func (b *bench) compatCommands() error {
@@ -76,14 +75,14 @@ func (b *bench) slurmCommands() error {
 		return err
 	}
 	jobs := scaled(2000)
-	row := func(line string) figure { return figure{Row: "`" + line + "`, ms"} }
+	row := func(line string) figure { return figure{Row: "`" + line + "` beside Slurm, ms"} }
 	err := errors.Join(b.median(row("srun true"), 15, "srun true"), b.median(row("srun -n4 true"), 15, "srun -n4 true"), b.median(row("sinfo"), 101, "sinfo"))
 	each, _, holdErr := timed(jobs, 1, b.hold, "true")
 	last, lastErr := run(b.hold, "true")
 	if err = errors.Join(err, holdErr, lastErr); err != nil {
 		return err
 	}
-	b.record(figure{Row: "`sbatch`, ms", Value: median(each)})
+	b.record(figure{Row: row("sbatch").Row, Value: median(each)})
 	id := strings.TrimSpace(string(last))
 	return errors.Join(
 		b.median(figure{Row: fmt.Sprintf("`squeue` of %d jobs, ms", jobs)}, 21, b.list),

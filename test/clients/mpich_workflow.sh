@@ -39,6 +39,7 @@ host_above() {
 	done
 }
 
+step_of() { tr '\0' '\n' <"/proc/$1/environ" | sed -n 's/^SLURM_STEP_ID=//p'; }
 host_of_device() { basalt sim show --dir "$CLUSTER" | awk -v uuid="$1" '$6 == uuid { print $1 }'; }
 
 # each_rank COLUMN FUNCTION applies the function to that column of each rank's file.
@@ -73,6 +74,7 @@ job=$(PATH=$LSF_BINDIR/compat:$PATH sbatch --parsable -N 2 -n 4 --gres=gpu:2g.20
 eventually "four ranks start under sbatch" 4 started
 hosts=$(each_rank 1 host_above)
 expect "two run on each host there too" "$(echo "$hosts" | xargs -n 1 | sort | xargs)" "host1 host1 host2 host2"
+expect "as a step" "$(each_rank 1 step_of)" "0 0 0 0"
 expect "with the MIG device of that host" "$(each_rank 2 host_of_device)" "$hosts"
 touch finish
 eventually "that job is done" "DONE -" ending

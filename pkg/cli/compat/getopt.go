@@ -38,10 +38,15 @@ func Text(names, value string, to *string, help string) Option {
 	return Option{Names: names, Value: value, Help: help, Set: option.Text("", "", to, "").Set}
 }
 
+// ErrEmpty refuses a filter that would take every job, as when a shell's variable is not set.
+var ErrEmpty = errors.New("the value is empty; give one, or leave the option out")
+
 // List is an option whose value has items with commas between them.
 func List(names, value string, to *[]string, help string) Option {
 	return Option{Names: names, Value: value, Help: help, Set: func(value string) error {
-		*to = text.SplitList(value)
+		if *to = text.SplitList(value); len(*to) == 0 {
+			return ErrEmpty
+		}
 		return nil
 	}}
 }

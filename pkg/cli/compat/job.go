@@ -77,6 +77,15 @@ func (j *Job) Same(names, value, bsubs, help string) Option {
 	}}
 }
 
+// Exclusive is the option that asks for whole nodes.
+func (j *Job) Exclusive(names string) Option {
+	return Option{Names: names, Help: "have the nodes to itself", Set: func(string) error {
+		j.WholeNodes = true
+		j.Blame("x", "nnodes")
+		return nil
+	}}
+}
+
 // PassLimit sets an option that takes minutes. 0 is no limit.
 func (j *Job) PassLimit(name string, limit time.Duration) {
 	if j.Pass(name, strconv.FormatFloat(limit.Minutes(), 'f', -1, 64)); limit == 0 {
@@ -176,6 +185,7 @@ func (j *Job) Send() (api.Submitted, error) {
 		o := refusal.Option
 		if place := cmp.Or(j.places[o.Name+" "+o.Value], j.places[o.Name]); place != "" {
 			refusal.Message = place + ": " + strings.TrimPrefix(refusal.Message, fmt.Sprintf("-%s %q: ", o.Name, text.Shorten(o.Value)))
+			refusal.Advice = regexp.MustCompile(`\B-`+regexp.QuoteMeta(o.Name)+`\b`).ReplaceAllString(refusal.Advice, "that option")
 		}
 	}
 	return submitted, err

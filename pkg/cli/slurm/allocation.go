@@ -90,7 +90,7 @@ func (a *allocation) resourceOptions(prefix string) []compat.Option {
 		}},
 		{Names: "C constraint", Value: "features", Help: "Boolean resources that the nodes must have, with & or | between them", Set: a.setConstraint},
 		{Names: "L licenses", Value: "name[:count],...", Help: "the site's shared resources", Set: a.setLicenses},
-		compat.Flag("exclusive", &a.WholeNodes, "have the nodes to itself"),
+		a.Exclusive("exclusive"),
 		a.hosts("w nodelist", &a.nodeList, "run on these nodes"),
 		a.hosts("x exclude", &a.excluded, "run on none of these"),
 	}
@@ -128,21 +128,13 @@ func (a *allocation) moment(names, bsubs, help string) compat.Option {
 	}}
 }
 
-func hostsOption(names string, to *[]string, help string) compat.Option {
+// hosts may be empty, as templates leave it.
+func (a *allocation) hosts(names string, to *[]string, help string) compat.Option {
 	return compat.Option{Names: names, Value: "nodes", Help: help, Set: func(value string) (err error) {
+		a.Blame("m")
 		*to, err = job.UnfoldHosts(value)
 		return err
 	}}
-}
-
-func (a *allocation) hosts(names string, to *[]string, help string) compat.Option {
-	o := hostsOption(names, to, help)
-	read := o.Set
-	o.Set = func(value string) error {
-		a.Blame("m")
-		return read(value)
-	}
-	return o
 }
 
 func (a *allocation) setPartition(value string) error {

@@ -86,8 +86,19 @@ func (f *filter) options(stateNames string) []compat.Option {
 	}
 }
 
+func hostsOption(names string, to *[]string, help string) compat.Option {
+	return compat.Option{Names: names, Value: "nodes", Help: help, Set: func(value string) (err error) {
+		if *to, err = job.UnfoldHosts(value); err == nil && len(*to) == 0 {
+			return compat.ErrEmpty
+		}
+		return err
+	}}
+}
+
 func (f *filter) setStates(value string) error {
-	f.states, f.statuses = nil, nil
+	if f.states, f.statuses = nil, nil; len(text.SplitList(value)) == 0 {
+		return compat.ErrEmpty
+	}
 	for _, name := range text.SplitList(value) {
 		chosen := states
 		if i := stateNamed(name); i >= 0 {

@@ -39,7 +39,7 @@ func (c *scancel) Run(operands []string) error {
 	refs, err := parseRefs(operands...)
 	if err != nil {
 		return err
-	} else if len(refs) == 0 && c.isEmpty() {
+	} else if len(refs) == 0 && (c.isEmpty() || len(operands) > 0) {
 		return errors.New("No job identification provided") //nolint:staticcheck // Slurm's sentence
 	}
 	targets, err := c.Resolve(refs)

@@ -48,7 +48,7 @@ func (r *srun) demandOn(j *job.Job) (demand, error) {
 	}
 	hosts, slots := compat.Hosts(j)
 	for _, name := range r.nodeList {
-		if !slices.Contains(hosts, name) {
+		if !slices.Contains(hosts, name) && cmp.Or(r.Nodes, len(r.nodeList)) >= len(r.nodeList) {
 			return d, fmt.Errorf("%s is not among its nodes, %s", name, job.FoldHosts(hosts))
 		}
 	}

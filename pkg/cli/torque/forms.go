@@ -63,7 +63,9 @@ func (q *qstat) show(lines []line) {
 func (q *qstat) showWide(l line) {
 	j, session, elapsed := l.Job, "-- ", "-- "
 	if j.Start != nil && !l.whole {
-		session, elapsed = fmt.Sprint(j.Start.PID), clock(j.RunTime(q.now).Milliseconds())
+		if elapsed = clock(j.RunTime(q.now).Milliseconds()); j.Start.PID != 0 {
+			session = fmt.Sprint(j.Start.PID)
+		}
 	}
 	q.Printf("%-23.23s %-11.11s %-8.8s %-16.16s %6s %5d %6d %9s %9s %s %9s", q.id(l), j.Spec.User, j.Spec.Queue, text.Printable(l.name()), session,
 		compat.Nodes(j), j.Tasks(), limit(j.Spec.Limits, job.MemoryLimit), limit(j.Spec.Limits, job.RunLimit), l.state(), elapsed)
@@ -142,6 +144,21 @@ func exitStatus(end *job.End) int {
 	return end.Code
 }
 
+// count leaves out the jobs that wait unless the held ones are shown apart, since they may be very many.
+func (q *qstat) count(queue string) (map[job.Status]int, error) {
+	query := api.JobQuery{Filter: api.Filter{User: api.AllUsers, Queue: queue}, Detail: api.Summed}
+	if query.Statuses = []job.Status{job.Running, job.UserSuspended, job.SystemSuspended}; !q.queues {
+		query.Statuses = append(query.Statuses, job.Held)
+	}
+	counts := map[job.Status]int{}
+	return counts, q.EachJobs(query, func(part api.JobList) error {
+		for _, sum := range part.Sums {
+			counts[sum.Status] += sum.Jobs
+		}
+		return nil
+	})
+}
+
 func (q *qstat) showQueues(names []string) error {
 	if q.full {
 		return compat.Failure{Code: badUsage, Cause: errors.New("-f has no equivalent for queues; bqueues -l shows all about them")}
@@ -157,23 +174,18 @@ func (q *qstat) showQueues(names []string) error {
 	word := func(yes bool, pair string) string { return strings.Fields(pair)[map[bool]int{false: 1}[yes]] }
 	var allRunning, allWaiting int
 	for _, queue := range queues {
-		counts := map[job.Status]int{}
-		if err := q.EachJobs(api.JobQuery{Filter: api.Filter{User: api.AllUsers, Queue: queue.Conf.Name}, Detail: api.Summed}, func(part api.JobList) error {
-			for _, sum := range part.Sums {
-				counts[sum.Status], counts[""] = counts[sum.Status]+sum.Jobs, counts[""]+sum.Jobs
-			}
-			return nil
-		}); err != nil {
+		counts, err := q.count(queue.Conf.Name)
+		if err != nil {
 			return err
 		}
-		waiting, most, starts := counts[job.Pending]+counts[job.Held], queue.Conf.Profile.Maxima, !queue.Inactive && !queue.OutsideWindow
-		running := counts[""] - waiting
+		waiting, most, starts := queue.PendingJobs, queue.Conf.Profile.Maxima, !queue.Inactive && !queue.OutsideWindow
+		running := counts[job.Running] + counts[job.UserSuspended] + counts[job.SystemSuspended] + counts[job.Unknown]
 		if allRunning, allWaiting = allRunning+running, allWaiting+waiting; q.queues {
 			q.Printf("%-16s %6s %8s %8s   --  %3d %3d --   %s %s\n", queue.Conf.Name, limit(most, job.MemoryLimit), limit(most, job.CPULimit), limit(most, job.RunLimit),
 				running, waiting, word(!queue.Closed, "E D"), word(starts, "R S"))
 		} else {
-			q.Printf("%-16s %5d %6d %5s %5s %5d %5d %5d %5d %5d %5d E %5d\n", queue.Conf.Name, 0, counts[""], word(!queue.Closed, "yes no"), word(starts, "yes no"),
-				counts[job.Pending], running, counts[job.Held], 0, 0, 0, 0)
+			q.Printf("%-16s %5d %6d %5s %5s %5d %5d %5d %5d %5d %5d E %5d\n", queue.Conf.Name, 0, running+waiting, word(!queue.Closed, "yes no"), word(starts, "yes no"),
+				waiting-counts[job.Held], running, counts[job.Held], 0, 0, 0, 0)
 		}
 	}
 	if q.queues {

@@ -15,7 +15,7 @@ import (
 type qdel struct {
 	*compat.Session
 	action  job.Action
-	indices string
+	indices []string
 }
 
 func newQdel(s *compat.Session) compat.Action {
@@ -24,7 +24,7 @@ func newQdel(s *compat.Session) compat.Action {
 
 func (q *qdel) Options() []compat.Option {
 	return []compat.Option{
-		compat.Text("t", "indices", &q.indices, "only these elements of the arrays"),
+		compat.List("t", "indices", &q.indices, "only these elements of the arrays"),
 		compat.Text("m", "reason", &q.action.Text, "why; bjobs -o kill_reason shows it"),
 		compat.Flag("p", &q.action.Force, "end the job at once, without waiting for its hosts"),
 	}
@@ -33,12 +33,12 @@ func (q *qdel) Options() []compat.Option {
 func (q *qdel) Run(operands []string) error {
 	if len(operands) == 0 {
 		return compat.Failure{Code: badUsage, Cause: errors.New("no job is named; give its ID, or all for all of yours")}
-	} else if len(operands) == 1 && strings.EqualFold(operands[0], "all") {
+	} else if len(operands) == 1 && strings.EqualFold(operands[0], "all") && q.indices == nil {
 		return q.deleteAll()
 	}
 	refs, err := parseRefs(operands)
-	for i := 0; i < len(refs) && q.indices != "" && err == nil; i++ {
-		refs[i], err = compat.NewRef(refs[i].Written, fmt.Sprint(refs[i].ID), q.indices)
+	for i := 0; i < len(refs) && q.indices != nil && err == nil; i++ {
+		refs[i], err = compat.NewRef(refs[i].Written, fmt.Sprint(refs[i].ID), strings.Join(q.indices, ","))
 	}
 	if err != nil {
 		return err

@@ -71,7 +71,7 @@ func (q *qsub) Options() []compat.Option {
 			return err
 		}},
 		q.Same("h", "", "H", "hold the job until bresume"),
-		compat.Flag("n", &q.WholeNodes, "have the nodes to itself"),
+		q.Exclusive("n"),
 		letters("r", "y", "whether to run the job again if its host fails", func(value string) { q.PassRerun(value != "n") }),
 		letters("m", "abe", "send mail if it is aborted, when it begins, and when it ends", func(value string) {
 			q.PassMail(strings.Contains(value, "b"), strings.Contains(value, "e"), strings.Contains(value, "a"))

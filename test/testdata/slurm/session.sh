@@ -12,7 +12,7 @@ show() {
 	eval "$1" >.out 2>"$2"
 	code=$?
 	case $1 in sbatch*) [ ! -s .out ] || job=$(tr -dc 0-9 <.out) ;; esac
-	cat .out .err | sed -e "s|$PWD|DIR|g" -e "s/ \{0,\}\b$me\b/ USER/g" -e "s/ *\b$job\(\b\|_\)/ ID\1/g" -e 's/^ *ID/ID/'
+	cat .out .err | sed -e "s|$PWD|DIR|g" -e "s/ \{0,\}\b\($me\|$(printf %.8s "$me")\)\b/ USER/g" -e "s/ *\b$job\(\b\|_\)/ ID\1/g" -e 's/^ *ID/ID/'
 	: >.err
 	echo "[$code]"
 }
