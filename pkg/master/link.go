@@ -62,7 +62,11 @@ func (m *master) serveHost(ctx context.Context, conn net.Conn, peer trust.Identi
 		return
 	}
 	// A new leader that took all hosts' first reports at once would be too busy to stay leader.
-	welcomed := r.welcomes.Enter()
+	// Those that run no jobs are few, and are where commands wait.
+	welcomed := func() {}
+	if h := r.state().Host(peer.Name); h != nil && h.Conf.Server {
+		welcomed = r.welcomes.Enter()
+	}
 	defer welcomed()
 	if r.confirm() != nil {
 		return

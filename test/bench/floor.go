@@ -28,9 +28,11 @@ func (b *bench) floor() error {
 	// A copy starts sooner than what the linker wrote, and the commands are copies too.
 	_, copyErr := run("cp", built, empty)
 	spawns, _, spawnErr := timed(500, 1, empty)
+	_, rate, rateErr := timed(2000, clients, empty)
 	commit, err := commitTime(filepath.Join(b.dir, "raft.db"))
-	if err = errors.Join(copyErr, spawnErr, err); err == nil {
+	if err = errors.Join(copyErr, spawnErr, rateErr, err); err == nil {
 		b.record(figure{Row: "Floor: an empty Go program, ms", Value: median(spawns)})
+		b.record(figure{Row: "Floor: empty Go programs/s, 8 clients", Value: rate})
 		b.record(figure{Row: "Floor: one commit by a lone raft node on raft-boltdb, ms", Value: commit})
 		b.record(figure{Row: "Floor: both together, ms", Value: median(spawns) + commit})
 	}

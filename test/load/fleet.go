@@ -3,9 +3,11 @@ package main
 import (
 	"errors"
 	"io"
+	"net"
 	"net/rpc"
 	"os"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -26,7 +28,11 @@ func fleetCount() int { return (hostCount()**masters + maxLinks - 1) / maxLinks 
 type Fleet struct {
 	settings *conf.Settings
 	hosts    []*fakeHost
-	next     int // the host on which a job ends next
+	ports    [3]struct {
+		sync.Mutex
+		openAt time.Time
+	}
+	next int // the host on which a job ends next
 
 	mu     sync.Mutex
 	reign  api.Reign
@@ -68,6 +74,21 @@ func serveFleet() error {
 	}
 	rpc.ServeConn(pipes{os.Stdin, os.Stdout})
 	return nil
+}
+
+// awaitMaster returns once its port is open, or lately was.
+func (f *Fleet) awaitMaster(name string) {
+	port := &f.ports[slices.Index(f.settings.Policy.Masters, name)]
+	port.Lock()
+	defer port.Unlock()
+	for time.Since(port.openAt) > 100*time.Millisecond {
+		if conn, err := net.Dial("tcp", f.settings.MasterAddress(name)); err == nil {
+			conn.Close()
+			port.openAt = time.Now()
+		} else {
+			time.Sleep(100 * time.Millisecond)
+		}
+	}
 }
 
 func (f *Fleet) noteLink(h *fakeHost, reign api.Reign) {

@@ -47,9 +47,10 @@ type fakeRun struct {
 // handshakes keeps the hosts from timing each other out, which real ones, with cores of their own, cannot.
 var handshakes = make(chan struct{}, 256)
 
-// court keeps a connection to one master. It pauses for longer than a lim, since all hosts share one machine's cores.
+// court keeps a connection to one master. All hosts share one machine's cores, so they do not each keep trying one that is down.
 func (h *fakeHost) court(master string) {
 	for ; ; time.Sleep(rand.N(2 * time.Second)) {
+		h.fleet.awaitMaster(master)
 		handshakes <- struct{}{}
 		conn, err := h.keys.Dial(context.Background(), master, h.fleet.settings.MasterAddress(master), trust.Link)
 		if <-handshakes; err == nil {

@@ -51,8 +51,8 @@ func measure() error {
 		return errors.New("want 1 or 3 masters, a scale from 0.001, and counts from 1")
 	}
 	for name := range strings.SplitSeq(*profiled, ",") {
-		if !slices.Contains([]string{"", "idle", "submission", "fill", "full", "steady", "refill", "snapshot"}, name) {
-			return errors.New("-profile: want phases from idle to snapshot, which one master leads throughout")
+		if !slices.Contains([]string{"", "idle", "submission", "fill", "full", "steady", "refill", "snapshot", "failover"}, name) {
+			return errors.New("-profile: want phases from idle to snapshot, or failover")
 		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)

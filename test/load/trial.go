@@ -32,14 +32,13 @@ func (t *trial) run() error {
 	if err := t.start(); err != nil {
 		return err
 	}
-	last := phase{"restart", t.restart}
+	phases := []phase{{"boot", t.boot}, {"idle", t.timeIdle}, {"submission", t.submitAll}, {"fill", t.fill}, {"full", t.timeFull}}
 	if *masters > 1 {
-		last = phase{"failover", t.failOver}
+		phases = append(phases, phase{"failover", t.failOver})
+	} else {
+		phases = append(phases, []phase{{"steady", t.churn}, {"refill", t.refill}, {"snapshot", t.timeSnapshot}, {"restart", t.restart}}...)
 	}
-	for _, p := range []phase{
-		{"boot", t.boot}, {"idle", t.timeIdle}, {"submission", t.submitAll}, {"fill", t.fill}, {"full", t.timeFull},
-		{"steady", t.churn}, {"refill", t.refill}, {"snapshot", t.timeSnapshot}, last,
-	} {
+	for _, p := range phases {
 		if err := t.account(p); err != nil {
 			return fmt.Errorf("%s: %w", p.name, err)
 		}
@@ -77,10 +76,13 @@ func (t *trial) playersCPU() (seconds float64) {
 }
 
 func (t *trial) toggleProfile(p phase) error {
-	if !p.profiled() {
-		return nil
+	var err error
+	for name, cmd := range t.daemons {
+		if p.profiled() && name != loginHost && (name == t.leader || p.name == "failover") {
+			err = errors.Join(err, cmd.Process.Signal(syscall.SIGUSR1))
+		}
 	}
-	return t.daemons[t.leader].Process.Signal(syscall.SIGUSR1)
+	return err
 }
 
 func (p phase) profiled() bool { return slices.Contains(strings.Split(*profiled, ","), p.name) }
