@@ -66,6 +66,9 @@ func TestEveryCallIsAllowedToExactlyThoseWhoMay(t *testing.T) {
 		{"reboots", nil, all}, {"reboot", api.RebootRequest{Verb: api.CancelReboot}, chiefs},
 		{"daemons", nil, all}, {"handover", "none", chiefs}, {"finalize", 1, chiefs},
 		{"attach", api.Attachment{Purpose: api.ToHost, Host: "host1", Errand: &api.Errand{Control: &api.DaemonControl{Verb: api.RestartDaemon, Service: api.LimService}}}, chiefs},
+		{"survey", nil, all}, {"latest", api.LatestQuery{Count: 1}, all}, {"reservations", nil, all}, {"web-urls", nil, all}, {"tokens", nil, all}, {"revoke-tokens", nil, all},
+		{"watch", api.Subscription{After: api.Cursor{Epoch: 99}}, all}, {"issue-token", api.TokenOrder{Scope: api.ReadScope}, all},
+		{"tokens", api.TokenQuery{User: api.AllUsers}, chiefs}, {"revoke-tokens", api.TokenQuery{User: "nobody"}, chiefs},
 		{"revoke", api.Revocation{Host: "host3"}, chiefs},
 	}
 	for _, verb := range []job.Verb{job.Post, job.Top, job.Bottom, job.Send, job.Requeue, job.Stop, job.Terminate, job.Resume} {

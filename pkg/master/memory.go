@@ -10,7 +10,7 @@ import (
 
 // paceCollector lets a small heap grow by more than Go's default, which saves time, and a large one by less.
 func paceCollector(ctx context.Context) {
-	const leastRoom, leastPercent = 16 << 20, 40
+	const leastRoom, leastPercent = 16 << 20, 35
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	for percent := 0; os.Getenv("GOGC") == ""; {
 		metrics.Read(live)

@@ -64,6 +64,7 @@ func (s *State) Save(to io.Writer) error {
 type repeats struct {
 	profiles []mig.Profile
 	threads  []host.Thread
+	gpus     []host.GPU // of the latest record
 }
 
 func (seen *repeats) leaveOut(h *Host) record {
@@ -71,7 +72,10 @@ func (seen *repeats) leaveOut(h *Host) record {
 		return record{Host: h}
 	}
 	r, inv := record{Host: new(*h)}, new(*h.Inventory)
-	r.Host.Inventory, inv.GPUs = inv, slices.Clone(inv.GPUs)
+	seen.gpus = append(seen.gpus[:0], inv.GPUs...)
+	if r.Host.Inventory = inv; len(inv.GPUs) > 0 {
+		inv.GPUs = seen.gpus
+	}
 	if r.SameThreads = slices.Equal(inv.Threads, seen.threads); r.SameThreads {
 		inv.Threads = nil
 	} else {

@@ -78,6 +78,7 @@ func (s *State) submit(c *Submit) Result {
 }
 
 func (s *State) submitBatch(batch []Submit) (result Result) {
+	result.Queues = make([]string, 0, len(batch)) // its receipt keeps it
 	for i := range batch {
 		one := s.submit(&batch[i])
 		if one.Job == 0 && i == 0 {

@@ -14,6 +14,7 @@ import (
 
 	"basalt/pkg/api"
 	"basalt/pkg/client"
+	"basalt/pkg/codec"
 	"basalt/pkg/conf"
 	"basalt/pkg/job"
 	"basalt/pkg/trust"
@@ -63,11 +64,12 @@ func serveFleet() error {
 	}
 	f := &Fleet{settings: settings, linked: map[*fakeHost]bool{}}
 	for number := *part; number < hostCount(); number += fleetCount() {
-		h := &fakeHost{fleet: f, inventory: inventoryOf(number)}
+		inventory := inventoryOf(number)
+		h := &fakeHost{fleet: f, inventory: codec.Marshal(inventory), load: codec.Marshal(loadOf(inventory))}
 		if h.keys, err = trust.Load(settings.Dirs(hostName(number)).Keys(), trust.Host); err != nil {
 			return err
 		}
-		h.load, f.hosts = loadOf(h.inventory), append(f.hosts, h)
+		f.hosts = append(f.hosts, h)
 	}
 	if err := rpc.Register(f); err != nil {
 		return err
@@ -186,6 +188,6 @@ func (f *Fleet) Pad(bytes int, _ *int) error {
 	h := f.hosts[0]
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.send(api.Report{Runs: []job.Progress{{End: &job.End{Reason: job.Reason(strings.Repeat("x", bytes))}}}})
+	h.send(encodedReport{Runs: []job.Progress{{End: &job.End{Reason: job.Reason(strings.Repeat("x", bytes))}}}})
 	return nil
 }

@@ -15,7 +15,6 @@ import (
 	"basalt/pkg/client"
 	"basalt/pkg/codec"
 	"basalt/pkg/daemon"
-	"basalt/pkg/host"
 	"basalt/pkg/job"
 	"basalt/pkg/mig"
 	"basalt/pkg/trust"
@@ -26,10 +25,10 @@ const loadPeriod = 5 * time.Second
 
 // fakeHost is a lim whose jobs start at once, and run until they are told to end.
 type fakeHost struct {
-	fleet     *Fleet
-	keys      *trust.Credentials
-	inventory *host.Inventory
-	load      *host.Load
+	fleet *Fleet
+	keys  *trust.Credentials
+	// What a real host would encode on its own cores.
+	inventory, load codec.Raw
 
 	mu      sync.Mutex
 	reign   api.Reign
@@ -38,6 +37,27 @@ type fakeHost struct {
 	runs    []fakeRun // oldest first
 	freedAt time.Time // of the slice whose refill is being timed
 }
+
+// encodedReport is an api.Report, and sparseOrders is api.Orders less what no fake host reads.
+type (
+	encodedReport struct {
+		Inventory codec.Raw      `cbor:"1,keyasint,omitempty"`
+		Load      codec.Raw      `cbor:"2,keyasint,omitempty"`
+		Runs      []job.Progress `cbor:"3,keyasint,omitempty"`
+		Usage     []api.RunUsage `cbor:"4,keyasint,omitempty"`
+	}
+	sparseOrders struct {
+		api.Orders
+		Start []struct {
+			Run  job.RunID `cbor:"1,keyasint"`
+			Spec struct {
+				Dir string `cbor:"8,keyasint"`
+			} `cbor:"2,keyasint"`
+			Share job.Share       `cbor:"3,keyasint"`
+			Hosts []api.HostTasks `cbor:"4,keyasint"`
+		} `cbor:"4,keyasint"`
+	}
+)
 
 type fakeRun struct {
 	job.Progress
@@ -74,7 +94,7 @@ func (h *fakeHost) link(conn net.Conn) {
 		return
 	}
 	for r, first := bufio.NewReader(stream), true; ; first = false {
-		var orders api.Orders
+		var orders sparseOrders
 		if codec.Read(r, api.MaxReply, &orders) != nil {
 			return
 		}
@@ -103,14 +123,14 @@ func (h *fakeHost) follow(session *yamux.Session, stream net.Conn, reign api.Rei
 }
 
 // send needs the lock. What is lost comes again on the next link.
-func (h *fakeHost) send(report api.Report) {
+func (h *fakeHost) send(report encodedReport) {
 	if h.stream != nil && codec.Write(h.stream, report) != nil {
 		h.session.Close()
 	}
 }
 
-func (h *fakeHost) loadReport() api.Report {
-	report := api.Report{Load: h.load}
+func (h *fakeHost) loadReport() encodedReport {
+	report := encodedReport{Load: h.load}
 	for _, r := range h.runs {
 		report.Usage = append(report.Usage, api.RunUsage{Run: r.Run, Usage: usage})
 	}
@@ -127,14 +147,14 @@ func (h *fakeHost) reportLoad() {
 	}
 }
 
-func (h *fakeHost) obey(orders api.Orders) {
+func (h *fakeHost) obey(orders sparseOrders) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if orders.Reign != h.reign {
 		return
 	}
 	h.runs = slices.DeleteFunc(h.runs, func(r fakeRun) bool { return slices.Contains(orders.Forget, r.Run) })
-	var report api.Report
+	var report encodedReport
 	for _, start := range orders.Start {
 		r := fakeRun{Progress: job.Progress{Run: start.Run, Start: &job.Start{PID: 4242, Home: start.Spec.Dir, Dir: start.Spec.Dir}}}
 		for i, grant := range start.Share.Grants {
@@ -175,7 +195,7 @@ func (h *fakeHost) endOldest(timed bool) bool {
 	} else if timed {
 		h.freedAt = time.Now()
 	}
-	h.send(api.Report{Runs: []job.Progress{h.runs[i].end("")}})
+	h.send(encodedReport{Runs: []job.Progress{h.runs[i].end("")}})
 	return true
 }
 
