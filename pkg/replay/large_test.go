@@ -111,3 +111,23 @@ func TestPreferencesAndOrderHoldAmongAllHosts(t *testing.T) {
 		}
 	}
 }
+
+// Each user's first job never fits, so no scout may stop at the head of its party.
+func TestManyUsersEachGetATurnBeforeAnyGetsTwo(t *testing.T) {
+	const users = 100
+	c := cluster(t, hardware(1, 30, 0, 0), map[string]string{"lsb.queues": section("Queue", "QUEUE_NAME=normal", "FAIRSHARE=USER_SHARES[[default,1]]")})
+	rows := []string{"job,submit,run,user,slots"}
+	for user := range users {
+		rows = append(rows, fmt.Sprintf("never,0,100,u%d,31\nfirst,0,100,u%[1]d,1\nsecond,0,100,u%[1]d,1", user))
+	}
+	ends, seen := map[bool][]job.Time{}, map[string]bool{}
+	for _, o := range mustPlay(t, c, trace(t, c, rows...)) {
+		if o.Shares != nil {
+			again := seen[o.Spec.User]
+			ends[again], seen[o.Spec.User] = append(ends[again], o.End), true
+		}
+	}
+	if first, second := ends[false], ends[true]; len(first)+len(second) != 2*users || slices.Max(first) > slices.Min(second) || slices.Max(second) > epoch.Add(701*time.Second) {
+		t.Errorf("the jobs end at %v", ends)
+	}
+}

@@ -11,11 +11,19 @@ type scout struct {
 	stopAt    bool // the next bucket has a turn whatever it needs
 }
 
-// sendScout reports whether a party has a bucket that is worth a turn.
+// manyParties is where most never get to the head of the line before the room has run out.
+const manyParties = 64
+
+// sendScout reports whether a party may have a bucket that is worth a turn.
 func (r *round) sendScout(p *party) bool {
 	s := &p.scout
 	*s = scout{node: node{position: position{party: p}, scout: s}}
-	if !r.seek(s) {
+	if len(p.level.parties) > manyParties && len(p.meters) == 0 {
+		s.rank = s.bucket().rank // none of its buckets comes sooner, and it seeks once that matters
+		return r.looks != [reservings]int{} || slices.ContainsFunc(p.shelves, func(sh *shelf) bool {
+			return slices.ContainsFunc(sh.front, func(f floor) bool { return r.mayFit(p.key.scope, f) })
+		})
+	} else if !r.seek(s) {
 		return false
 	}
 	if len(p.meters) > 0 { // its first job may have to keep what is left of a limit, even if no host has room for it
