@@ -157,8 +157,10 @@ func TestADirectoryFromBeforePatchesBecomesPatchable(t *testing.T) {
 
 	c.must(filepath.Join(bin, "basalt"), "up", "--dir", c.top)
 	c.expect("the build", c.build(), first)
-	c.patchinstall(makePackage(t, "2"))
-	c.expect("the build", c.build(), "2")
+	_, restart, _ := strings.Cut(c.patchinstall(makePackage(t, "2")), "jobs go on:\n")
+	restart, _, _ = strings.Cut(restart, "\n")
+	c.sh(restart)
+	c.expect("the daemons of build 2", c.sh("badmin showstatus | grep -c 'build 2$'"), "3")
 	c.must("bsub", "-K", "true")
 	c.touch("finish")
 	c.awaitJob(id, "stat", "DONE")

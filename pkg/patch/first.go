@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // Begin gives a new LSF_TOP its first build, which assemble puts in a directory that does not exist yet.
@@ -59,6 +60,11 @@ func (i *Installation) Adopt() error {
 		tree, err := Seal(dir, number, info.ModTime(), Formats{1, LastPlainFormat})
 		return tree, cmp.Or(err, syncAll(dir))
 	})
+}
+
+// Adopted reports whether Adopt made the build. Its daemons cannot restart themselves.
+func (m *Manifest) Adopted() bool {
+	return slices.ContainsFunc(m.Files, func(f File) bool { return f.Path == "bin/patchinstall" && f.Program })
 }
 
 // gatherPlain makes hard links, since the programs may be running.

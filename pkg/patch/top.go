@@ -49,7 +49,7 @@ var ErrNoBuild = errors.New("it has no patch history")
 func (t Top) currentID() (string, error) {
 	id, err := os.Readlink(t.currentLink())
 	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%s: %w", t, ErrNoBuild)
+		err = fmt.Errorf("%s: %w; basalt up or patchinstall begins one", t, ErrNoBuild)
 	}
 	return id, err
 }

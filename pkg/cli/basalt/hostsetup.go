@@ -1,6 +1,7 @@
 package basalt
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"os"
@@ -53,7 +54,7 @@ func hostSetup(c *cli.Context) error {
 		}
 	}
 	if out, err := exec.Command("systemctl", append([]string{"enable"}, units...)...).CombinedOutput(); err != nil {
-		return fmt.Errorf("systemctl enable: %w\n%s", err, out)
+		return fmt.Errorf("systemctl enable: %w\n%s", err, bytes.TrimSpace(out))
 	}
 	fmt.Printf("%s starts %s at boot.\n", settings.Host, strings.Join(units, " and "))
 	return nil

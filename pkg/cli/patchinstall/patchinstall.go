@@ -12,6 +12,7 @@ import (
 	"basalt/pkg/client"
 	"basalt/pkg/conf"
 	"basalt/pkg/patch"
+	"basalt/pkg/text"
 )
 
 type installer struct {
@@ -114,6 +115,10 @@ func (p *installer) install(ctx context.Context, paths []string) error {
 	defer installation.Close()
 	if err := installation.Adopt(); err != nil {
 		return err
+	}
+	if current, err := p.top.Current(); err == nil && current.Adopted() {
+		fmt.Printf("The daemons of build %s cannot restart themselves, so it takes no --rolling. After the patch, end and start them; jobs go on:\n  for pid in $(cat %s/run/*/*.pid); do kill $pid; tail -f --pid $pid /dev/null; done; basalt up --dir %[2]s\n",
+			current.Build, text.Quote(string(p.top)))
 	}
 	for i, path := range paths {
 		if err := p.installOne(ctx, installation, path, packages[i]); err != nil {
