@@ -47,13 +47,15 @@ func TestAPatchSwitchesProgramsUnderRunningJobsAndRollsBack(t *testing.T) {
 	c.expect("the tree after -c", c.fingerprint(), unchanged)
 	c.patchinstall(second, "--silent")
 	c.expect("the build", c.build(), "2")
-	c.expect("the new commands, and the site's of the same name", c.sh("bnew; bsite; cat cluster/10.1/*/bin/bsite.site; ls cluster/10.1/*/bin | grep bapp; true"), "new\nours\ntheirs")
+	c.expect("the new commands, and the site's of the same name", c.sh("bnew; bsite; cat cluster/10.1/*/bin/bsite.site; ls cluster/10.1/*/bin | grep bapp; ls cluster/10.1/*/bin/compat | grep sbatch"), "new\nours\ntheirs\nsbatch")
 	if again := c.patchinstall(second); !strings.HasSuffix(again, "Build 2 is installed already.") {
 		t.Errorf("a second time it says %q", again)
 	}
 	if list := c.must(c.path("10.1/install/pversions")); !strings.Contains(list, ", Build "+first+"\n") || strings.Count(list, "Fix , build 2, installed") != 1 {
 		t.Errorf("pversions says:\n%s", list)
 	}
+	c.expect("the builds that have bnew", c.sh("cluster/10.1/install/pversions -q bnew | cut -d: -f1"), "build 2")
+	c.expect("the files of the package and of the build", c.must(c.path("10.1/install/pversions"), "-c", second), c.must(c.path("10.1/install/pversions"), "-b", "2"))
 	// The old lim starts a job, and then a new one takes over both.
 	between := c.submit("-gpu", "num=1:mig=2/2", "echo >between; "+untilFinish)
 	c.awaitLine("between")

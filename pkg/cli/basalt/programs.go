@@ -9,9 +9,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"basalt/pkg/build"
+	"basalt/pkg/cli/lsf"
+	"basalt/pkg/cli/patchinstall"
 	"basalt/pkg/patch"
 	"basalt/pkg/state"
 )
@@ -67,8 +68,7 @@ func assemble(dir string, documents []string) (*patch.Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	from, to := filepath.Dir(self), filepath.Join(dir, "bin")
-	if err := cmp.Or(copyPrograms(from, to, patch.Programs), copyPrograms(filepath.Join(from, "compat"), filepath.Join(to, "compat"), []string{"compat"})); err != nil {
+	if err := copyPrograms(filepath.Dir(self), filepath.Join(dir, "bin")); err != nil {
 		return nil, fmt.Errorf("%w; make build puts every program beside basalt", err)
 	}
 	for path, content := range manual() {
@@ -83,16 +83,19 @@ func assemble(dir string, documents []string) (*patch.Tree, error) {
 	return patch.Seal(dir, build.Number, info.ModTime(), patch.Formats{Oldest: 1, Newest: state.FormatVersion})
 }
 
-// copyPrograms takes the links to them too.
-func copyPrograms(from, to string, programs []string) error {
-	entries, err := os.ReadDir(from)
-	for _, name := range programs {
+// copyPrograms also makes their links. Only make build lays out compat, so a plain go build has none.
+func copyPrograms(from, to string) (err error) {
+	for _, name := range patch.Programs {
 		err = cmp.Or(err, copyFile(filepath.Join(from, name), filepath.Join(to, name), 0o755))
 	}
-	for _, entry := range entries {
-		if target, _ := os.Readlink(filepath.Join(from, entry.Name())); slices.Contains(programs, target) {
-			err = cmp.Or(err, os.Symlink(target, filepath.Join(to, entry.Name())))
-		}
+	for _, name := range lsf.Names() {
+		err = cmp.Or(err, os.Symlink("lsfcmd", filepath.Join(to, name)))
+	}
+	for _, r := range patchinstall.References() {
+		err = cmp.Or(err, os.Symlink("basalt", filepath.Join(to, r.Name)))
+	}
+	if info, _ := os.Stat(filepath.Join(from, "compat")); err == nil && info != nil && info.IsDir() {
+		return os.CopyFS(filepath.Join(to, "compat"), os.DirFS(filepath.Join(from, "compat")))
 	}
 	return err
 }

@@ -34,11 +34,12 @@ func (v *versions) command() command {
 }
 
 func (v *versions) run(operands []string) error {
-	if len(operands) > 0 {
+	switch {
+	case len(operands) > 0:
 		return fmt.Errorf("%q: want only options; pversions -h lists them", operands)
-	} else if !slices.Contains([]string{"", "lsf", "basalt"}, strings.ToLower(v.product)) {
+	case !slices.Contains([]string{"", "lsf", "basalt"}, strings.ToLower(v.product)):
 		return fmt.Errorf("-p %q: no such product is installed; want LSF or Basalt", v.product)
-	} else if v.pkg != "" {
+	case v.pkg != "":
 		checked, err := checkPackage(v.pkg)
 		if err == nil {
 			listFiles(checked)
