@@ -116,6 +116,8 @@ func TestBadRequestsAreRefusedByName(t *testing.T) {
 		`{"command": "a", "dir": "/", "options": {"n": null}}`:     "has no string",
 		`{"command": "a", "dir": "/", "options": {"queue": "x"}}`:  `"option":"queue"`,
 		`{"command": "a", "dir": "/", "options": {"Is": true}}`:    "use bsub",
+		`{"command": "a", "dir": "/", "options": {"x": 0}}`: "true or false for a flag",
+		`{"command": "a", "dir": "/", "options": {"J": true}}`: "true or false for a flag",
 	} {
 		d.fails(http.StatusBadRequest, why, "POST /jobs", body)
 	}
@@ -144,10 +146,12 @@ func TestBadRequestsAreRefusedByName(t *testing.T) {
 func TestALongListingComesWhole(t *testing.T) {
 	c := startCluster(t)
 	d := c.door()
-	c.write("pack", strings.Repeat("-H true\n", 1024), 0o644)
+	c.write("pack", strings.Repeat("-H true\n", 1536), 0o644)
 	c.must("bsub", "-pack", "pack")
-	d.shows("/jobs", "jobs/# jobs/1023/id more", "1024 1024 false")
-	d.shows("/jobs?limit=512", "jobs/# more", "512 true")
+	d.shows("/jobs", "jobs/# jobs/1535/id more", "1536 1536 false")
+	for _, limit := range []int{10, 1024, 1536} {
+		d.shows(fmt.Sprint("/jobs?limit=", limit), "jobs/# jobs/0/id more", fmt.Sprint(limit, " 1 ", limit < 1536))
+	}
 }
 
 func TestEverySliceIsAccountedFor(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 const (
 	// Watch answers in parts, without end.
 	Watch Method[Subscription, News] = "watch"
-	// Latest lists the jobs whose status changed last, with the latest first.
+	// Latest lists a few of a query's jobs, and explains only those. Its Total is above their number if there are more.
 	Latest Method[LatestQuery, JobList] = "latest"
 	// Reservations lists the pending jobs for which a place is kept, each with its Plan.
 	Reservations Method[None, JobList] = "reservations"
@@ -58,8 +58,9 @@ type News struct {
 // MaxLatest is the most jobs that Latest lists.
 const MaxLatest = 1000
 
-// LatestQuery asks for so many of a query's jobs.
+// LatestQuery asks for the jobs whose status changed last, with the latest first.
 type LatestQuery struct {
 	Query JobQuery `cbor:"1,keyasint,omitempty"`
 	Count int      `cbor:"2,keyasint,omitempty"`
+	First bool     `cbor:"3,keyasint,omitempty"` // in their place, the first that Jobs would list
 }

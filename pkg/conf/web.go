@@ -22,6 +22,8 @@ type Web struct {
 const (
 	// webPortOffset keeps apart the masters that share an address, and clear of the ports that basalt up gives them.
 	webPortOffset = 10000
+	// firstDrawnPort begins those that Linux hands to any program that asks for a free one.
+	firstDrawnPort = 32768
 	day           = 24 * time.Hour
 	// MaxTokenLife bounds every token.
 	MaxTokenLife = 3650 * day
@@ -73,7 +75,10 @@ func (w *Web) Address(own string) string {
 	} else if ip == nil {
 		host = ""
 	}
-	return net.JoinHostPort(host, strconv.Itoa(cmp.Or(w.Port, number+webPortOffset)))
+	if number += webPortOffset; number >= firstDrawnPort {
+		number -= 2 * webPortOffset
+	}
+	return net.JoinHostPort(host, strconv.Itoa(cmp.Or(w.Port, number)))
 }
 
 // URL returns where users reach that master.

@@ -11,6 +11,7 @@ func TestOnlyTLSLeavesLoopback(t *testing.T) {
 		{"a name is not loopback", "", "m1:6881", "127.0.0.1:16881 http://127.0.0.1:16881"},
 		{"nor is a network's address", "BASALT_WEB_PORT=80", "192.0.2.1:6881", "127.0.0.1:80 http://127.0.0.1:80"},
 		{"a local cluster keeps to its own address", "", "127.9.8.7:20001", "127.9.8.7:30001 http://127.9.8.7:30001"},
+		{"and clear of the kernel's ports", "", "127.9.8.7:22768", "127.9.8.7:12768 http://127.9.8.7:12768"},
 		{"a proxy changes only the link", "BASALT_WEB_URL=https://basalt.example/", "m1:6881", "127.0.0.1:16881 https://basalt.example"},
 		{"TLS serves every address", tls, "m1:6881", ":16881 https://m1:16881"},
 		{"unless the master has one", tls + " BASALT_WEB_URL=https://%H.example:1", "[2001:db8::1]:6881", "[2001:db8::1]:16881 https://m1.example:1"},

@@ -2,6 +2,7 @@ package master
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"basalt/pkg/api"
@@ -9,22 +10,32 @@ import (
 	"basalt/pkg/sched"
 )
 
+var errEnough = errors.New("enough jobs have been found")
+
 func listLatest(c *call, q api.LatestQuery) (list api.JobList, err error) {
 	if q.Count < 1 || q.Count > api.MaxLatest {
 		return list, api.Errorf("%d of the latest jobs cannot be listed; ask for 1 to %d", q.Count, api.MaxLatest)
 	}
 	var kept []*job.Job
 	trim := func() {
-		slices.SortFunc(kept, func(a, b *job.Job) int { return cmp.Or(cmp.Compare(changedAt(b), changedAt(a)), byKey(b, a)) })
+		if !q.First {
+			slices.SortFunc(kept, func(a, b *job.Job) int { return cmp.Or(cmp.Compare(changedAt(b), changedAt(a)), byKey(b, a)) })
+		}
 		kept = kept[:min(len(kept), q.Count)]
 	}
-	s, err := c.search(q.Query, anyOrder, func(j *job.Job) error {
-		if list.Total, kept = list.Total+1, append(kept, j); len(kept) > 4*api.MaxLatest {
+	order := anyOrder
+	if q.First {
+		order = shownOrder
+	}
+	s, err := c.search(q.Query, order, func(j *job.Job) error {
+		if list.Total, kept = list.Total+1, append(kept, j); q.First && list.Total > q.Count {
+			return errEnough
+		} else if len(kept) > 4*api.MaxLatest {
 			trim()
 		}
 		return nil
 	})
-	if err != nil {
+	if err != nil && !errors.Is(err, errEnough) {
 		return list, err
 	}
 	trim()

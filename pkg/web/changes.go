@@ -32,6 +32,10 @@ func (o options) parse() (list []job.Option, _ error) {
 			return nil, &api.Error{Message: "-" + name + " is the work of bsub itself, and the API has no such option; use bsub", Option: job.Option{Name: name}}
 		}
 		for _, value := range values {
+			// The leader takes a flag whatever its value, so 0 or "no" would set it.
+			if _, isTruth := value.(bool); isTruth != slices.Contains([]string{"H", "x", "r", "rn", "ti", "B", "N", "Ne"}, name) {
+				return nil, api.Errorf("The option %.80q has the wrong type of value; give true or false for a flag, and else a string or a number", name)
+			}
 			switch value := value.(type) {
 			case string, json.Number:
 				list = append(list, job.Option{Name: name, Value: fmt.Sprint(value)})
@@ -40,7 +44,7 @@ func (o options) parse() (list []job.Option, _ error) {
 					list = append(list, job.Option{Name: name})
 				}
 			default:
-				return nil, api.Errorf("The option %.80q has no string, number, true or false as its value; give one, or a list of them", name)
+				return nil, api.Errorf("The option %.80q has no string or number as its value; give one, or a list of them", name)
 			}
 		}
 	}

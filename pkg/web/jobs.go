@@ -109,10 +109,10 @@ func listJobs(r *request, in jobQuery) (_ jobList, err error) {
 	}
 	if slices.Contains(q.Statuses, job.Unknown) {
 		return jobList{}, api.Errorf("Jobs cannot be chosen by UNKWN; ask for RUN, which has them too")
-	} else if in.Order != latestOrder {
+	} else if in.Order != latestOrder && (in.Limit == 0 || in.Limit > api.MaxLatest) {
 		return jobList{}, r.streamJobs(q, in.Limit)
 	}
-	list, err := call(r, api.Latest, api.LatestQuery{Query: q, Count: cmp.Or(in.Limit, api.MaxLatest)})
+	list, err := call(r, api.Latest, api.LatestQuery{Query: q, Count: cmp.Or(in.Limit, api.MaxLatest), First: in.Order != latestOrder})
 	end := endOf(list)
 	end.More = list.Total > len(list.Jobs)
 	return jobList{jobsOf(list), end}, err

@@ -25,16 +25,12 @@ export function duration(millis) {
 
 export const between = (from, to) => duration(new Date(to) - new Date(from));
 
-// Red and amber are left for trouble.
-const hues = [265, 175, 315, 135, 225, 350, 200, 290, 110];
+// The first few are the furthest apart. Red is left for trouble.
+const hues = [255, 170, 345, 65, 300, 210, 130, 35, 95];
 const given = new Map();
 
-// hue gives users different colours while there are enough, and mostly the same ones from visit to visit.
+// hue gives a user a colour for as long as the page is open.
 export function hue(user) {
-  if (!given.has(user)) {
-    let i = [...user].reduce((hash, c) => (hash * 31 + c.codePointAt(0)) % 9973, 0) % hues.length;
-    while (given.size < hues.length && [...given.values()].includes(hues[i])) i = (i + 1) % hues.length;
-    given.set(user, hues[i]);
-  }
+  if (!given.has(user)) given.set(user, hues[given.size % hues.length]);
   return given.get(user);
 }

@@ -16,6 +16,7 @@ const hostStatuses = { unavail: "down", closed_Adm: "closed", closed_LIM: "fault
   closed_Wind: "outside its window", closed_Excl: "exclusive", closed_Full: "full" };
 
 const total = (slices) => sum(Object.keys(states).map((state) => slices[state]));
+const columnsOf = (gpu) => sum(gpu.blocks.map((b) => b.span));
 const pageOf = (at) => Math.max(parseInt(at.page) || 1, 1);
 
 export const title = "GPUs";
@@ -89,7 +90,7 @@ function hostCard({ host, problem, gpus = [] }, match) {
   const word = hostStatuses[host.status] ?? host.status;
   const tone = ["unavail", "closed_LIM", "closed_Fail"].includes(host.status) ? "bad" : problem ? "warn" : "";
   const sought = (job) => job.user === match || job.job === match || job.job.startsWith(match + "[");
-  const picks = gpus.some((gpu) => gpu.blocks.some((block) => block.jobs?.some(sought)));
+  const picks = gpus.some((gpu) => gpu.blocks.some((b) => b.jobs?.some(sought)));
   return h("section.card.host", { "data-host": host.name, class: host.status === "unavail" && "down" },
     h(".heading",
       h("h3", host.name),
@@ -107,10 +108,24 @@ function gpuRow(gpu, sought) {
   return [
     h(".gpu.line", { "data-gpu": gpu.index, "data-health": gpu.status, role: "group", "aria-label": `GPU ${gpu.index}, ${gpu.status}` },
       h("span.index", { class: tone, title: `${gpu.uuid}\n${gpu.status}, ${used}${memory(gpu.memory_mib)}` }, gpu.index),
-      h(".blocks", { "--columns": sum(gpu.blocks.map((b) => b.span)) }, gpu.blocks.map((b) => block(b, gpu, sought))),
+      h(".blocks", { "--columns": columnsOf(gpu) }, joined(gpu.blocks).map((b) => block(b, gpu, sought))),
       h("span.readings", h("span", readings.join(" ")), gpu.slices.stranded > 0 && h("span.stranded", `${gpu.slices.stranded} stranded`))),
     gpu.problem && h("p.problem.indented", { class: tone }, gpu.problem),
   ];
+}
+
+// Neighbours that are kept for one job, or are out of use, read better as one.
+function joined(blocks) {
+  const all = [];
+  for (const b of blocks) {
+    const last = all.at(-1);
+    if (["reserved", "unavailable"].includes(b.state) && last?.state === b.state && last.jobs?.[0].job === b.jobs?.[0].job) {
+      last.span += b.span;
+    } else {
+      all.push({ ...b });
+    }
+  }
+  return all;
 }
 
 function block({ span, state, profile, jobs = [] }, gpu, sought) {
@@ -130,6 +145,6 @@ function block({ span, state, profile, jobs = [] }, gpu, sought) {
   const more = jobs.length > 1 ? ` +${jobs.length - 1}` : "";
   const second = job.status === "RUN" ? job.user : job.status === "PEND" ? "starting" : job.status;
   return h("a.block.stop", attributes,
-    span > 1 ? [h("b", h("bdi", job.name), more), h("span", `${second} · ${job.job}`, span > 2 && ` · ${size}`)] : [h("b", job.job, more), h("span", second)],
-    job.percent !== undefined && h("i", { "--part": job.percent / 100 }));
+    span > 1 ? [h("b", h("bdi", job.name), more), h("span", `${second} · ${job.job}`, span > 2 && ` · ${size}`, span > 2 && job.percent !== undefined && ` · ${job.percent}% busy`)] : [h("b", job.job, more), h("span", second)],
+    job.peak_mib !== undefined && h("i", { "--part": sum(jobs.map((j) => j.peak_mib ?? 0)) / ((gpu.memory_mib * span) / columnsOf(gpu)) }));
 }

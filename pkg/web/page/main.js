@@ -34,6 +34,7 @@ async function refresh() {
     failure = error;
     findLeader();
   }
+  main.ariaBusy = "false";
   showFrame();
   // An open page must cost a large cluster's master little, and a hidden one nothing.
   const pause = failure ? 1000 : Math.min(Math.max(10 * (performance.now() - began), 1000), 30000);
@@ -78,7 +79,7 @@ function showFrame() {
   show(notices,
     failure && h("p.notice.bad", describe(failure), cluster && !mistaken && ` This is how things stood at ${timeOfDay(cluster.now)}.`),
     !failure && masters.filter((m) => m.trouble).map((m) =>
-      h("p.notice.warn", { title: m.trouble }, `The master ${m.name} does not answer. ${masters.filter((x) => !x.trouble).length} of ${masters.length} do.`)));
+      h("p.notice.warn", { title: m.trouble }, `${m.name} does not answer. ${masters.filter((x) => !x.trouble).length} of ${masters.length} masters do.`)));
 }
 
 function describe(error) {
@@ -108,6 +109,7 @@ document.addEventListener("keydown", onKey);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 dialog.addEventListener("close", () => place().job && location.assign(linkWith({ job: "" })));
 addEventListener("hashchange", () => {
+  main.ariaBusy = "true";
   showFrame();
   refresh();
 });

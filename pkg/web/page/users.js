@@ -28,7 +28,7 @@ export function render({ users, warning, held, slices }, at) {
     card("Usage by user", warning ?? (rows.length > mostUsers ? `the first ${mostUsers} of ${count(rows.length, "user")}` : "hours are those of jobs that ended in the period; a slice is a seventh of a GPU"),
       rows.length ? table([
         ["User", (u) => user(u.user)],
-        ["Slices now", bar("held", (n) => [number(n), h("span.muted", ` ${percent(n, slices)}`)]), "wide"],
+        ["Slices now", bar("held", (n) => [number(n), h("span.muted", ` · ${percent(n, slices)}`)]), "wide"],
         ["Running", (u) => number(u.jobs.running), "number"],
         ["Waiting", (u) => number(u.jobs.pending + u.jobs.held), "number"],
         ["Ended", (u) => number(u.ended_jobs), "number"],

@@ -5,25 +5,35 @@ import { card, clipped, empty, jobLink, jobPath, meter, search, status, table, u
 import { linkWith } from "./place.js";
 
 const mostReasons = 12;
-const mostReservations = 30;
+const mostReservations = 12;
+const mostInLine = 25;
 const minute = 60000;
+const hostCount = /: \d+ hosts?$/;
 
 export const title = "Waiting";
 
 export async function load(at) {
   const filter = { user: at.user?.trim() || "all", queue: at.queue };
   const [{ waits }, reservations, next, { queues }] = await Promise.all([
-    get("/waits", filter), get("/reservations"), get("/jobs", { ...filter, status: "PEND,PSUSP", explain: true, limit: 50 }), get("/queues"),
+    get("/waits", filter), get("/reservations"), get("/jobs", { ...filter, status: "PEND,PSUSP", explain: true, limit: mostInLine }), get("/queues"),
   ]);
   return { waits, reservations, next, queues };
 }
 
 export const render = ({ waits, reservations, next, queues }, at, { now }) => [
   h(".toolbar", search("user", "User or group"), at.queue && h("a.chip", { href: linkWith({ queue: "" }) }, `Queue ${at.queue} ✕`)),
-  h(".pair", reasons(waits), queueTable(queues)),
+  h(".pair", reasons(merged(waits)), queueTable(queues)),
   timeline(reservations, Date.parse(now)),
-  card("Next in line", next.more && "the first 50", next.jobs.length ? lineTable(next.jobs, now) : empty("No job is pending.")),
+  card("Next in line", next.more && `the first ${mostInLine}`, next.jobs.length ? lineTable(next.jobs, now) : empty("No job is pending.")),
 ];
+
+// Reasons that differ only in how many hosts gave them are one.
+function merged(waits) {
+  const kinds = Map.groupBy(waits, (wait) => wait.status + wait.reason.replace(hostCount, ""));
+  return [...kinds.values()]
+    .map((alike) => (alike.length === 1 ? alike[0] : { ...alike[0], reason: alike[0].reason.replace(hostCount, ""), jobs: sum(alike.map((wait) => wait.jobs)) }))
+    .sort((a, b) => b.jobs - a.jobs);
+}
 
 function reasons(waits) {
   const rest = sum(waits.slice(mostReasons).map((wait) => wait.jobs));
@@ -57,25 +67,26 @@ const lengthOf = (job) => 1000 * (job.estimate_seconds ?? job.run_limit_seconds 
 function timeline({ jobs, blockers }, now) {
   if (!jobs.length) return card("Reservations", "", empty("No place is being kept for a job."));
   const running = new Map(blockers.map((job) => [job.job, job]));
-  const rows = jobs.slice(0, mostReservations).map((job) => ({ job, start: Date.parse(job.plan.start), before: (job.plan.blockers ?? []).map((name) => running.get(name)).filter(Boolean) }));
+  const rows = jobs.map((job) => ({ job, start: Date.parse(job.plan.start), before: (job.plan.blockers ?? []).map((name) => running.get(name)).filter(Boolean) }))
+    .sort((a, b) => (a.start || Number.MAX_VALUE) - (b.start || Number.MAX_VALUE)).slice(0, mostReservations);
   const ahead = Math.max(10 * minute, ...rows.map(({ job, start }) => (start - now) + Math.min(lengthOf(job) || Infinity, Math.max(start - now, 5 * minute)) || 0)) * 1.08;
   const from = now - ahead / 8;
   const x = (time) => Math.min(Math.max((time - from) / (now + ahead - from), 0), 1);
   const step = minute * ([1, 2, 5, 10, 15, 30, 60, 120, 240, 360, 720, 1440].find((m) => ahead / (m * minute) <= 8) ?? 1440 * Math.ceil(ahead / minute / 1440 / 8));
   const ticks = [];
   for (let t = Math.ceil((now + step / 2) / step) * step; x(t) < 0.97; t += step) ticks.push(t);
-  const bar = (job, kind, begins, ends, text) => h("a.bar.stop", {
+  const bar = (job, kind, row, begins, ends, text) => h("a.bar.stop", {
     href: linkWith({ job: jobPath(job) }), class: kind + (ends ? "" : " open"), title: `Job ${job.job} of ${job.user}: ${job.name}`,
-    "--hue": hue(job.user), "--from": x(begins), "--to": x(ends || Infinity),
+    "--hue": hue(job.user), "--row": row, "--from": x(begins), "--to": x(ends || Infinity),
   }, h("bdi", text));
-  return card("Reservations", jobs.length > rows.length ? `the first ${rows.length} of ${number(jobs.length)}` : "places that are kept, and the jobs that must end first",
+  return card("Reservations", jobs.length > rows.length ? `the soonest ${rows.length} of ${number(jobs.length)}` : "places that are kept, and the jobs that must end first",
     h(".timeline",
       h(".lane.axis", h("div"), h(".track", h("b.tick", { "--from": x(now) }, "now"), ticks.map((t) => h("span.tick", { "--from": x(t) }, step < 720 * minute ? timeOfDay(t) : moment(t).slice(0, -3))))),
       rows.map(({ job, start, before }) => h(".lane.line", { "data-job": job.job },
         h(".label", h("div", jobLink(job), " ", clipped(job.name)), h("span.muted", { title: job.plan.where }, job.plan.where.replace(/[<>]/g, ""))),
         h(".track", h("i.now", { "--from": x(now) }), ticks.map((t) => h("i", { "--from": x(t) })),
-          before.slice(0, 4).map((b) => bar(b, "blocker", Date.parse(b.started), Math.min(Date.parse(b.started) + lengthOf(b) || start, start || Infinity), `${b.job} ${b.name}`)),
+          before.slice(0, 4).map((b, i) => bar(b, "blocker", i + 1, Date.parse(b.started), Math.min(Date.parse(b.started) + lengthOf(b) || start, start || Infinity), `${b.job} ${b.name}`)),
           before.length > 4 && h("span.muted.more", `and ${count(job.plan.blockers.length - 4, "more job")}`),
-          start ? bar(job, "kept", start, start + lengthOf(job), `${job.job} starts in ${duration(start - now)}`)
+          start ? bar(job, "kept", 1, start, start + lengthOf(job), `${job.job} starts in ${duration(start - now)}`)
             : h("span.muted.more", { "--from": x(now) }, "Its start is not known, as a job in its way has no run limit"))))));
 }
