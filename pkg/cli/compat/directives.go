@@ -86,7 +86,7 @@ func ReadScript(name string) (string, error) {
 	return script, nil
 }
 
-// Obey sets a script's options, and then again those that override them. The action must have its defaults again.
+// Obey sets a script's options, and then once more those that override them. The caller first gives the action its defaults back.
 func (s *Session) Obey(script string, m Marking) (warnings []string, err error) {
 	directives, warnings, err := m.Directives(script)
 	if err != nil {

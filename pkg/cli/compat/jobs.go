@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -139,12 +140,8 @@ func Nodes(j *job.Job) (nodes int) {
 		return len(j.Allocation.Shares)
 	}
 	for _, part := range j.Spec.Needs.Alternatives()[0].Parts {
-		tasks := part.Tasks
-		if tasks == 0 {
-			tasks = j.Spec.Tasks
-		}
 		if part.Span.Tile > 0 {
-			nodes += DivideUp(tasks, part.Span.Tile)
+			nodes += DivideUp(cmp.Or(part.Tasks, j.Spec.Tasks), part.Span.Tile)
 		} else {
 			nodes += max(part.Span.Hosts, 1)
 		}

@@ -24,7 +24,7 @@ func newScancel(s *compat.Session) compat.Action {
 }
 
 func (c *scancel) Options() []compat.Option {
-	return append(c.filter.options("t state"),
+	return append(c.options("t state"),
 		compat.Option{Names: "s signal", Value: "signal", Help: "send this to all of the job's processes, and do not end it", Set: func(value string) (err error) {
 			c.action, err = job.Signalling(value)
 			return err

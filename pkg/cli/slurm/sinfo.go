@@ -26,7 +26,7 @@ type sinfo struct {
 func newSinfo(s *compat.Session) compat.Action { return &sinfo{Session: s} }
 
 func (i *sinfo) Options() []compat.Option {
-	return append(i.listing.options("SINFO_"),
+	return append(i.options("SINFO_"),
 		compat.List("p partition", "queues", &i.partitions, "only these queues").From("SINFO_PARTITION"),
 		hostsOption("n nodes", &i.nodes, "only these nodes"),
 		compat.List("t states state", "states", &i.states, "only nodes in these states: idle, mix, alloc, drain or down"),

@@ -168,7 +168,7 @@ const killWait = 30 * time.Second
 // runTasks returns the highest exit code.
 func (r *srun) runTasks(key job.Key, tasks []lsf.Task, input *os.File) (worst int) {
 	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGXCPU, syscall.SIGWINCH)
 	endAfter := func(wait time.Duration) {
 		time.AfterFunc(wait, func() { signals <- syscall.SIGTERM })
 		time.AfterFunc(wait+killWait, func() { signals <- syscall.SIGKILL })

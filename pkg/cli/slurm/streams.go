@@ -58,11 +58,12 @@ func (s *streams) outputs(task job.Naming, tasks int) (stdout, stderr io.Writer,
 
 func (s *streams) open(pattern string, own *os.File, task job.Naming, tasks int) (_ io.Writer, err error) {
 	name, file := task.Expand(pattern), own
-	if strings.EqualFold(pattern, "none") {
+	switch {
+	case strings.EqualFold(pattern, "none"):
 		return io.Discard, nil
-	} else if pattern == "" || strings.EqualFold(pattern, "all") {
+	case pattern == "", strings.EqualFold(pattern, "all"):
 		name = own.Name()
-	} else if s.opened[name] == nil {
+	case s.opened[name] == nil:
 		if file, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND|either(s.appends, 0, os.O_TRUNC), 0o666); err != nil {
 			return nil, err
 		}

@@ -166,7 +166,8 @@ func (q *qstat) showQueues(names []string) error {
 	queues, err := lsf.Call(q.Door, api.Queues, api.QueueQuery{Names: names})
 	if err != nil {
 		return err
-	} else if q.queues {
+	}
+	if q.queues {
 		q.Printf(queuesHeader, q.server)
 	} else {
 		q.Printf(sumsHeader)

@@ -152,7 +152,7 @@ func (q *qstat) lines(records []api.JobInfo) (lines []line) {
 		return strings.Index(stateOrder, a.state()) - strings.Index(stateOrder, b.state())
 	})
 	return slices.DeleteFunc(slices.CompactFunc(lines, func(a, b line) bool { return key(a) == key(b) }), func(l line) bool {
-		return q.users != nil && !slices.Contains(q.users, l.Job.Spec.User) || q.running && !strings.Contains("RS", l.state()) || q.idle && !strings.Contains("QHW", l.state())
+		return q.users != nil && !slices.Contains(q.users, l.Job.Spec.User) || q.running && !strings.ContainsAny(l.state(), "RS") || q.idle && !strings.ContainsAny(l.state(), "QHW")
 	})
 }
 
