@@ -72,18 +72,20 @@ func watch(ctx context.Context, settings *conf.Settings, name string, child *exe
 			return err
 		})
 	}()
+	end := func(signal syscall.Signal) {
+		_ = child.Process.Signal(signal) // it may have just ended
+		slog.Info("ended the installed build", "status", <-ended)
+	}
 	for passed := (<-chan time.Time)(nil); ; {
 		select {
 		case <-ctx.Done():
-			_ = child.Process.Signal(syscall.SIGTERM) // it may have just ended
-			<-ended
+			end(syscall.SIGTERM)
 			return nil
 		case signal := <-restarts:
-			_ = child.Process.Signal(signal) // likewise
+			_ = child.Process.Signal(signal) // it may have just ended
 		case err := <-ready:
 			if passed = time.After(Probation(settings, name)); err != nil {
-				_ = child.Process.Kill() // likewise
-				<-ended
+				end(syscall.SIGKILL)
 				return fmt.Errorf("it was not ready in %v: %w", Probation(settings, name), err)
 			}
 		case <-passed:

@@ -49,11 +49,13 @@ func (b *badmin) subcommands() subcommands {
 func (b *badmin) moreHelp() string { return b.subcommands().help() }
 
 func (b *badmin) run(c *console, words []string) error {
-	if b.comment != "" && len(words) > 0 && !slices.Contains(strings.Fields("hclose hopen hreboot qclose qopen qinact qact gpu revoke hstartup hshutdown hrestart mbdrestart"), words[0]) {
+	switch {
+	case len(words) == 0:
+	case b.comment != "" && !slices.Contains(strings.Fields("hclose hopen hreboot qclose qopen qinact qact gpu revoke hstartup hshutdown hrestart mbdrestart"), words[0]):
 		return errors.New("-C goes with closing, opening, hreboot, qinact, qact, revoke and the control of daemons; leave it out")
-	} else if b.audit.period != (api.Period{}) && len(words) > 0 && !strings.HasSuffix(words[0], "hist") {
+	case b.audit.period != (api.Period{}) && !strings.HasSuffix(words[0], "hist"):
 		return errors.New("-t goes with hist, hhist, qhist and mbdhist; leave it out")
-	} else if b.rollOut != (rollOut{}) && len(words) > 0 && words[0] != "hreboot" {
+	case b.rollOut != (rollOut{}) && words[0] != "hreboot":
 		return errors.New("--max, --watch, --cancel and --resume go with hreboot; leave them out")
 	}
 	return b.subcommands().run(c, words)
