@@ -3,7 +3,7 @@ package api
 // The calls about daemons and their builds.
 const (
 	Daemons Method[DaemonQuery, DaemonList] = "daemons"
-	// HandOver has the named master give the lead to another, if it has it and another is ready.
+	// HandOver prepares the named master for a restart. If it leads and another is ready, that one takes over.
 	HandOver Method[string, None] = "handover"
 	// Finalize lets the cluster write a format. The result is the hosts that are down, and did not read it when they last ran.
 	Finalize Method[int, []string] = "finalize"

@@ -54,13 +54,14 @@ func (c *call) describeLim(h *state.Host) api.Daemon {
 
 func (c *call) describeMasters() (list []api.Daemon) {
 	var all census
-	committed := c.raft.CommitIndex()
+	// One that is still replaying its log would keep commands waiting if it were to lead.
+	committed, recent := c.raft.CommitIndex(), c.view.Now.Add(-time.Second)
 	c.aside(func() { all = c.takeCensus(c.policy().Masters) })
 	for _, name := range slices.Sorted(maps.Keys(all.status)) {
 		d, s := api.Daemon{Host: name, Leads: name == c.settings.Host}, all.status[name]
 		if d.Up = s.err == nil; d.Up {
 			d.Build, d.Format, d.Life = s.Build, s.Format, s.Life
-			d.CaughtUp = d.Leads || s.Follows && !s.Novice && s.LastIndex >= committed && slices.Contains(all.voters, name)
+			d.CaughtUp = d.Leads || s.Follows && !s.Novice && s.LastIndex >= committed && s.Applied >= recent && slices.Contains(all.voters, name)
 		}
 		list = append(list, d)
 	}
@@ -74,7 +75,8 @@ func handOver(c *call, from string) (none api.None, err error) {
 	}
 	masters := c.describeMasters()
 	i := slices.IndexFunc(masters, func(d api.Daemon) bool { return d.CaughtUp && !d.Leads })
-	if i < 0 {
+	if i < 0 { // commands will wait for its restart, which then has no log to replay
+		c.aside(func() { _ = c.raft.Snapshot().Error() }) // raft logs a failure
 		return none, nil
 	}
 	heir := masters[i].Host

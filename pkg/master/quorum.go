@@ -35,10 +35,11 @@ type status struct {
 	err        error  // why it did not answer, or does not count
 	Foundation uint32 `cbor:"7,keyasint,omitempty"`
 
-	Build   string `cbor:"8,keyasint,omitempty"`
-	Format  int    `cbor:"9,keyasint,omitempty"` // the latest that its build knows
-	Life    uint64 `cbor:"10,keyasint,omitempty"`
-	Follows bool   `cbor:"11,keyasint,omitempty"` // it has heard from a leader
+	Build   string   `cbor:"8,keyasint,omitempty"`
+	Format  int      `cbor:"9,keyasint,omitempty"` // the latest that its build knows
+	Life    uint64   `cbor:"10,keyasint,omitempty"`
+	Follows bool     `cbor:"11,keyasint,omitempty"` // it has heard from a leader
+	Applied job.Time `cbor:"12,keyasint,omitempty"` // when the latest entry in its state was made
 }
 
 // life tells this master from the one before a restart.
@@ -48,7 +49,7 @@ func (m *master) status() status {
 	gaps, lost, err := m.gaps()
 	leader, _ := m.raft.LeaderWithID()
 	s := status{
-		Build: build.Number, Format: state.FormatVersion, Life: life, Follows: leader != "",
+		Build: build.Number, Format: state.FormatVersion, Life: life, Follows: leader != "", Applied: m.fsm.view.Load().Now,
 		Leads: m.raft.State() == raft.Leader, Novice: m.peers.isNovice(), LastIndex: m.raft.LastIndex(),
 		Whole: err == nil && (lost || len(gaps) == 0), Foundation: m.foundation, Expires: job.At(m.keys.Identity().Expires),
 	}

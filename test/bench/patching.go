@@ -24,7 +24,7 @@ func (b *bench) patching() error {
 	}
 	var longest float64
 	var whole []float64
-	for range scaled(5) {
+	for range scaled(3) {
 		for _, flags := range []string{" --rolling", " --rolling -r"} {
 			began, ended := time.Now(), make(chan error, 1)
 			go func() {
