@@ -115,6 +115,14 @@ func TestAHostThatFailsHaltsTheRollOut(t *testing.T) {
 	}
 	c.configure("BASALT_REBOOT_SECONDS=600")
 	c.must("badmin", "hopen", "host2")
+	c.must("badmin", "hreboot", "host3") // its GPU is still missing, and still expected
+	c.await("the second try", func() error { return differs(fmt.Sprint(strings.Count(c.read("reboots"), "up host3")), "2") })
+	c.await("the GPU to be missed again", func() error {
+		return differs(fmt.Sprint(strings.Contains(c.must("badmin", "hreboot"), "waits for its GPUs, of which 1 of 2 work")), "true")
+	})
+	c.configure("BASALT_REBOOT_SECONDS=1")
+	c.awaitStages("ok - ok - closed_Fail failed closed_Adm halted")
+	c.configure("BASALT_REBOOT_SECONDS=600")
 	c.must("badmin", "hreboot", "--resume", "host4")
 	c.awaitStages("ok - ok - closed_Fail failed closed_Adm -")
 
@@ -147,4 +155,6 @@ func TestAMasterRebootsOnlyWhileTheOthersAnswer(t *testing.T) {
 	c.write("before.master1", "exit 1", 0o644)
 	c.touch("go")
 	stages("failed halted")
+	c.must("badmin", "hreboot", "--cancel")
+	stages("- -")
 }

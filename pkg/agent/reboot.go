@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"sync"
 	"syscall"
 
 	"basalt/pkg/api"
@@ -34,13 +36,21 @@ func (a *agent) reboot(order api.RebootOrder) {
 		return
 	}
 	err := a.runRebootProgram(order)
-	if exit, ok := errors.AsType[*exec.ExitError](err); err == nil || ok && !exit.Exited() { // going down kills it
+	if err == nil || killedByShutdown(err) {
 		return
 	}
 	slog.Error("cannot reboot", "error", err)
 	a.rebootFailure.Store(&host.RebootFailure{Attempt: order.Attempt, Cause: err.Error()})
 	a.news.Ring()
 }
+
+func killedByShutdown(err error) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	return ok && slices.Contains([]syscall.Signal{syscall.SIGTERM, syscall.SIGHUP, syscall.SIGKILL}, exit.Sys().(syscall.WaitStatus).Signal())
+}
+
+// rebooting is held while the program runs.
+var rebooting sync.Mutex
 
 func (a *agent) runRebootProgram(order api.RebootOrder) error {
 	if err := a.checkTrusted(order.Program); err != nil {
@@ -54,6 +64,10 @@ func (a *agent) runRebootProgram(order api.RebootOrder) error {
 		return err
 	}
 	defer log.Close()
+	if !rebooting.TryLock() {
+		return errors.New("the program of an earlier try is still running; end it, or wait for it")
+	}
+	defer rebooting.Unlock()
 	slog.Info("rebooting", "program", order.Program, "output", log.Name())
 	cmd := exec.Command(order.Program)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = "/", log, log, &syscall.SysProcAttr{Setsid: true}

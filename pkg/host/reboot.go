@@ -28,11 +28,21 @@ type RebootFailure struct {
 	Cause   string `cbor:"2,keyasint,omitempty"`
 }
 
-// WorkingGPUs counts those that have no fault.
-func (inv *Inventory) WorkingGPUs() (n int) {
-	for i := range inv.GPUs {
-		if inv.GPUs[i].Fault == "" {
-			n++
+// GPUCount is how many a host has, how many of those work, and how many of those are in MIG mode.
+type GPUCount struct {
+	All     int `cbor:"1,keyasint,omitempty"`
+	Working int `cbor:"2,keyasint,omitempty"`
+	MIG     int `cbor:"3,keyasint,omitempty"`
+}
+
+// CountGPUs returns what a reboot must bring back.
+func (inv *Inventory) CountGPUs() (n GPUCount) {
+	for _, g := range inv.GPUs {
+		if n.All++; g.Fault != "" {
+			continue
+		}
+		if n.Working++; g.MIG {
+			n.MIG++
 		}
 	}
 	return n

@@ -20,7 +20,7 @@ func reboot(c *call, request api.RebootRequest) ([]string, error) {
 	case api.ResumeReboot:
 		step.From = []host.RebootStage{host.Halted}
 	case api.CancelReboot:
-		step.From, step.To = []host.RebootStage{host.Queued, host.Halted, host.Draining}, host.Reboot{}
+		step.From, step.To = []host.RebootStage{host.Queued, host.Halted, host.Draining, host.Failed}, host.Reboot{}
 	default:
 		return nil, api.Errorf("A reboot cannot be %q", request.Verb)
 	}
@@ -44,10 +44,11 @@ func reboot(c *call, request api.RebootRequest) ([]string, error) {
 		}
 		step.Hosts = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 			h := c.view.Host(name)
-			return h == nil || !slices.Contains(step.From, h.Stage())
+			// It takes hopen to open one that has failed, and a host that runs no jobs has none.
+			return h == nil || !slices.Contains(step.From, h.Stage()) || request.Verb == api.CancelReboot && h.Stage() == host.Failed && h.Conf.Server
 		})
 		if len(step.Hosts) == 0 {
-			return state.Command{}, api.Errorf("None of those hosts is in a stage at which its reboot can be %s; badmin hreboot shows the stages", request.Verb)
+			return state.Command{}, &api.Error{Message: state.NoneInStage}
 		}
 		return state.Command{Reboot: step, Deed: c.deed(state.OfHost, "had its reboot "+string(request.Verb), request.Reason, step.Hosts...)}, nil
 	})

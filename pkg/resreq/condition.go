@@ -144,6 +144,8 @@ type conditionParser struct {
 	Condition
 	rest  string
 	depth int
+	// bareVersion is the number of steps up to the latest version that came with no comparison.
+	bareVersion int
 }
 
 func (s Site) parseCondition(written string) (Condition, error) {
@@ -198,7 +200,10 @@ func (p *conditionParser) binary(level int) error {
 		case ":":
 			op = "&&"
 		}
-		err = p.binary(level + 1)
+		bare := p.bareVersion == len(p.Steps)
+		if err = p.binary(level + 1); err == nil && level >= comparisons && (bare || p.bareVersion == len(p.Steps)) {
+			return badSyntax("select[%s]: a version comes first, and is compared with nothing but a version; write such as cuda>=12.4", p.Text)
+		}
 		p.Steps = append(p.Steps, Step{Op: op})
 	}
 	return err

@@ -30,6 +30,7 @@ func versionOrder(has, wanted string) float64 {
 func (p *conditionParser) version(name string) error {
 	op := p.take(precedence[comparisons]...)
 	if op == "" {
+		p.bareVersion = len(p.Steps)
 		return nil
 	} else if op == "=" {
 		op = "=="

@@ -18,7 +18,7 @@ func TestVersionsCompareAsFarAsTheyAreWritten(t *testing.T) {
 			t.Errorf("%s is %v", written, got)
 		}
 	}
-	for _, written := range []string{"cuda>=", "cuda>=12.", "cuda>=12.x", "cuda>='12", "cuda>=-1"} {
+	for _, written := range []string{"cuda>=", "cuda>=12.", "cuda>=12.x", "cuda>='12", "cuda>=-1", "12.4<=cuda", "(cuda)>=12.4", "cuda+1>2"} {
 		if _, err := (Site{}).parseCondition(written); err == nil {
 			t.Errorf("%s is taken", written)
 		}

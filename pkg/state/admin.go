@@ -74,7 +74,7 @@ func (s *State) configure(config *conf.Config) Result {
 
 	for _, h := range hosts {
 		s.hosts.Delete(h.Name)
-		s.changes.Hosts, s.changes.Ordered = append(s.changes.Hosts, h.Name), append(s.changes.Ordered, h.Name)
+		s.changes.noteHost(h.Name)
 	}
 	for _, q := range queues {
 		s.queues.Delete(q.Name)

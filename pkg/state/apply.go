@@ -71,6 +71,10 @@ type Changes struct {
 	Faults       []string // of commands that were refused because this build failed on them
 }
 
+func (c *Changes) noteHost(name string) {
+	c.Hosts, c.Ordered = append(c.Hosts, name), append(c.Ordered, name)
+}
+
 // Apply carries out an entry. An error means that this build cannot read it;
 // nothing has changed then, and the master must not go on.
 func (s *State) Apply(data []byte) ([]Result, error) {
@@ -182,7 +186,7 @@ func (s *State) do(c Command) Result {
 	case c.ChangeGPUs != nil:
 		s.changeGPUs(c.ChangeGPUs)
 	case c.Reboot != nil:
-		return Result{Hosts: s.stepReboot(c.Reboot)}
+		return s.reboot(c.Reboot)
 	case c.GiveUp != nil:
 		s.giveUp(c.GiveUp)
 	}

@@ -289,5 +289,5 @@ func (s *State) indexShares(j *job.Job, sign int) {
 
 func (s *State) setHost(h *Host) {
 	s.hosts.Set(h.Name, h)
-	s.changes.Hosts, s.changes.Ordered = append(s.changes.Hosts, h.Name), append(s.changes.Ordered, h.Name)
+	s.changes.noteHost(h.Name)
 }

@@ -23,6 +23,6 @@ func (s *State) rekey(c *Rekey) Result {
 	// Going by the time keeps it above those that a restore has forgotten.
 	next := max(current+1, Generation(s.Now))
 	s.generations.Set(c.Host, next)
-	s.changes.Hosts = append(s.changes.Hosts, c.Host)
+	s.changes.noteHost(c.Host)
 	return Result{Generation: next}
 }

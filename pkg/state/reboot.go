@@ -17,10 +17,11 @@ type Reboot struct {
 	Max   int      `cbor:"10,keyasint,omitempty"` // it is drained only while fewer hosts than this are out
 	Since job.Time `cbor:"11,keyasint,omitempty"` // in its stage. That of Rebooting also names the attempt
 
-	// These are from before the program ran.
-	Boot        string `cbor:"12,keyasint,omitempty"`
-	GPUs        int    `cbor:"13,keyasint,omitempty"`
-	WorkingGPUs int    `cbor:"14,keyasint,omitempty"`
+	// These are from before the program ran, and the counts from before the first try.
+	Boot string        `cbor:"12,keyasint,omitempty"`
+	Had  host.GPUCount `cbor:"13,keyasint,omitzero"`
+
+	Failure string `cbor:"14,keyasint,omitempty"` // of an earlier try, for which it stays closed if this one is given up
 }
 
 // RebootStep takes hosts to a stage, or with none out of the roll-out. It passes over any that is not in a stage of From.
@@ -42,25 +43,59 @@ func (h *Host) Stage() host.RebootStage {
 // Shut reports whether an administrator has closed the host, for good or for a reboot.
 func (h *Host) Shut() bool { return h.Closed || h.Stage().Closes() }
 
+// NoneInStage refuses a step that reaches no host.
+const NoneInStage = "None of those hosts is in a stage that allows it; badmin hreboot shows the stages"
+
+func (s *State) reboot(c *RebootStep) Result {
+	if reached := s.stepReboot(c); len(reached) > 0 {
+		return Result{Hosts: reached}
+	}
+	return Result{Refusal: NoneInStage}
+}
+
+// rebootAfter never opens a host that has failed, unless that is what the step is for.
+func (h *Host) rebootAfter(c *RebootStep, now job.Time) *Reboot {
+	before := cmp.Or(h.Reboot, &Reboot{})
+	next := &Reboot{Reboot: c.To, Max: cmp.Or(c.Max, before.Max, 1), Since: now, Had: before.Had, Failure: before.Failure}
+	switch next.Reason = cmp.Or(next.Reason, before.Reason); {
+	case before.Stage == host.Failed && next.Stage == host.Queued:
+		next.Stage, next.Failure = host.Draining, before.Trouble
+	case before.Stage == host.Draining && next.Stage != host.Rebooting && before.Failure != "":
+		next.Stage, next.Trouble = host.Failed, before.Failure
+	case next.Stage == "":
+		return nil
+	case next.Stage == host.Rebooting:
+		if next.Boot = h.Inventory.Boot; next.Failure == "" {
+			next.Had = h.Inventory.CountGPUs()
+		}
+	}
+	return next
+}
+
+// haltReboots lets no more hosts go down.
+func (s *State) haltReboots() {
+	s.stepReboot(&RebootStep{Hosts: s.hosts.Keys(), From: []host.RebootStage{host.Queued, host.Draining}, To: host.Reboot{Stage: host.Halted}})
+}
+
+// keepReboots is for a state from the past, whose roll-out may have gone on or ended since.
+func (s *State) keepReboots(current *State) {
+	for _, name := range s.hosts.Keys() {
+		s.updateHost(name, func(h *Host) { h.Reboot = cmp.Or(current.Host(name), &Host{}).Reboot })
+	}
+}
+
 func (s *State) stepReboot(c *RebootStep) (reached []string) {
 	for _, name := range c.Hosts {
 		h := s.Host(name)
 		if h == nil || !slices.Contains(c.From, h.Stage()) || c.To.Stage == host.Rebooting && (len(h.Bookings) > 0 || h.Inventory == nil) {
 			continue
 		}
-		var next *Reboot
-		if before := cmp.Or(h.Reboot, &Reboot{}); c.To.Stage != "" {
-			next = &Reboot{Reboot: c.To, Max: cmp.Or(c.Max, before.Max, 1), Since: s.Now}
-			next.Reason = cmp.Or(next.Reason, before.Reason)
-		}
-		if c.To.Stage == host.Rebooting {
-			next.Boot, next.GPUs, next.WorkingGPUs = h.Inventory.Boot, len(h.Inventory.GPUs), h.Inventory.WorkingGPUs()
-		}
+		next := h.rebootAfter(c, s.Now)
 		s.updateHost(name, func(h *Host) { h.Reboot = next })
 		reached, s.changes.Reboots = append(reached, name), true
 	}
 	if c.To.Stage == host.Failed && len(reached) > 0 {
-		s.stepReboot(&RebootStep{Hosts: s.hosts.Keys(), From: []host.RebootStage{host.Queued, host.Draining}, To: host.Reboot{Stage: host.Halted}})
+		s.haltReboots()
 	}
 	return reached
 }
@@ -85,10 +120,13 @@ func (s *State) DueReboots(w RebootWatch) (due []Command, underWay bool) {
 	isMaster := func(h *Host) bool { return slices.Contains(s.Config.Policy.Masters, h.Name) }
 	var queued []*Host
 	out, masterOut := 0, false
+	masterDown := slices.ContainsFunc(s.Config.Policy.Masters, func(name string) bool { return cmp.Or(s.Host(name), &Host{}).Stage() == host.Rebooting })
 	for h := range s.Hosts() {
 		switch h.Stage() {
 		case host.Queued:
-			queued = append(queued, h)
+			if underWay = true; w.Up(h.Name) { // one that is down would hold a place for ever
+				queued = append(queued, h)
+			}
 			continue
 		case host.Draining, host.Rebooting:
 			out, masterOut = out+1, masterOut || isMaster(h)
@@ -99,7 +137,8 @@ func (s *State) DueReboots(w RebootWatch) (due []Command, underWay bool) {
 		late := w.Now > max(h.Reboot.Since, w.Leading).Add(s.Config.Policy.RebootLimit())
 		switch failure := cmp.Or(h.Inventory, &host.Inventory{}).RebootFailure; {
 		case h.Stage() == host.Draining:
-			if awaited == "" && (!isMaster(h) || w.Spare(h.Name)) {
+			if awaited == "" && (!isMaster(h) || !masterDown && w.Spare(h.Name)) {
+				masterDown = masterDown || isMaster(h)
 				step(h, host.Reboot{Stage: host.Rebooting}, "began to reboot")
 			}
 		case awaited == "":
@@ -111,15 +150,8 @@ func (s *State) DueReboots(w RebootWatch) (due []Command, underWay bool) {
 			step(h, host.Reboot{Stage: host.Failed, Trouble: trouble}, "failed to reboot")
 		}
 	}
-	// A host that is up and idle costs nobody a wait.
-	busy := func(h *Host) int {
-		if !w.Up(h.Name) {
-			return 1 << 30
-		}
-		return h.UsedSlots
-	}
 	if len(due) == 0 && slices.ContainsFunc(queued, func(h *Host) bool { return out < h.Reboot.Max }) {
-		slices.SortStableFunc(queued, func(a, b *Host) int { return busy(a) - busy(b) })
+		slices.SortStableFunc(queued, func(a, b *Host) int { return a.UsedSlots - b.UsedSlots }) // an idle one costs nobody a wait
 		for _, h := range queued {
 			if out < h.Reboot.Max && (!masterOut || !isMaster(h)) {
 				out, masterOut = out+1, masterOut || isMaster(h)
@@ -127,7 +159,7 @@ func (s *State) DueReboots(w RebootWatch) (due []Command, underWay bool) {
 			}
 		}
 	}
-	return due, out+len(queued) > 0
+	return due, underWay || out > 0
 }
 
 // Awaited returns what keeps a host that drains or reboots from its next stage, or "".
@@ -136,18 +168,20 @@ func (h *Host) Awaited(up bool) string {
 	switch {
 	case r.Stage == host.Draining && len(h.Bookings) > 0:
 		return fmt.Sprintf("%d job(s) to end", len(h.Bookings))
-	case r.Stage != host.Draining && r.Stage != host.Rebooting:
+	case r.Stage == host.Failed, r.Stage == host.Halted:
 		return ""
 	case !up || inv == nil:
 		return "its lim to answer"
-	case r.Stage == host.Draining:
+	case r.Stage != host.Rebooting:
 		return ""
 	case inv.Boot == r.Boot:
 		return "a new boot ID"
-	case len(inv.GPUs) < r.GPUs || inv.WorkingGPUs() < r.WorkingGPUs:
-		return fmt.Sprintf("its GPUs, of which %d of %d work", inv.WorkingGPUs(), r.GPUs)
-	case slices.ContainsFunc(h.Modes, func(m host.GPUIntent) bool { return m.Pending }):
-		return "its GPUs' MIG mode"
+	}
+	switch has := inv.CountGPUs(); {
+	case has.All < r.Had.All || has.Working < r.Had.Working:
+		return fmt.Sprintf("its GPUs, of which %d of %d work", has.Working, r.Had.All)
+	case has.MIG < r.Had.MIG || slices.ContainsFunc(h.Modes, func(m host.GPUIntent) bool { return m.Pending }):
+		return fmt.Sprintf("MIG mode, which is on for %d of %d GPUs", has.MIG, r.Had.MIG)
 	}
 	return ""
 }

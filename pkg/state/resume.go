@@ -43,6 +43,11 @@ func (s *State) Resume(r Restart) (held int, err error) {
 	if refusal := s.configure(r.Config).Refusal; refusal != "" {
 		return 0, errors.New("the configuration lacks what the jobs need: " + refusal)
 	}
+	if r.Current {
+		s.keepReboots(r.Earlier)
+	} else {
+		s.haltReboots()
+	}
 	for j := range s.Copy().Unfinished() {
 		switch {
 		case j.Spec.Rerunnable:

@@ -37,7 +37,7 @@ type record struct {
 	SameThreads  bool  `cbor:"19,keyasint,omitempty"`
 }
 
-// Save writes the state. Equal states give equal bytes.
+// Save writes the state. States that the same entries have made give equal bytes.
 func (s *State) Save(to io.Writer) error {
 	// A bufio.Writer keeps its first error for Flush.
 	w := bufio.NewWriterSize(to, 64<<10)
