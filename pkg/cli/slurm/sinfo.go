@@ -151,6 +151,8 @@ func shortNodeState(name string) string {
 
 func whyClosed(h *api.HostInfo) string {
 	switch {
+	case h.Reboot.Stage.Closes():
+		return strings.TrimSuffix(fmt.Sprintf("Reboot (%s): %s", h.Reboot.Stage, cmp.Or(h.Reboot.Trouble, h.Reboot.Reason)), ": ")
 	case !h.Up:
 		return "Not responding"
 	case h.Closed:
