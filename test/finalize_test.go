@@ -17,8 +17,7 @@ import (
 func laterPackage(t *testing.T) string {
 	t.Helper()
 	dir, source := t.TempDir(), sure(filepath.Abs("../pkg/state/versions.go"))(t)
-	later := strings.NewReplacer(fmt.Sprint("const FormatVersion = ", state.FormatVersion), fmt.Sprint("const FormatVersion = ", state.FormatVersion+1),
-		"min(3, FormatVersion)", "min(3, FormatVersion-1)").Replace(readText(t, source))
+	later := strings.NewReplacer(fmt.Sprint("const FormatVersion = ", state.FormatVersion), fmt.Sprint("const FormatVersion = ", state.FormatVersion+1)).Replace(readText(t, source))
 	overlay := sure(json.Marshal(map[string]any{"Replace": map[string]string{source: filepath.Join(dir, "versions.go")}}))(t)
 	noError(t, os.WriteFile(filepath.Join(dir, "versions.go"), []byte(later), 0o644), os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o644))
 	edits := []draftEdit{reading(1, state.FormatVersion+1)}

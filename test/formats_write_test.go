@@ -22,7 +22,7 @@ var newFixture = flag.String("fixture", "", "write testdata/formats/`NAME` from 
 
 // TestWriteAFixture records what this build stores. Run it as root, once for each new format:
 //
-//	go test ./test -run WriteAFixture -fixture 2
+//	go test ./test -run WriteAFixture -fixture 3
 func TestWriteAFixture(t *testing.T) {
 	if *newFixture == "" {
 		t.Skip("-fixture NAME asks for it")
@@ -79,7 +79,7 @@ func storeACluster(t *testing.T, dir string) {
 	site := sure(filepath.Abs(filepath.Join(fixtures, "site")))(t)
 	work := disguise(t)
 	c := &cluster{t: t, work: work, top: filepath.Join(work, "cluster")}
-	c.up(slices.Concat(fixtureFlags, []string{"--conf", site})...)
+	c.up(slices.Concat(fixtureFlags, []string{"--conf", site, "--set", "BASALT_REBOOT_PROGRAM=/bin/false"})...)
 	defer c.must("basalt", "down", "--dir", c.top)
 	defer c.touch("finish")
 	c.edit("conf/lsf.cluster.*", func(s string) string { return s + string(sure(os.ReadFile(site+"/resource-map"))(t)) })
@@ -194,6 +194,10 @@ func (c *cluster) doEverything(host string) {
 	c.must("badmin", "revoke", "-C", "its disk is gone", "retired-"+host)
 	c.edit("conf/lsf.cluster.*", func(s string) string { return strings.Replace(s, row, "End Host", 1) })
 	c.must("badmin", "reconfig")
+	c.must(filepath.Join(binDirOf(c.top), "compat/sbatch"), "-H", "--array=0-2", "-o", "slurm-%A_%a.out", "--wrap", "true")
+	nobody.must("basalt", "web", "token")
+	c.must("badmin", "hreboot", "-C", "a new driver", "master1")
+	c.awaitShown("^failed", "bhosts", "-noheader", "-o", "reboot", "master1")
 	c.must("badmin", "qclose", "night")
 	c.must("badmin", "hclose", "-C", "repair "+strconv.Quote(host), "host3")
 }

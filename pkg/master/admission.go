@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -75,67 +73,4 @@ func (m *master) checkMaster(peer trust.Identity) (err error) {
 		slog.Warn("refused a master", "master", peer.Name, "cause", err)
 	}
 	return err
-}
-
-// A foundation is the epoch of the latest basalt recover, or 0. Logs of different foundations have
-// parted ways, so masters speak only within their own, and one that hears of a later one starts afresh.
-func (m *master) foundationFile() string { return filepath.Join(m.dirs.Local, "foundation") }
-
-func (m *master) writeFoundation(foundation uint32) error {
-	return writeSynced(m.foundationFile(), fmt.Appendln(nil, foundation))
-}
-
-func (m *master) readFoundation() (foundation uint32, err error) {
-	content, err := os.ReadFile(m.foundationFile())
-	if errors.Is(err, fs.ErrNotExist) {
-		return 0, nil
-	} else if err == nil {
-		_, err = fmt.Sscan(string(content), &foundation)
-	}
-	return foundation, err
-}
-
-var errOtherFoundation = errors.New("it has yet to join the recovered cluster")
-
-// supersededError ends a master whose cluster has been recovered without it.
-type supersededError struct{ foundation uint32 }
-
-func (supersededError) Error() string { return "the cluster has been recovered on another master" }
-
-func (m *master) compareFoundations(conn net.Conn) error {
-	var theirs uint32
-	switch err := codec.Read(conn, maxGreeting, &theirs); {
-	case err != nil:
-		return err
-	case theirs > m.foundation:
-		m.stop(supersededError{theirs})
-		fallthrough
-	case theirs < m.foundation:
-		return errOtherFoundation
-	}
-	return nil
-}
-
-func (m *master) dialPeer(ctx context.Context, name string, protocol trust.Protocol) (net.Conn, error) {
-	conn, err := m.keys.Dial(ctx, name, m.addressOf(name), protocol)
-	if err != nil {
-		return nil, err
-	} else if err := codec.Write(conn, m.foundation); err != nil {
-		return nil, errors.Join(err, conn.Close())
-	}
-	return conn, nil
-}
-
-// setAside renames some of a master's directories, which nothing reads again.
-func (m *master) setAside(names ...string) error {
-	suffix := time.Now().Format(".before-20060102-150405.000")
-	for _, name := range names {
-		dir := filepath.Join(m.dirs.Local, name)
-		if err := os.Rename(dir, dir+suffix); err == nil {
-			slog.Warn("set aside; remove it once all is well", "directory", dir+suffix)
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	return syncPath(m.dirs.Local)
 }

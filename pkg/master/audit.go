@@ -24,8 +24,12 @@ func (c *call) deedOnJobs(action, comment string, targets []job.Target) *state.D
 		return nil
 	}
 	var names []string
+	anothers := map[job.ID]bool{}
 	for _, target := range targets {
-		if slices.ContainsFunc(c.view.Family(target.ID), func(j *job.Job) bool { return j.Spec.User != actor.User && actor.May(j) }) {
+		if _, known := anothers[target.ID]; !known { // many may be elements of one array
+			anothers[target.ID] = slices.ContainsFunc(c.view.Family(target.ID), func(j *job.Job) bool { return j.Spec.User != actor.User && actor.May(j) })
+		}
+		if anothers[target.ID] {
 			names = append(names, target.String())
 		}
 	}

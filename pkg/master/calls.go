@@ -64,12 +64,14 @@ var methods = map[string]method{
 	string(api.Reboot):      {admins, changes, single(api.Reboot, reboot)},
 	string(api.Reboots):     {anyUser, reads, single(api.Reboots, listReboots)},
 	string(api.Flip):        {queueAdmins, changes, single(api.Flip, flip)},
+	string(api.Daemons):     {anyUser, reads, single(api.Daemons, listDaemons)},
+	string(api.HandOver):    {admins, changes, single(api.HandOver, handOver)},
+	string(api.Finalize):    {admins, changes, single(api.Finalize, finalize)},
 	string(api.Reconfigure): {admins, changes, single(api.Reconfigure, reconfigure)},
 }
 
 func init() {
 	maps.Copy(methods, doorMethods())
-	maps.Copy(methods, patchMethods())
 }
 
 // call is one request being served.

@@ -16,14 +16,6 @@ import (
 	"basalt/pkg/text"
 )
 
-func patchMethods() map[string]method {
-	return map[string]method{
-		string(api.Daemons):  {anyUser, reads, single(api.Daemons, listDaemons)},
-		string(api.HandOver): {admins, changes, single(api.HandOver, handOver)},
-		string(api.Finalize): {admins, changes, single(api.Finalize, finalize)},
-	}
-}
-
 func listDaemons(c *call, q api.DaemonQuery) (api.DaemonList, error) {
 	list := api.DaemonList{Here: c.from, Format: c.view.Format()}
 	names, err := c.hostsNamed(q.Hosts)

@@ -184,17 +184,18 @@ func (s *State) orderAt(c *Control, j *job.Job) int64 {
 		user = ""
 	}
 	s.scanUnfinished(user, func(k keyed) bool {
-		spec, order := (*job.Spec)(nil), int64(k.key.ID)*job.OrderGap
+		var spec *job.Spec
+		order := int64(k.key.ID) * job.OrderGap
 		if k.untouched() {
 			spec = &k.packed.shape.spec
 		} else if k.job.Queued() {
 			spec, order = k.job.Spec, k.job.Rank().Order
 		}
-		if spec == nil || k.key == j.Key() || spec.Queue != j.Spec.Queue || spec.Priority != j.Spec.Priority {
-			return true
-		} else if c.Action.Position <= 1 && len(orders) == 2 { // only the ends matter
+		switch {
+		case spec == nil || k.key == j.Key() || spec.Queue != j.Spec.Queue || spec.Priority != j.Spec.Priority:
+		case c.Action.Position <= 1 && len(orders) == 2: // only the ends matter
 			orders[0], orders[1] = min(orders[0], orders[1], order), max(orders[0], orders[1], order)
-		} else {
+		default:
 			orders = append(orders, order)
 		}
 		return true

@@ -8,11 +8,11 @@ import (
 )
 
 // FormatVersion is the latest version of entries and snapshots that this build knows.
-const FormatVersion = 2
+const FormatVersion = 3
 
 // firstPatched is the format of the first release that had patchinstall. No build that
 // a rollback could bring back reads less, so it needs no Finalize.
-const firstPatched = min(3, FormatVersion)
+const firstPatched = 3
 
 // Formats is what the cluster writes. One number covers all: a new version of
 // history, the spool or the wire comes with a new format, and waits for it.

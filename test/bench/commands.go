@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -93,12 +92,7 @@ func (b *bench) commands() error {
 	if err = errors.Join(err, doneErr, runningErr, startErr, fillErr, arrayErr, os.Setenv("LSB_JOBID", running)); err != nil {
 		return err
 	}
-	err = until("the GPUs to be full", func() (bool, error) {
-		hosts, hostsErr := run("bhosts -noheader")
-		started, err := run("bjobs -r -J fill-*")
-		return len(jobRow.FindAll(started, -1)) == 8*bytes.Count(hosts, []byte("host")), errors.Join(hostsErr, err)
-	})
-	if err = cmp.Or(err, b.streaming("", "bjobs -l")); err != nil {
+	if err = cmp.Or(awaitFullGPUs(), b.streaming("", "bjobs -l")); err != nil {
 		return err
 	}
 	return b.timeLines("", everyCommand, strings.NewReplacer("RUN", running, "PEND", pending, "DONE", done, "ARRAY", array))

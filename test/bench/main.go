@@ -48,6 +48,7 @@ func suites() []suite {
 		{[]group{{"patching", (*bench).patching}}, []cluster{basalt("one", "lsf", "--hosts", "4"), basalt("three", "lsf", "--masters", "3", "--hosts", "4")}, sideBySide},
 		{[]group{{"commands", (*bench).commands}}, sizes(2), byGrowth},
 		{[]group{{"compat", (*bench).compatCommands}}, sizes(2), byGrowth},
+		{[]group{{"doors", (*bench).doors}}, sizes(2), byGrowth},
 		{[]group{{"sbatch", (*bench).slurmCommands}}, []cluster{basalt("one", "slurm"), {}, {}, slurm()}, sideBySide},
 		{[]group{{"dependencies", (*bench).dependencies}, {"untuned", (*bench).untuned}}, sizes(0), byGrowth},
 		{[]group{{"history", (*bench).history}}, sizes(0), byGrowth},
