@@ -116,8 +116,8 @@ func TestBadRequestsAreRefusedByName(t *testing.T) {
 		`{"command": "a", "dir": "/", "options": {"n": null}}`:     "has no string",
 		`{"command": "a", "dir": "/", "options": {"queue": "x"}}`:  `"option":"queue"`,
 		`{"command": "a", "dir": "/", "options": {"Is": true}}`:    "use bsub",
-		`{"command": "a", "dir": "/", "options": {"x": 0}}`: "true or false for a flag",
-		`{"command": "a", "dir": "/", "options": {"J": true}}`: "true or false for a flag",
+		`{"command": "a", "dir": "/", "options": {"x": 0}}`:        "true or false for a flag",
+		`{"command": "a", "dir": "/", "options": {"J": true}}`:     "true or false for a flag",
 	} {
 		d.fails(http.StatusBadRequest, why, "POST /jobs", body)
 	}
@@ -152,6 +152,24 @@ func TestALongListingComesWhole(t *testing.T) {
 	for _, limit := range []int{10, 1024, 1536} {
 		d.shows(fmt.Sprint("/jobs?limit=", limit), "jobs/# jobs/0/id more", fmt.Sprint(limit, " 1 ", limit < 1536))
 	}
+}
+
+func TestAShortListingIsTheStartOfTheWholeOne(t *testing.T) {
+	c := startCluster(t)
+	d := c.door()
+	c.must("badmin", "qinact", "all")
+	c.write("pack", strings.Repeat("-q idle true\n-J a true\n-H true\n-sp 90 true\n-q priority -J b[1-2] true\n-J b true\n", 9), 0o644)
+	c.must("bsub", "-pack", "pack")
+	c.must("btop", "44")
+	c.must("bkill", "2")
+	for _, query := range []string{"", "&order=id", "&name=b", "&status=PEND", "&status=PEND&status=EXIT&order=id", "&queue=idle", "&order=latest&status=PEND&status=EXIT"} {
+		whole := strings.Split(d.works("GET /jobs?user=all"+query, "", "jobs/*/id"), ",")
+		for _, limit := range []int{1, 4, len(whole) - 1, len(whole)} {
+			got := d.works(fmt.Sprint("GET /jobs?limit=", limit, query), "", "jobs/*/id more")
+			c.expect(query, got, fmt.Sprint(strings.Join(whole[:limit], ","), " ", limit < len(whole)))
+		}
+	}
+	d.shows("/jobs?order=latest&status=PEND&status=EXIT&limit=3", "jobs/*/id", "2,54,53")
 }
 
 func TestEverySliceIsAccountedFor(t *testing.T) {

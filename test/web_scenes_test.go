@@ -66,6 +66,8 @@ func TestThePageShowsAnIdleABusyAndABrokenCluster(t *testing.T) {
 	b.counts(".block i", 26)
 	b.sees(".stranded", "1 stranded")
 	b.photograph("busy", "gpus", "llm-pretrain")
+	b.press("2")
+	b.sees(".reasons", "dependency")
 	b.photograph("busy-waiting", "waiting", large+" starts in")
 	b.photograph("busy-jobs", "jobs", "prepare")
 	b.photograph("busy-users", "users", "Usage by user")

@@ -24,7 +24,7 @@ const (
 	webPortOffset = 10000
 	// firstDrawnPort begins those that Linux hands to any program that asks for a free one.
 	firstDrawnPort = 32768
-	day           = 24 * time.Hour
+	day            = 24 * time.Hour
 	// MaxTokenLife bounds every token.
 	MaxTokenLife = 3650 * day
 )

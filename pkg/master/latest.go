@@ -23,11 +23,7 @@ func listLatest(c *call, q api.LatestQuery) (list api.JobList, err error) {
 		}
 		kept = kept[:min(len(kept), q.Count)]
 	}
-	order := anyOrder
-	if q.First {
-		order = shownOrder
-	}
-	s, err := c.search(q.Query, order, func(j *job.Job) error {
+	s, err := c.searchFew(q, func(j *job.Job) error {
 		if list.Total, kept = list.Total+1, append(kept, j); q.First && list.Total > q.Count {
 			return errEnough
 		} else if len(kept) > 4*api.MaxLatest {
@@ -49,6 +45,42 @@ func listLatest(c *call, q api.LatestQuery) (list api.JobList, err error) {
 	}
 	list.Missing, list.Warning = s.missing, s.warning
 	return list, nil
+}
+
+// searchFew visits at least the jobs that are asked for, and one more if there is one.
+func (c *call) searchFew(few api.LatestQuery, visit func(*job.Job) error) (s *search, err error) {
+	q := few.Query
+	s = &search{call: c, query: q}
+	if few.First && q.ByID {
+		s.order = idOrder
+	} else if few.First {
+		s.order = shownOrder
+	}
+	if len(q.Filter.Targets) > 0 || q.Filter.Host != "" || q.History || q.EveryRun || q.Arrays || len(q.Statuses) > 0 && !slices.Contains(q.Statuses, job.Pending) {
+		return c.search(q, s.order, visit)
+	} else if s.filter, err = c.live(q.Filter); err != nil {
+		return nil, err
+	}
+	s.visit = func(j *job.Job) { s.failure = visit(j) }
+	line, take := s.lineup(), s.visit
+	if few.First {
+		take = line.add
+	}
+	c.view.OfferFew(s.filter.oneUser(), few.Count+1, !few.First, func(j *job.Job) (taken bool) {
+		s.offer(j, func(j *job.Job) {
+			take(j)
+			taken = true
+		})
+		return taken
+	})
+	if slices.Contains(q.Statuses, job.Done) || slices.Contains(q.Statuses, job.Exited) {
+		for j := range c.view.Ended() {
+			s.offer(j, take)
+		}
+	}
+	line.sort()
+	line.visitAll()
+	return s, s.failure
 }
 
 func listReservations(c *call, _ api.None) (list api.JobList, _ error) {

@@ -2,7 +2,7 @@ import { get } from "./api.js";
 import { h } from "./dom.js";
 import { between, count, duration, hue, moment, number, sum, timeOfDay } from "./format.js";
 import { card, clipped, empty, jobLink, jobPath, meter, search, status, table, user } from "./parts.js";
-import { linkWith } from "./place.js";
+import { linkWith, queryOf } from "./place.js";
 
 const mostReasons = 12;
 const mostReservations = 12;
@@ -12,17 +12,33 @@ const hostCount = /: \d+ hosts?$/;
 
 export const title = "Waiting";
 
+let counted = {};
+
+// Explaining every job of a large cluster takes a while, so the rest of the view neither waits for it nor sets its pace.
+async function countWaits(filter) {
+  if (counted.query !== queryOf(filter)) counted = { query: queryOf(filter), due: 0 };
+  const [own, began] = [counted, performance.now()];
+  if (began >= own.due) {
+    own.due = Infinity;
+    const asked = get("/waits", filter).catch(() => ({})).then(({ waits }) => { // the view's other requests report a failure
+      Object.assign(own, { waits, due: began + 10 * (performance.now() - began) });
+    });
+    await Promise.race([asked, new Promise((enough) => setTimeout(enough, 100))]);
+  }
+  return own.waits;
+}
+
 export async function load(at) {
   const filter = { user: at.user?.trim() || "all", queue: at.queue };
-  const [{ waits }, reservations, next, { queues }] = await Promise.all([
-    get("/waits", filter), get("/reservations"), get("/jobs", { ...filter, status: "PEND,PSUSP", explain: true, limit: mostInLine }), get("/queues"),
+  const [waits, reservations, next, { queues }] = await Promise.all([
+    countWaits(filter), get("/reservations"), get("/jobs", { ...filter, status: "PEND,PSUSP", explain: true, limit: mostInLine }), get("/queues"),
   ]);
   return { waits, reservations, next, queues };
 }
 
 export const render = ({ waits, reservations, next, queues }, at, { now }) => [
   h(".toolbar", search("user", "User or group"), at.queue && h("a.chip", { href: linkWith({ queue: "" }) }, `Queue ${at.queue} ✕`)),
-  h(".pair", reasons(merged(waits)), queueTable(queues)),
+  h(".pair", waits ? reasons(merged(waits)) : card("Why jobs wait", "", empty("Counting…")), queueTable(queues)),
   timeline(reservations, Date.parse(now)),
   card("Next in line", next.more && `the first ${mostInLine}`, next.jobs.length ? lineTable(next.jobs, now) : empty("No job is pending.")),
 ];
