@@ -17,6 +17,7 @@ type BriefJobs struct {
 	Submitted []job.Time         `cbor:"4,keyasint,omitempty"`
 	Names     []string           `cbor:"5,keyasint,omitempty"`
 	Elements  map[int]job.Ranges `cbor:"6,keyasint,omitempty"` // of the jobs that are an array's, by position
+	Fuller    *FullerJobs        `cbor:"7,keyasint,omitempty"`
 
 	kinds map[kindKey]uint16
 }
@@ -70,6 +71,7 @@ func (b *BriefJobs) Add(info JobInfo) {
 // Reset empties it, and keeps its memory.
 func (b *BriefJobs) Reset() {
 	b.Kinds, b.Kind, b.IDs, b.Submitted, b.Names = b.Kinds[:0], b.Kind[:0], b.IDs[:0], b.Submitted[:0], b.Names[:0]
+	b.Fuller = nil
 	clear(b.Elements)
 	clear(b.kinds)
 }
@@ -81,7 +83,7 @@ func (l *JobList) Check() error {
 		return j == nil || j.Spec == nil || j.Allocation != nil && len(j.Allocation.Shares) == 0
 	}) || slices.ContainsFunc(l.Brief, func(b BriefJobs) bool {
 		n := len(b.Kind)
-		return len(b.IDs) != n || len(b.Submitted) != n || len(b.Names) != n || n > 0 && int(slices.Max(b.Kind)) >= len(b.Kinds)
+		return len(b.IDs) != n || len(b.Submitted) != n || len(b.Names) != n || !b.Fuller.fits(n) || n > 0 && int(slices.Max(b.Kind)) >= len(b.Kinds)
 	})
 	if broken {
 		return errors.New("a job in it is not whole")

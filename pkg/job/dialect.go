@@ -141,6 +141,21 @@ func (s *Spec) Memory() resreq.Usage {
 	return resreq.Usage{}
 }
 
+// HostCount returns how many hosts a job has, or else the fewest that it asks for.
+func (j *Job) HostCount() (hosts int) {
+	if j.Allocation != nil {
+		return len(j.Allocation.Shares)
+	}
+	for _, part := range j.Spec.Needs.Alternatives()[0].Parts {
+		if tile := part.Span.Tile; tile > 0 {
+			hosts += (cmp.Or(part.Tasks, j.Spec.Tasks) + tile - 1) / tile
+		} else {
+			hosts += max(part.Span.Hosts, 1)
+		}
+	}
+	return max(hosts, j.Spec.WholeHosts)
+}
+
 // Naming is what the patterns in a file's name stand for, in Slurm's letters.
 type Naming struct {
 	Spec             *Spec
@@ -153,6 +168,9 @@ type Naming struct {
 // noIndex is what Slurm writes for the index of a job that is no element.
 const noIndex = 1<<32 - 2
 
+// maxPath is the longest that Linux opens.
+const maxPath = 4096
+
 // Expand fills in a name such as out-%4a.%j. Digits pad a number with zeros, and an unknown pattern stays.
 func (n Naming) Expand(pattern string) string {
 	var out strings.Builder
@@ -164,7 +182,7 @@ func (n Naming) Expand(pattern string) string {
 	for {
 		before, rest, _ := strings.Cut(pattern, "%")
 		after := strings.TrimLeft(rest, "0123456789")
-		if after == "" {
+		if after == "" || out.Len() > maxPath { // a short pattern may repeat a long name
 			return out.String() + pattern
 		}
 		width, _ := strconv.Atoi(rest[:len(rest)-len(after)])

@@ -1,7 +1,6 @@
 package compat
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -91,7 +90,7 @@ const (
 // Records returns what a query finds. The query must not be Brief.
 func (s *Session) Records(query api.JobQuery) (records []api.JobInfo, missing []job.Target, err error) {
 	err = s.EachJobs(query, func(part api.JobList) error {
-		records, missing = append(records, part.Jobs...), append(missing, part.Missing...)
+		records, missing = part.AppendRecords(records), append(missing, part.Missing...)
 		return nil
 	})
 	return records, missing, err
@@ -132,21 +131,6 @@ func Hosts(j *job.Job) (names []string, slots []int) {
 		names, slots = append(names, j.Allocation.Shares[i].Host), append(slots, j.Allocation.Shares[i].Tasks)
 	}
 	return names, slots
-}
-
-// Nodes returns how many hosts a job has, or else the fewest that it asks for.
-func Nodes(j *job.Job) (nodes int) {
-	if j.Allocation != nil {
-		return len(j.Allocation.Shares)
-	}
-	for _, part := range j.Spec.Needs.Alternatives()[0].Parts {
-		if part.Span.Tile > 0 {
-			nodes += DivideUp(cmp.Or(part.Tasks, j.Spec.Tasks), part.Span.Tile)
-		} else {
-			nodes += max(part.Span.Hosts, 1)
-		}
-	}
-	return max(nodes, j.Spec.WholeHosts)
 }
 
 // GPUs returns what a job asks for, or nil.

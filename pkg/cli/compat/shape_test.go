@@ -28,7 +28,7 @@ func TestAShapeMeansTheSameToTheCluster(t *testing.T) {
 		if spec.Needs, err = (resreq.Site{}).Resolve("mode=shared", level); err != nil {
 			t.Fatal(err)
 		}
-		nodes, gpus, choice := Nodes(&job.Job{Spec: &spec}), 0, spec.Needs.Alternatives()[0]
+		nodes, gpus, choice := (&job.Job{Spec: &spec}).HostCount(), 0, spec.Needs.Alternatives()[0]
 		if fixed, open := choice.FixedTasks(); !open && fixed != spec.Tasks || s.Nodes > 0 && nodes != min(s.Nodes, l.Tasks) {
 			t.Fatalf("%v has %d nodes and %d slots", options, nodes, fixed)
 		}

@@ -34,6 +34,10 @@ func stateNamed(name string) int {
 	return slices.IndexFunc(states, func(s state) bool { return strings.EqualFold(name, s.short) || strings.EqualFold(name, s.name) })
 }
 
+func stateIndex(short string) int {
+	return slices.IndexFunc(states, func(s state) bool { return s.short == short })
+}
+
 func stateOf(info *api.JobInfo) string {
 	switch j := info.Job; {
 	case info.Status == job.Done:

@@ -101,6 +101,16 @@ func columnsOf[T any](l *listing, fields []field[T], usual string) (columns []co
 	}
 }
 
+// lettersOf has a 0 for a field that has only a name.
+func lettersOf[T any](columns []column[T]) (letters string) {
+	for _, c := range columns {
+		if c.field != nil {
+			letters += string(c.letter)
+		}
+	}
+	return letters
+}
+
 func namedColumns[T any](list string, fields []field[T]) (columns []column[T], _ error) {
 	for item := range strings.SplitSeq(list, ",") {
 		name, size, sized := strings.Cut(item, ":")

@@ -57,9 +57,8 @@ func (q *squeue) Run(operands []string) error {
 	if len(q.states) == 0 {
 		_ = q.setStates(either(q.start, "PD", "PD,R,S,CG")) // they are valid
 	}
-	rows, err := q.find(append(operands, q.jobs), slices.ContainsFunc(columns, func(c column[queued]) bool {
-		return c.field != nil && strings.IndexByte("rRS", c.letter) >= 0
-	}))
+	order := cmp.Or(q.order, either(q.start, "S", ""))
+	rows, err := q.find(append(operands, q.jobs), lettersOf(columns)+order)
 	if err != nil {
 		return err
 	}
@@ -67,7 +66,7 @@ func (q *squeue) Run(operands []string) error {
 	slices.SortStableFunc(rows, func(a, b queued) int {
 		return cmp.Or(strings.Compare(a.Job.Spec.Queue, b.Job.Spec.Queue), a.state-b.state, held(a)-held(b))
 	})
-	if err := sortRows(rows, cmp.Or(q.order, either(q.start, "S", "")), fields); err != nil {
+	if err := sortRows(rows, order, fields); err != nil {
 		return err
 	} else if q.long && !q.noHeader {
 		q.Printf("%s", heading())
@@ -76,7 +75,11 @@ func (q *squeue) Run(operands []string) error {
 	return nil
 }
 
-func (q *squeue) find(named []string, explain bool) (rows []queued, err error) {
+// fullerLetters are the fields that an api.Fuller listing has, and what else a sort order is written with.
+const fullerLetters = "iAFKjPutTrRNBYDCMlLVq" + ",+-"
+
+// find fetches at least the fields with those letters.
+func (q *squeue) find(named []string, letters string) (rows []queued, err error) {
 	refs, err := parseRefs(named...)
 	if err != nil {
 		return nil, err
@@ -89,17 +92,19 @@ func (q *squeue) find(named []string, explain bool) (rows []queued, err error) {
 	if err != nil {
 		return nil, err
 	}
-	query.Explain = explain
+	if query.Explain = strings.ContainsAny(letters, "rRSe"); strings.Trim(letters, fullerLetters) == "" && q.accounts == nil {
+		query.Detail = api.Fuller
+	}
 	records, missing, err := q.Records(query)
 	if len(refs) == 1 && len(missing) == 1 && len(missing[0].Indices) == 0 {
 		q.Notef("slurm_load_jobs error: Invalid job id specified")
 		return nil, compat.Failure{Code: 1}
 	}
-	now := job.At(time.Now())
+	now, rows := job.At(time.Now()), make([]queued, 0, len(records))
 	for i := range records {
 		if info := &records[i]; !q.takes(info) {
 			continue
-		} else if state := stateNamed(stateOf(info)); !q.elements && info.Job.End == nil || info.Job.Indices == nil {
+		} else if state := stateIndex(stateOf(info)); !q.elements && info.Job.End == nil || info.Job.Indices == nil {
 			rows = append(rows, queued{info, state, now})
 		} else {
 			for element := range info.Job.Elements() {
@@ -136,15 +141,17 @@ func (r queued) id() string {
 	}
 }
 
+var endReasons = map[string]string{"F": "NonZeroExitCode", "TO": "TimeLimit", "OOM": "OutOfMemory", "NF": "NodeDown"}
+
 // reason puts into one of Slurm's words what bjobs -p explains.
 func (r queued) reason() string {
 	j := r.Job
 	says := func(part string) bool {
 		return slices.ContainsFunc(r.Reasons, func(reason string) bool { return strings.Contains(reason, part) })
 	}
-	switch short := states[r.state].short; {
-	case short != "PD":
-		return cmp.Or(map[string]string{"F": "NonZeroExitCode", "TO": "TimeLimit", "OOM": "OutOfMemory", "NF": "NodeDown"}[short], "None")
+	switch {
+	case states[r.state].short != "PD":
+		return cmp.Or(endReasons[states[r.state].short], "None")
 	case j.Held:
 		return either(j.StoppedByAdmin, "JobHeldAdmin", "JobHeldUser")
 	case j.Gate != job.Met:
@@ -198,7 +205,7 @@ func (r queued) gres() string {
 		return "N/A"
 	}
 	kind := cmp.Or(g.MIG.Profile, g.Model)
-	return fmt.Sprint("gres:gpu:", kind, either(kind == "", "", ":"), g.Devices(compat.DivideUp(r.Job.Tasks(), compat.Nodes(r.Job))))
+	return fmt.Sprint("gres:gpu:", kind, either(kind == "", "", ":"), g.Devices(compat.DivideUp(r.Job.Tasks(), r.Job.HostCount())))
 }
 
 func formatMemory(mib int64) string {
@@ -240,7 +247,10 @@ func jobFields() []field[queued] {
 		{'T', "state", "STATE", func(r queued) string { return states[r.state].name }, byState},
 		{'r', "reason", "REASON", queued.reason, nil},
 		{'R', "reasonlist", "NODELIST(REASON)", func(r queued) string {
-			return either(r.reason() == "None" && states[r.state].short != "PD", r.nodes(), "("+r.reason()+")")
+			if reason := r.reason(); reason != "None" || states[r.state].short == "PD" {
+				return "(" + reason + ")"
+			}
+			return r.nodes()
 		}, nil},
 		{'N', "nodelist", "NODELIST", queued.nodes, nil},
 		{'B', "batchhost", "EXEC_HOST", func(r queued) string {
@@ -248,7 +258,7 @@ func jobFields() []field[queued] {
 			return append(names, "n/a")[0]
 		}, nil},
 		{'Y', "schednodes", "SCHEDNODES", func(queued) string { return orNull("") }, nil},
-		number('D', "numnodes", "NODES", compat.Nodes),
+		number('D', "numnodes", "NODES", (*job.Job).HostCount),
 		number('C', "numcpus", "CPUS", (*job.Job).Tasks),
 		number('c', "mincpus", "MIN_CPUS", func(j *job.Job) int { return j.Spec.Dialect().CPUs }),
 		number(0, "numtasks", "TASKS", func(j *job.Job) int { return j.Spec.Dialect().Tasks }),

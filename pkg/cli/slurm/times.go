@@ -75,6 +75,8 @@ func parseMoment(value string, now time.Time) (time.Time, error) {
 func formatSpan(d time.Duration) string {
 	seconds := int64(d / time.Second)
 	switch {
+	case seconds == 0: // as of every job that waits
+		return "0:00"
 	case d >= day:
 		return fmt.Sprintf("%d-%02d:%02d:%02d", d/day, seconds/3600%24, seconds/60%60, seconds%60)
 	case d >= time.Hour:

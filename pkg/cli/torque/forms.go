@@ -35,14 +35,15 @@ Queue            Memory CPU Time Walltime Node  Run Que Lm  State
 `
 )
 
+func (q *qstat) isWide() bool { return q.wide || q.nodes || q.running || q.idle || q.users != nil }
+
 // show writes nothing if there is no job, as Torque does.
 func (q *qstat) show(lines []line) {
-	wide := q.wide || q.nodes || q.running || q.idle || q.users != nil
 	for i, l := range lines {
 		switch {
 		case q.full:
 			q.showFull(l)
-		case wide:
+		case q.isWide():
 			if i == 0 {
 				q.Printf(wideHeader, q.server)
 			}
@@ -68,7 +69,7 @@ func (q *qstat) showWide(l line) {
 		}
 	}
 	q.Printf("%-23.23s %-11.11s %-8.8s %-16.16s %6s %5d %6d %9s %9s %s %9s", q.id(l), j.Spec.User, j.Spec.Queue, text.Printable(l.name()), session,
-		compat.Nodes(j), j.Tasks(), limit(j.Spec.Limits, job.MemoryLimit), limit(j.Spec.Limits, job.RunLimit), l.state(), elapsed)
+		j.HostCount(), j.Tasks(), limit(j.Spec.Limits, job.MemoryLimit), limit(j.Spec.Limits, job.RunLimit), l.state(), elapsed)
 	if q.nodes && !q.oneLine {
 		q.Printf("\n")
 	}
@@ -107,7 +108,7 @@ func (q *qstat) showFull(l line) {
 		say("Output_Path", spec.FromHost+":"+stdout.Path)
 	}
 	when("qtime", j.SubmittedAt)
-	nodes := compat.Nodes(j)
+	nodes := j.HostCount()
 	request := fmt.Sprintf("%d:ppn=%d", nodes, compat.DivideUp(j.Tasks(), nodes))
 	if g := compat.GPUs(j); g != nil {
 		request += fmt.Sprint(":gpus=", g.Devices(compat.DivideUp(j.Tasks(), nodes)))

@@ -106,6 +106,9 @@ func (q *qstat) inQueue(queue string) ([]api.JobInfo, error) {
 	if len(q.users) == 1 {
 		query.Filter.User = q.users[0]
 	}
+	if !q.full && !q.isWide() {
+		query.Detail = api.Fuller
+	}
 	records, _, err := q.Records(query)
 	if err != nil {
 		return nil, err
@@ -121,7 +124,7 @@ func (q *qstat) inQueue(queue string) ([]api.JobInfo, error) {
 
 // line is a job, an element, or a whole array with the record that is furthest on.
 type line struct {
-	api.JobInfo
+	*api.JobInfo
 	whole bool
 }
 
@@ -129,13 +132,15 @@ type line struct {
 const stateOrder = "RESQWHC"
 
 func (q *qstat) lines(records []api.JobInfo) (lines []line) {
-	for _, info := range records {
+	lines = make([]line, 0, len(records))
+	for i := range records {
+		info := &records[i]
 		if !q.spread || info.Job.Indices == nil {
 			lines = append(lines, line{info, info.Job.Spec.Array != nil && !q.spread})
 			continue
 		}
 		for element := range info.Job.Elements() {
-			lines = append(lines, line{JobInfo: info})
+			lines = append(lines, line{JobInfo: new(*info)})
 			lines[len(lines)-1].Job = element
 		}
 	}
