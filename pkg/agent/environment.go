@@ -30,10 +30,13 @@ func (p planner) setEnvironment() {
 		// MPICH would copy this host's devices over the others'. blaunch carries the rest.
 		inherited = append(inherited, "HYDRA_ENV=none")
 	}
-	// sbatch and qsub have replaced a parent job's variables by this one's.
+	// sbatch and qsub have replaced a parent job's variables by this one's. With no parent, they are the user's own.
+	_, inSlurm := p.submitted("SLURM_JOB_ID")
+	_, inTorque := p.submitted("PBS_JOBID")
+	keepsAll := p.dialect.System != "" || !inSlurm && !inTorque
 	for item := range strings.SplitSeq(string(p.Start.Env), "\x00") {
 		name, _, _ := strings.Cut(item, "=")
-		if _, own := optional[name]; name != "" && !own && !launch.IsDeviceVariable(item) && (p.dialect.System != "" || !job.IsDialectVariable(item)) {
+		if _, own := optional[name]; name != "" && !own && !launch.IsDeviceVariable(item) && (keepsAll || !job.IsDialectVariable(item)) {
 			inherited = append(inherited, item)
 		}
 	}

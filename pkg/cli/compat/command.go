@@ -76,7 +76,7 @@ func (cmd Command) Start(args []string) (*Session, Action) {
 	s := &Session{Door: lsf.Open(cmd.Name), Command: cmd, args: args}
 	a := cmd.New(s)
 	s.options = append(a.Options(),
-		Option{Names: "help usage", Help: "show this help", Set: func(string) error { return s.stopAfter(s.help()) }},
+		Option{Names: "h help usage", Help: "show this help", Set: func(string) error { return s.stopAfter(s.help()) }},
 		Option{Names: "V version", Help: "show the version", Set: func(string) error { return s.stopAfter(lsf.Product() + "\n") }})
 	return s, a
 }

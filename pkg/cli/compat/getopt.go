@@ -38,7 +38,7 @@ func Text(names, value string, to *string, help string) Option {
 	return Option{Names: names, Value: value, Help: help, Set: option.Text("", "", to, "").Set}
 }
 
-// ErrEmpty refuses a filter that would take every job, as when a shell's variable is not set.
+// ErrEmpty refuses a value that would mean every job or none, as when a shell's variable is not set.
 var ErrEmpty = errors.New("the value is empty; give one, or leave the option out")
 
 // List is an option whose value has items with commas between them.

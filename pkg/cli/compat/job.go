@@ -141,14 +141,15 @@ func (j *Job) Indices() string {
 
 // parseIndices returns each index one higher than it was written, so that 0 can be among them.
 func parseIndices(list string) (job.Ranges, error) {
-	raised := regexp.MustCompile(`:?\d+`).ReplaceAllStringFunc(strings.NewReplacer("–", "-", " ", "").Replace(list), func(number string) string {
+	list = regexp.MustCompile(`\s*([-,:])\s*`).ReplaceAllString(strings.ReplaceAll(strings.TrimSpace(list), "–", "-"), "$1")
+	raised := regexp.MustCompile(`:?\d+`).ReplaceAllStringFunc(list, func(number string) string {
 		if n, err := strconv.ParseUint(number, 10, 31); err == nil {
 			return fmt.Sprint(n + 1)
 		}
 		return number
 	})
 	indices, err := job.ParseRanges(raised)
-	if err != nil {
+	if err != nil || strings.Contains(list, " ") { // or else 1 2 would be 23
 		return nil, fmt.Errorf("want indices such as 0-15, 1,3,8 or 0-30:5, with none twice and at most %d in all", job.MaxArray)
 	}
 	return indices, nil

@@ -35,6 +35,7 @@ type Shape struct {
 	CPUsPerGPU                 int
 	WholeNodes                 bool
 	GPUs                       Amount
+	AllGPUs                    int    // in the whole job, if that was said too
 	GPUKeys                    string // more of bsub's -gpu, each after a colon
 	MemoryMiB                  Amount
 }
@@ -64,6 +65,17 @@ func DivideUp[N int | int64](a, b N) N { return (a + b - 1) / b }
 type layout struct {
 	Shape
 	onNode int // the most tasks, or 0 if the scheduler chooses the nodes
+}
+
+// CountByGPUs fills in the nodes or tasks that follow from the GPUs for each and those in all.
+func (s *Shape) CountByGPUs() {
+	switch each := int(s.GPUs.Of); {
+	case each == 0:
+	case s.GPUs.Per == PerNode:
+		s.Nodes = cmp.Or(s.Nodes, s.AllGPUs/each)
+	case s.GPUs.Per == PerTask:
+		s.Tasks = cmp.Or(s.Tasks, s.AllGPUs/each)
+	}
 }
 
 func (s Shape) layOut() (l layout, err error) {
@@ -100,6 +112,8 @@ func (s Shape) layOut() (l layout, err error) {
 	}
 	if l.GPUs.Of > resreq.MaxGPUs {
 		return l, fmt.Errorf("that makes %d GPUs on a node, and the limit is %d; ask for fewer", l.GPUs.Of, resreq.MaxGPUs)
+	} else if all := int(l.GPUs.Of) * map[Per]int{PerNode: l.Nodes, PerTask: l.Tasks}[l.GPUs.Per]; s.AllGPUs > 0 && all != s.AllGPUs {
+		return l, fmt.Errorf("the GPUs for each node or task do not add up to the %d for the job; keep one of those counts", s.AllGPUs)
 	}
 	l.CPUs = cmp.Or(s.CPUs, DivideUp(s.CPUsPerGPU*int(l.GPUs.Of), max(l.onNode, 1)), 1)
 	if l.Tasks > resreq.MaxTasks/l.CPUs {

@@ -166,7 +166,7 @@ func (a *allocation) gpus(names string, per compat.Per) compat.Option {
 	}}
 }
 
-// setGPUs reads a type, a count, or both. A count for each task outranks the others, which can only repeat it.
+// setGPUs reads a type, a count, or both. Of counts that are given together, the one for the smallest part stands.
 func (a *allocation) setGPUs(value string, per compat.Per) error {
 	if strings.Contains(value, ",") {
 		return errors.New("a job has GPUs of one type, and no other generic resource; keep one")
@@ -178,8 +178,14 @@ func (a *allocation) setGPUs(value string, per compat.Per) error {
 		count = "1"
 	}
 	n, err := compat.ParseCount(count, 0)
-	if a.Blame("gpu"); a.GPUs.Per != compat.PerTask || per == compat.PerTask || a.gpusFrom != a.Source() {
+	if a.Blame("gpu"); a.gpusFrom != a.Source() {
+		a.GPUs, a.AllGPUs = compat.Amount{}, 0
+	}
+	if ranks := []compat.Per{compat.PerJob, compat.PerNode, compat.PerTask}; slices.Index(ranks, per) >= slices.Index(ranks, a.GPUs.Per) {
 		a.GPUs = compat.Amount{Of: int64(n), Per: per}
+	}
+	if per == compat.PerJob {
+		a.AllGPUs = n
 	}
 	if kind != "" || a.gpusFrom != a.Source() {
 		err = errors.Join(err, a.SetGPUType(kind))
@@ -202,7 +208,7 @@ func (a *allocation) setConstraint(value string) error {
 	if strings.ContainsAny(value, "[]*") {
 		return errors.New("counts and brackets have no equivalent; want features with & or | between them")
 	}
-	a.Require("features", "select["+strings.NewReplacer("&", " && ", ",", " && ", "|", " || ").Replace(value)+"]")
+	a.Require("features", either(value == "", "", "select["+strings.NewReplacer("&", " && ", ",", " && ", "|", " || ").Replace(value)+"]"))
 	return nil
 }
 
@@ -215,7 +221,7 @@ func (a *allocation) setLicenses(value string) error {
 			return err
 		}
 	}
-	a.Require("licenses", "rusage["+strings.Join(usage, ",")+"]")
+	a.Require("licenses", either(usage == nil, "", "rusage["+strings.Join(usage, ",")+"]"))
 	return nil
 }
 

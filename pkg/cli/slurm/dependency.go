@@ -3,6 +3,7 @@ package slurm
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"basalt/pkg/api"
@@ -43,13 +44,16 @@ func (a *allocation) conditions(item string) ([]string, error) {
 	form := map[string]string{
 		"after": compat.AfterStart, "afterany": compat.AfterEnd, "afterok": compat.AfterSuccess, "afternotok": compat.AfterFailure, "aftercorr": "done(%[1]v[*])",
 	}[kind]
+	ids := strings.Split(list, ":")
 	switch {
 	case form == "" || list == "":
 		return nil, errors.New("want after, afterany, afterok, afternotok or aftercorr with :job_ID, or singleton")
+	case slices.ContainsFunc(ids, func(id string) bool { return strings.Trim(id, " \n,") == "" }):
+		return nil, errors.New("a job's ID is missing, as when a variable is not set; write one after each colon")
 	case strings.Contains(list, "+"):
 		return nil, errors.New("a delay has no equivalent; use --begin, or leave it out")
 	}
-	refs, err := parseRefs(strings.Split(list, ":")...)
+	refs, err := parseRefs(ids...)
 	if err == nil && kind == "aftercorr" {
 		err = a.checkCorresponds(refs)
 	}

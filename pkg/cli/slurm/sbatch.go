@@ -48,7 +48,10 @@ func (b *sbatch) Options() []compat.Option {
 	for i, o := range all {
 		all[i].Variable = cmp.Or(o.Variable, map[string]string{
 			"J job-name": "SBATCH_JOB_NAME", "o output": "SBATCH_OUTPUT", "e error": "SBATCH_ERROR", "export": "SBATCH_EXPORT", "C constraint": "SBATCH_CONSTRAINT",
-			"G gpus": "SBATCH_GPUS", "mem": "SBATCH_MEM_PER_NODE", "mem-per-cpu": "SBATCH_MEM_PER_CPU",
+			"G gpus": "SBATCH_GPUS", "mem": "SBATCH_MEM_PER_NODE", "mem-per-cpu": "SBATCH_MEM_PER_CPU", "mem-per-gpu": "SBATCH_MEM_PER_GPU",
+			"gpus-per-node": "SBATCH_GPUS_PER_NODE", "gpus-per-task": "SBATCH_GPUS_PER_TASK", "cpus-per-gpu": "SBATCH_CPUS_PER_GPU", "exclusive": "SBATCH_EXCLUSIVE",
+			"i input": "SBATCH_INPUT", "open-mode": "SBATCH_OPEN_MODE", "signal": "SBATCH_SIGNAL", "W wait": "SBATCH_WAIT",
+			"requeue": "SBATCH_REQUEUE", "no-requeue": "SBATCH_NO_REQUEUE", "ignore-pbs": "SBATCH_IGNORE_PBS",
 		}[o.Names])
 	}
 	return all
@@ -60,6 +63,7 @@ func (b *sbatch) Run(words []string) error {
 		return err
 	}
 	b.JobName = cmp.Or(b.JobName, name)
+	b.CountByGPUs()
 	b.passFiles()
 	submitted, err := b.submit("Batch job submission failed")
 	if err != nil {

@@ -25,7 +25,10 @@ func (r *srun) Options() []compat.Option {
 	all := append(r.options("SLURM_"),
 		compat.Flag("pty", &r.pty, "run the first task on a pseudo-terminal"),
 		compat.Flag("l label", &r.label, "put the task's number before each line"),
-		compat.Text("jobid", "job_ID", &r.jobID, "run as a step of this job").From("SLURM_JOB_ID"),
+		compat.Option{Names: "jobid", Value: "job_ID", Help: "run as a step of this job", Variable: "SLURM_JOB_ID", Set: func(value string) error {
+			r.jobID = value
+			return either(value == "", compat.ErrEmpty, nil)
+		}},
 		compat.Flag("overlap external-launcher", &r.overlap, "share slots and GPUs with the job's other steps"),
 		compat.Option{Names: "K kill-on-bad-exit", Value: "[0|1]", Help: "end all tasks once one fails", Set: func(value string) error {
 			r.killOnFault = value != "0"
@@ -45,12 +48,12 @@ func (r *srun) Options() []compat.Option {
 func (r *srun) Run(words []string) error {
 	if len(words) == 0 {
 		return errors.New("No command given to execute; write such as srun -n 2 hostname") //nolint:staticcheck // Slurm's sentence
-	} else if r.jobID != "" {
+	} else if r.CountByGPUs(); r.jobID != "" {
 		return r.runStep(words)
 	}
-	// One plain task is the job's command. For any more, that is this srun again, which is then a step.
+	// One plain task is the job's command. For any more, that is this srun again, which is then a step and must never submit.
 	r.Dialect.IsTask = max(r.Tasks, r.Nodes, r.TasksPerNode, len(r.nodeList)) <= 1 && !r.label && r.stdin+r.stdout+r.stderr == ""
-	if r.Submission.Command = `exec "$LSF_BINDIR"/compat/srun ` + lsf.ShellWords(r.Args()); r.Dialect.IsTask {
+	if r.Submission.Command = `exec "$LSF_BINDIR"/compat/srun --jobid="$SLURM_JOB_ID" ` + lsf.ShellWords(r.Args()); r.Dialect.IsTask {
 		if r.Submission.Command, r.Dialect.Warns = "exec "+lsf.ShellWords(words), ""; r.dir != "" {
 			r.Imply("cwd", r.dir)
 		}

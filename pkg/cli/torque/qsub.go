@@ -18,6 +18,7 @@ import (
 
 type qsub struct {
 	compat.Job
+	asked
 	stdout, stderr, join, keep     string
 	shell, dir, workDir, arguments string
 	dependency                     string

@@ -1,6 +1,7 @@
 package torque
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -14,6 +15,32 @@ import (
 	"basalt/pkg/text"
 )
 
+// asked is the amounts that -l has two ways to say. A later nodes= or select= replaces only what an earlier one said.
+type asked struct {
+	ofNodes, apart           struct{ cpus, gpus int }
+	chunkMiB, jobMiB, cpuMiB int64
+	memoryFrom               compat.Source
+}
+
+// settle lets the amount for a node stand, and else the job's.
+func (q *qsub) settle() {
+	q.TasksPerNode = cmp.Or(q.ofNodes.cpus, q.apart.cpus)
+	q.GPUs = compat.Amount{Of: int64(cmp.Or(q.ofNodes.gpus, q.apart.gpus)), Per: compat.PerNode}
+	q.MemoryMiB = compat.Amount{}
+	for _, m := range []compat.Amount{{Of: q.cpuMiB, Per: compat.PerCPU}, {Of: q.jobMiB, Per: compat.PerJob}, {Of: q.chunkMiB, Per: compat.PerNode}} {
+		if m.Of > 0 {
+			q.MemoryMiB = m
+		}
+	}
+}
+
+// forgetNodes takes back what nodes=, select= or procs= said.
+func (q *qsub) forgetNodes() {
+	q.Nodes, q.Tasks, q.GPUKeys, q.ofNodes.cpus, q.ofNodes.gpus, q.chunkMiB = 0, 0, "", 0, 0, 0
+	q.Drop("m")
+	q.Require("nodes", "")
+}
+
 // setResources reads -l. Each -l adds to those before it.
 func (q *qsub) setResources(list string) error {
 	for _, item := range text.SplitList(list) {
@@ -22,6 +49,7 @@ func (q *qsub) setResources(list string) error {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
+	q.settle()
 	return nil
 }
 
@@ -32,20 +60,20 @@ func (q *qsub) setResource(name, value string) (err error) {
 	case "select":
 		return q.setChunks(value)
 	case "procs":
-		q.Nodes, q.TasksPerNode = 0, 0
+		q.forgetNodes()
 		q.Tasks, err = compat.ParseCount(value, 1)
 	case "ncpus":
-		q.TasksPerNode, err = compat.ParseCount(value, 1)
+		q.apart.cpus, err = compat.ParseCount(value, 1)
 	case "gpus", "ngpus":
-		return q.setGPUs(value)
+		return q.setGPUs(value, &q.apart.gpus)
 	case "walltime", "cput":
 		limit, err := parseSpan(value)
 		q.PassLimit(map[string]string{"walltime": "W", "cput": "c"}[name], limit)
 		return err
 	case "mem":
-		return q.setMemory(value, compat.PerJob)
+		return q.setMemory(value, &q.jobMiB)
 	case "pmem":
-		return q.setMemory(value, compat.PerCPU)
+		return q.setMemory(value, &q.cpuMiB)
 	case "vmem", "file":
 		mib, err := parseSize(value)
 		q.Pass(map[string]string{"vmem": "v", "file": "F"}[name], fmt.Sprint(mib, "MB"))
@@ -58,16 +86,17 @@ func (q *qsub) setResource(name, value string) (err error) {
 	return err
 }
 
-func (q *qsub) setGPUs(count string) error {
-	n, err := compat.ParseCount(count, 0)
-	q.GPUs = compat.Amount{Of: int64(n), Per: compat.PerNode}
+func (q *qsub) setGPUs(count string, to *int) (err error) {
+	*to, err = compat.ParseCount(count, 0)
 	q.Blame("gpu")
 	return err
 }
 
-func (q *qsub) setMemory(size string, per compat.Per) error {
-	mib, err := parseSize(size)
-	q.MemoryMiB = compat.Amount{Of: mib, Per: per}
+func (q *qsub) setMemory(size string, mib *int64) (err error) {
+	if q.memoryFrom != q.Source() { // the command line's amount replaces the script's, whatever each is for
+		q.chunkMiB, q.jobMiB, q.cpuMiB, q.memoryFrom = 0, 0, 0, q.Source()
+	}
+	*mib, err = parseSize(size)
 	q.Blame("M")
 	return err
 }
@@ -75,7 +104,7 @@ func (q *qsub) setMemory(size string, per compat.Per) error {
 // setNodes reads such as 2:ppn=4:gpus=1:fast, or host1:ppn=4+host2:ppn=4.
 func (q *qsub) setNodes(value string) error {
 	var hosts []string
-	q.Nodes, q.Tasks, q.TasksPerNode, q.GPUKeys = 0, 0, 0, ""
+	q.forgetNodes()
 	_, properties, _ := strings.Cut(strings.Split(value, "+")[0], ":")
 	for part := range strings.SplitSeq(value, "+") {
 		which, own, _ := strings.Cut(part, ":")
@@ -90,7 +119,7 @@ func (q *qsub) setNodes(value string) error {
 		}
 	}
 	names, err := compat.HostNames(hosts)
-	if q.Drop("m"); names != "" {
+	if names != "" {
 		q.Pass("m", names)
 	}
 	return errors.Join(err, q.setProperties(properties))
@@ -101,9 +130,9 @@ func (q *qsub) setProperties(list string) (err error) {
 	for property := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ':' }) {
 		switch name, value, valued := strings.Cut(property, "="); strings.ToLower(name) {
 		case "ppn":
-			q.TasksPerNode, err = compat.ParseCount(value, 1)
+			q.ofNodes.cpus, err = compat.ParseCount(value, 1)
 		case "gpus":
-			err = q.setGPUs(value)
+			err = q.setGPUs(value, &q.ofNodes.gpus)
 		case "exclusive_process":
 			q.GPUKeys = ":mode=exclusive_process"
 		case "shared", "default": // compute modes, which let in the job's own processes and no other job's
@@ -131,7 +160,8 @@ func (q *qsub) requireFeatures(about string, features []string) error {
 // setChunks reads PBS Professional's form, such as 2:ncpus=4:mem=8gb:ngpus=1. Each chunk gets a node.
 func (q *qsub) setChunks(value string) (err error) {
 	items := strings.Split(value, ":")
-	if q.Nodes, q.Tasks = 1, 0; !strings.Contains(items[0], "=") {
+	q.forgetNodes()
+	if q.Nodes = 1; !strings.Contains(items[0], "=") {
 		q.Nodes, err = compat.ParseCount(items[0], 1)
 		items = items[1:]
 	}
@@ -140,9 +170,11 @@ func (q *qsub) setChunks(value string) (err error) {
 		case strings.Contains(amount, "+"):
 			err = errors.New("chunks that differ have no equivalent; ask for the same of each")
 		case name == "mem":
-			err = q.setMemory(amount, compat.PerNode)
-		case name == "ncpus", name == "ngpus":
-			err = q.setResource(name, amount)
+			err = q.setMemory(amount, &q.chunkMiB)
+		case name == "ncpus":
+			q.ofNodes.cpus, err = compat.ParseCount(amount, 1)
+		case name == "ngpus":
+			err = q.setGPUs(amount, &q.ofNodes.gpus)
 		case name != "mpiprocs" || !slices.Contains(items, "ncpus="+amount):
 			err = fmt.Errorf("%s has no equivalent; want ncpus, mem, ngpus, or as many mpiprocs as ncpus", items[i])
 		}
