@@ -144,6 +144,7 @@ func TestASiteIsInstalledByFollowingThePage(t *testing.T) {
 	s.failsOn("root@m1", withProfile+"basalt join --first", "belongs to a cluster already")
 	s.failsOn("root@m2", withProfile+"basalt join --first", "is not the first")
 	s.failsOn("root@m1", withProfile+"basalt token gpu1 | ssh login1 basalt join", "the token is for gpu1, and this host is login1")
+	s.failsOn("root@m1", withProfile+"basalt token gpu2 | ssh gpu2 'unshare --mount sh -c \"mount -t tmpfs -o uid=5000,mode=755 none /opt && basalt join --own-disk\"'", "another user owns /opt")
 	s.failsOn("root@m1", "basalt down --dir /opt/lsf", "lsfshutdown")
 	s.failsOn("lsfadmin@m1", "basalt install --top /opt/lsf", "holds a cluster already")
 	s.failsOn("ann@login1", withProfile+"badmin hclose gpu1", "permission denied")
@@ -160,6 +161,7 @@ func TestASiteIsInstalledByFollowingThePage(t *testing.T) {
 	s.on("root@m1", "kill -9 $(cat /run/basalt/m1/*.pid); mv /var/lib/basalt /var/lib/lost")
 	s.on("ann@login1", withProfile+"bsub -K true")
 	s.failsOn("root@m1", withProfile+"basalt join --first", "m2 answers, so the cluster exists")
-	s.on("root@m2", withProfile+"basalt token m1 | ssh m1 'basalt join && "+withProfile+"$LSF_SERVERDIR/lim --start'")
+	s.on("root@m1", "mkdir -p /var/lib/basalt/m1; printf m1 >/var/lib/basalt/m1/found") // as if the others had not answered
+	s.on("root@m2", withProfile+"basalt token m1 | ssh m1 'basalt join && test ! -e /var/lib/basalt/m1/found && "+withProfile+"$LSF_SERVERDIR/lim --start'")
 	s.awaitOn("lsfadmin@m2", roles, "leader ok voter ok voter ok")
 }

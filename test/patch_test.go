@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -45,7 +46,9 @@ func TestAPatchSwitchesProgramsUnderRunningJobsAndRollsBack(t *testing.T) {
 		t.Errorf("-c says:\n%s", report)
 	}
 	c.expect("the tree after -c", c.fingerprint(), unchanged)
-	c.patchinstall(second, "--silent")
+	if _, stderr, code := c.run(c.path("10.1/install/patchinstall"), second, "--silent"); code != 0 || strings.Count(stderr, "is kept as") != 1 || !strings.Contains(stderr, "bsite.site") {
+		t.Fatalf("patchinstall exits %d with %q", code, stderr)
+	}
 	c.expect("the build", c.build(), "2")
 	c.expect("the new commands, and the site's of the same name", c.sh("bnew; bsite; cat cluster/10.1/*/bin/bsite.site; ls cluster/10.1/*/bin | grep bapp; ls cluster/10.1/*/bin/compat | grep sbatch"), "new\nours\ntheirs\nsbatch")
 	if again := c.patchinstall(second); !strings.HasSuffix(again, "Build 2 is installed already.") {
@@ -75,6 +78,18 @@ func TestAPatchSwitchesProgramsUnderRunningJobsAndRollsBack(t *testing.T) {
 	c.expect("what a job's own command found", c.awaitLine("name"), "filtered")
 	c.expect("the configuration", c.sh("cd cluster; find conf -type f -exec cksum {} + | sort"), settings)
 	c.expect("the history", c.sh("cluster/10.1/install/pversions --history | cut -d' ' -f4- | cut -d, -f1"), "installed build "+first+"\ninstalled build 2\nrolled back to build "+first)
+}
+
+func TestPatchinstallFindsTheClusterByThePathThatItWasGiven(t *testing.T) {
+	c := newCluster(t)
+	c.sh("mkdir export; ln -s export cluster")
+	c.up()
+	second := makePackage(t, "2")
+	c.sh("mkdir patch; tar xzf " + second + " -C patch; patch/basalt-2/bin/patchinstall " + second)
+	c.expect("the build", c.build(), "2")
+	if said := c.patchinstall("-r", "2"); !strings.Contains(said, c.top+" has build") {
+		t.Errorf("it says %q", said)
+	}
 }
 
 func newSigningKey(c *cluster) string {
@@ -159,8 +174,13 @@ func TestADirectoryFromBeforePatchesBecomesPatchable(t *testing.T) {
 
 	c.must(filepath.Join(bin, "basalt"), "up", "--dir", c.top)
 	c.expect("the build", c.build(), first)
-	_, restart, _ := strings.Cut(c.patchinstall(makePackage(t, "2")), "jobs go on:\n")
-	restart, _, _ = strings.Cut(restart, "\n")
+	second := makePackage(t, "2")
+	c.patchIsRefused("leave --rolling out", "--rolling", second)
+	c.sh("mkdir cluster/run/gone; echo 4999999 >cluster/run/gone/lim.pid")
+	_, restart, _ := strings.Cut(c.patchinstall(second), "jobs go on:\n")
+	if restart, _, _ = strings.Cut(restart, "\n"); !regexp.MustCompile(`^  for pid in \d+ \d+ \d+;`).MatchString(restart) {
+		t.Fatalf("it does not name just the three daemons that run: %s", restart)
+	}
 	c.sh(restart)
 	c.expect("the daemons of build 2", c.sh("badmin showstatus | grep -c 'build 2$'"), "3")
 	c.must("bsub", "-K", "true")
@@ -223,6 +243,9 @@ func TestOneHostIsInstalledWithoutRootOrFlags(t *testing.T) {
 		c.refuses(why, "basalt", append([]string{"install", "--top", top}, flags...)...)
 	}
 	c.expectNoFile("top")
-	c.must("basalt", "install", "--top", top, "--local-dir", "local")
+	c.sh("chmod g+w,-t .")
+	if _, stderr, code := c.run("basalt", "install", "--top", top, "--local-dir", "local"); code != 0 || !strings.Contains(stderr, "could choose the programs") {
+		t.Errorf("below a directory that others can write to, it exits %d with %q", code, stderr)
+	}
 	c.sh(". top/conf/profile.lsf; basalt join --first; test -s local/work/*/keys/authority.key")
 }

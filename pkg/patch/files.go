@@ -54,7 +54,8 @@ func replaceLink(path, target string) error {
 	return replace(path, func(at string) error { return os.Symlink(target, at) })
 }
 
-func syncPath(path string) error {
+// SyncPath puts a file on disk, or the names in a directory.
+func SyncPath(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -62,12 +63,12 @@ func syncPath(path string) error {
 	return cmp.Or(file.Sync(), file.Close())
 }
 
-// syncAll puts a directory on disk, with its name and all that it holds.
-func syncAll(dir string) error {
+// SyncAll puts a directory on disk, with its name and all that it holds.
+func SyncAll(dir string) error {
 	return cmp.Or(filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.Type() == fs.ModeSymlink {
 			return err
 		}
-		return syncPath(path)
-	}), syncPath(filepath.Dir(dir)))
+		return SyncPath(path)
+	}), SyncPath(filepath.Dir(dir)))
 }

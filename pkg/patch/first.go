@@ -24,13 +24,9 @@ func (i *Installation) Begin(assemble func(dir string) (*Tree, error)) error {
 	return i.link(tree)
 }
 
-// Sync puts the current build on disk, which Begin does not wait for.
+// Sync puts a new LSF_TOP on disk, with its configuration. Begin does not wait for that.
 func (t Top) Sync() error {
-	tree, err := t.Current()
-	if err != nil {
-		return err
-	}
-	return syncAll(tree.Dir)
+	return cmp.Or(SyncAll(t.Path("patch")), SyncAll(t.EnvDir()))
 }
 
 // LastPlainFormat is the newest that a build could read whose programs lay in 10.1 itself.
@@ -58,7 +54,7 @@ func (i *Installation) Adopt() error {
 			return nil, err
 		}
 		tree, err := Seal(dir, number, info.ModTime(), Formats{1, LastPlainFormat})
-		return tree, cmp.Or(err, syncAll(dir))
+		return tree, cmp.Or(err, SyncAll(dir))
 	})
 }
 

@@ -46,7 +46,7 @@ func (t Top) writeHistory(history []Record) error {
 	if err != nil {
 		return err
 	}
-	return replace(t.historyFile(), func(at string) error { return cmp.Or(writeBytes(at, content), syncPath(at)) })
+	return replace(t.historyFile(), func(at string) error { return cmp.Or(writeBytes(at, content), SyncPath(at)) })
 }
 
 // InEffect returns the first installation, and then the patches that have not been rolled back.

@@ -74,7 +74,7 @@ func (i *Installation) Stage(r io.Reader, accept func(*Package) error) (*Tree, e
 		return nil, err
 	}
 	defer os.RemoveAll(i.staging())
-	if err := syncAll(tree.Dir); err != nil {
+	if err := SyncAll(tree.Dir); err != nil {
 		return nil, err
 	} else if number, err := buildOf(filepath.Join(tree.Dir, "bin", "basalt")); err != nil {
 		return nil, err
@@ -83,7 +83,7 @@ func (i *Installation) Stage(r io.Reader, accept func(*Package) error) (*Tree, e
 	} else if err := i.settle(tree); err != nil {
 		return nil, err
 	}
-	return tree, syncAll(tree.Dir)
+	return tree, SyncAll(tree.Dir)
 }
 
 // buildOf asks a basalt program for its number, which also shows that it runs here.
@@ -160,7 +160,9 @@ func (i *Installation) Rollback(storedFormat int) (*Tree, error) {
 
 // switchTo leaves the old build current or the new one, with all its links, wherever it is cut short.
 func (i *Installation) switchTo(tree *Tree, history []Record, rollback bool) error {
-	if err := i.link(tree); err != nil {
+	if tree.Dir != i.Path("patch", tree.ID()) { // current would lead nowhere
+		return fmt.Errorf("the manifest in %s has been changed; install the package of build %s instead", tree.Dir, tree.Build)
+	} else if err := i.link(tree); err != nil {
 		return errors.Join(err, i.prune())
 	} else if err := i.point(tree, history, rollback); err != nil {
 		return errors.Join(err, i.prune())
@@ -170,8 +172,8 @@ func (i *Installation) switchTo(tree *Tree, history []Record, rollback bool) err
 
 func (i *Installation) point(tree *Tree, history []Record, rollback bool) error {
 	record := Record{tree.ID(), tree.Build, tree.Built, rollback, time.Now().Truncate(time.Second)}
-	if err := cmp.Or(i.writeHistory(append(history, record)), syncPath(i.Path("patch"))); err != nil {
+	if err := cmp.Or(i.writeHistory(append(history, record)), SyncPath(i.Path("patch"))); err != nil {
 		return err
 	}
-	return cmp.Or(replaceLink(i.currentLink(), tree.ID()), syncPath(i.Path("patch")))
+	return cmp.Or(replaceLink(i.currentLink(), tree.ID()), SyncPath(i.Path("patch")))
 }

@@ -77,6 +77,47 @@ func TestStagingAgainMendsABuildAndLeavesItsWholeFiles(t *testing.T) {
 	}
 }
 
+// readyToPatch returns an installation of build 1, and build 2 staged in it.
+func readyToPatch(t *testing.T) (*Installation, *Tree) {
+	t.Helper()
+	_, first := packed(t, "1")
+	_, second := packed(t, "2")
+	i := begun(t, first)
+	tree, err := i.Stage(bytes.NewReader(second), acceptAny)
+	succeeds(t, err)
+	return i, tree
+}
+
+func TestABackupWhoseManifestHasChangedIsNotSwitchedTo(t *testing.T) {
+	i, second := readyToPatch(t)
+	succeeds(t, i.Install(second, 1))
+	backup, err := i.Previous()
+	succeeds(t, err)
+	succeeds(t, os.WriteFile(filepath.Join(backup.Dir, manifestFile), append(backup.raw, '\n'), 0o644))
+	_, err = i.Rollback(1)
+	if lim, _ := os.ReadFile(i.Place("bin/lim")); err == nil || !strings.HasSuffix(string(lim), "2\n") {
+		t.Errorf("got %v, and lim is %q", err, lim)
+	}
+}
+
+func TestNoFileOfTheSitesIsLost(t *testing.T) {
+	i, second := readyToPatch(t)
+	wrap := func(name, content string) {
+		succeeds(t, errors.Join(os.RemoveAll(i.Place(name)), os.WriteFile(i.Place(name), []byte(content), 0o755)))
+	}
+	wrap("bin/only2", "theirs")
+	wrap("bin/bsub", "older")
+	succeeds(t, i.Install(second, 1))
+	wrap("bin/bsub", "newer")
+	_, err := i.Rollback(1)
+	succeeds(t, err)
+	for name, want := range map[string]string{"bin/only2": "theirs", "bin/bsub.site": "newer", "bin/bsub.site.site": "older"} {
+		if content, err := os.ReadFile(i.Place(name)); string(content) != want {
+			t.Errorf("%s holds %q (%v), want %q", name, content, err, want)
+		}
+	}
+}
+
 func TestEveryUserCanRunAPatchWhateverTheUmask(t *testing.T) {
 	_, first := packed(t, "1")
 	defer syscall.Umask(syscall.Umask(0o077))

@@ -26,43 +26,72 @@ func (t Top) Place(file string) string {
 func (t Top) link(tree *Tree) error {
 	changed := map[string]bool{}
 	for _, f := range tree.Files {
-		place, file := t.Place(f.Path), filepath.Join(t.currentLink(), f.Path)
-		target, err := filepath.Rel(filepath.Dir(place), file)
-		if err != nil {
-			return err
-		} else if present, _ := os.Readlink(place); present == target {
+		place := t.Place(f.Path)
+		if t.linked(f) {
 			continue
-		} else if err := setAside(place, file); err != nil {
-			return err
-		} else if err := replaceLink(place, target); err != nil {
+		} else if t.Displaces(f) {
+			if err := setAside(place); err != nil {
+				return err
+			}
+		}
+		if err := replaceLink(place, t.target(f)); err != nil {
 			return err
 		}
-		changed[filepath.Dir(place)] = true
+		for dir := filepath.Dir(place); dir != t.Path(); dir = filepath.Dir(dir) { // any of them may be new
+			changed[dir] = true
+		}
 	}
 	for dir := range changed {
-		if err := syncPath(dir); err != nil {
+		if err := SyncPath(dir); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// setAside keeps a file of the site's that has the name of one of ours.
-func setAside(place, ours string) error {
-	found, err := os.Stat(place)
-	if own, _ := os.Stat(ours); err != nil || own != nil && os.SameFile(found, own) {
-		return nil
-	}
-	return os.Rename(place, place+".site")
+func (t Top) target(f File) string {
+	target, _ := filepath.Rel(filepath.Dir(t.Place(f.Path)), filepath.Join(t.currentLink(), f.Path)) // both are below t
+	return target
 }
 
-// prune removes the links to files that the current build lacks.
+func (t Top) linked(f File) bool {
+	present, _ := os.Readlink(t.Place(f.Path))
+	return present == t.target(f)
+}
+
+// Displaces reports whether a file of the site's stands in the place of one of a build's.
+func (t Top) Displaces(f File) bool {
+	if _, err := os.Lstat(t.Place(f.Path)); err != nil || t.linked(f) {
+		return false
+	}
+	found, _ := os.Stat(t.Place(f.Path))
+	own, _ := os.Stat(filepath.Join(t.currentLink(), f.Path))
+	return !os.SameFile(found, own)
+}
+
+// SiteSuffix ends the name under which such a file is kept.
+const SiteSuffix = ".site"
+
+// setAside overwrites nothing: one that was set aside before moves on in its turn.
+func setAside(path string) error {
+	if _, err := os.Lstat(path + SiteSuffix); err == nil {
+		if err := setAside(path + SiteSuffix); err != nil {
+			return err
+		}
+	}
+	return os.Rename(path, path+SiteSuffix)
+}
+
+// prune removes the links to files that the current build lacks, and puts back what they displaced.
 func (t Top) prune() error {
 	return filepath.WalkDir(t.Path("10.1"), func(path string, _ fs.DirEntry, _ error) error { // a directory that the site has closed holds none
 		if target, _ := os.Readlink(path); strings.Contains(target, "../patch/current/") {
-			if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-				return os.Remove(path)
+			if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+				return nil
+			} else if err := os.Rename(path+SiteSuffix, path); !errors.Is(err, fs.ErrNotExist) {
+				return err
 			}
+			return os.Remove(path)
 		}
 		return nil
 	})

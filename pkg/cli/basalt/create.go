@@ -13,8 +13,8 @@ import (
 	"basalt/pkg/trust"
 )
 
-// create writes nothing until the whole configuration is known to be good. equip makes what else the cluster needs.
-func (t top) create(r *recipe, equip func(cluster string, settings *conf.Settings) error) error {
+// create writes nothing until the whole configuration is known to be good.
+func (t top) create(r *recipe) error {
 	if strings.ContainsAny(t.String(), ":\r\n") {
 		return fmt.Errorf("%s: a colon or a line end cannot stand in PATH; choose another directory", t)
 	}
@@ -35,7 +35,10 @@ func (t top) create(r *recipe, equip func(cluster string, settings *conf.Setting
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(t.installPrograms(), equip(config.Cluster, settings)); err != nil {
+	if err = t.installPrograms(); err == nil && r.commandHost != "" { // real hosts get their keys by joining
+		err = r.equipHosts(config.Cluster, settings)
+	}
+	if err != nil {
 		return err
 	}
 	return t.writeConfiguration(f.content)

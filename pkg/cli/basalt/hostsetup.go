@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -20,10 +19,7 @@ import (
 	"basalt/pkg/trust"
 )
 
-const (
-	siteUnits    = "/etc/systemd/system"
-	packageUnits = "/usr/lib/systemd/system"
-)
+const siteUnits = "/etc/systemd/system"
 
 func hostSetup(c *cli.Context) error {
 	if err := checkOperands(c); err != nil {
@@ -60,10 +56,10 @@ func hostSetup(c *cli.Context) error {
 	return nil
 }
 
-// writeUnit copies the unit unless a deb or rpm has, since LSF_TOP may not be mounted when systemd reads it.
+// writeUnit makes a copy, since LSF_TOP may not be mounted when systemd reads it, and a deb or rpm may be removed.
 func writeUnit(unit, envDir string) error {
 	content, err := lsfconf.Units.ReadFile("systemd/" + unit)
-	if _, missing := os.Stat(filepath.Join(packageUnits, unit)); err == nil && missing != nil {
+	if err == nil {
 		err = writeFile(filepath.Join(siteUnits, unit), string(content))
 	}
 	value := strings.ReplaceAll(strconv.Quote("LSF_ENVDIR="+envDir), "%", "%%")

@@ -54,8 +54,12 @@ func install(c *cli.Context) error {
 		return fmt.Errorf("%s holds a cluster already; 10.1/install/patchinstall changes its programs, and basalt join adds a host", t)
 	} else if err := t.make(); err != nil {
 		return err
-	} else if err := t.create(r, func(string, *conf.Settings) error { return t.Sync() }); err != nil {
+	} else if err := t.create(r); err != nil {
 		return err
+	} else if err := t.Sync(); err != nil {
+		return err
+	} else if err := t.checkGuarded(); err != nil {
+		fmt.Fprintln(os.Stderr, "basalt:", err)
 	}
 	for ; dir != "/"; dir = filepath.Dir(dir) {
 		if info, err := os.Stat(dir); err == nil && info.Mode()&0o001 == 0 {

@@ -119,6 +119,11 @@ func makeKeysDir(dirs conf.Dirs) error {
 	return nil
 }
 
+// syncKeys makes them outlast a power cut, since a token works only once.
+func syncKeys(dirs conf.Dirs) error {
+	return cmp.Or(patch.SyncAll(dirs.Keys()), patch.SyncPath(filepath.Dir(dirs.Local)))
+}
+
 func apply(ctx context.Context, settings *conf.Settings, applicant *trust.Applicant) (membership trust.Membership, err error) {
 	conn, err := askLeader(ctx, settings, applicant.Dial, applicant.Application, &membership)
 	if err != nil {
@@ -129,9 +134,10 @@ func apply(ctx context.Context, settings *conf.Settings, applicant *trust.Applic
 
 func saveKeys(settings *conf.Settings, applicant *trust.Applicant, membership trust.Membership) error {
 	dirs := settings.Dirs(applicant.Host)
-	if err := makeKeysDir(dirs); err != nil {
+	// After a mistaken join --first, a master would else begin a second raft log with this cluster's keys.
+	if err := cmp.Or(makeKeysDir(dirs), os.RemoveAll(dirs.Founder())); err != nil {
 		return err
-	} else if err := applicant.Save(dirs.Keys(), membership); err != nil {
+	} else if err := cmp.Or(applicant.Save(dirs.Keys(), membership), syncKeys(dirs)); err != nil {
 		return err
 	}
 	fmt.Printf("%s has its keys, in %s. Start or restart its daemons.\n", applicant.Host, dirs.Keys())
@@ -146,6 +152,8 @@ func (t top) joinWithOwnDisk(ctx context.Context, applicant *trust.Applicant) er
 		return errOtherHost(applicant.Host, own)
 	} else if !filepath.IsAbs(applicant.EnvDir) || t.EnvDir() != applicant.EnvDir {
 		return fmt.Errorf("the masters' LSF_ENVDIR, %q, is no LSF_TOP/conf; copy their files here, and join without --own-disk", applicant.EnvDir)
+	} else if err := t.checkGuarded(); err != nil { // or the host's patch keys would guard nothing
+		return err
 	} else if err := t.make(); err != nil {
 		return err
 	} else if err := t.installPrograms(); err != nil {
@@ -167,7 +175,7 @@ func (t top) joinWithOwnDisk(ctx context.Context, applicant *trust.Applicant) er
 	settings, _, err := conf.ReadSettings(f.read, t.EnvDir())
 	if err != nil {
 		return fmt.Errorf("the leader sent no lsf.conf: %w", err)
-	} else if err := cmp.Or(t.Sync(), t.writeConfiguration(f.content)); err != nil {
+	} else if err := cmp.Or(t.writeConfiguration(f.content), t.Sync()); err != nil {
 		return err
 	}
 	return saveKeys(settings, applicant, membership)
@@ -205,6 +213,8 @@ func found(ctx context.Context) error {
 	}
 	// Its own name in the founder's file lets it lead alone, until the others have keys.
 	if err := cmp.Or(authority.Enrol(dirs.Keys(), name, trust.Host), authority.Enrol(dirs.Keys(), name, trust.Master), os.WriteFile(dirs.Founder(), []byte(name), 0o600)); err != nil {
+		return err
+	} else if err := cmp.Or(patch.SyncPath(dirs.Founder()), syncKeys(dirs)); err != nil {
 		return err
 	}
 	fmt.Printf("%s has the keys of the new cluster %s, in %s. Start its daemons.\n", name, config.Cluster, dirs.Keys())

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -38,7 +39,7 @@ func up(c *cli.Context) error {
 	}
 	defer unlock()
 	if !t.exists() {
-		err = t.create(r, r.equipHosts)
+		err = t.create(r)
 	} else if err = t.makePatchable(); len(c.LocalFlagNames()) > 1 {
 		fmt.Fprintf(os.Stderr, "basalt: %s holds a cluster already, which keeps its settings\n", t)
 	}
@@ -85,6 +86,17 @@ func (t top) checkOwn() error {
 		return fmt.Errorf("%s: another user owns it or can write to it; use a directory of your own", t)
 	}
 	return err
+}
+
+// checkGuarded fails if anyone but root and the caller could replace the programs, by way of any directory that leads to them.
+func (t top) checkGuarded() error {
+	for dir := t.Path(); dir != "/"; dir = filepath.Dir(dir) {
+		var stat syscall.Stat_t
+		if syscall.Stat(dir, &stat) == nil && (stat.Uid != 0 && int(stat.Uid) != os.Geteuid() || stat.Mode&0o022 != 0 && stat.Mode&syscall.S_ISVTX == 0) {
+			return fmt.Errorf("another user owns %s or can write to it, and so could choose the programs that the daemons run; close it with chown and chmod go-w", dir)
+		}
+	}
+	return nil
 }
 
 // lock keeps up and down apart.

@@ -25,7 +25,9 @@ func locate(envFile string) (top patch.Top, err error) {
 	self, _ := os.Executable()
 	if envFile != "" {
 		top, err = topIn(envFile)
-	} else if top = patch.Top(filepath.Join(self, "../../../..")); filepath.Join(self, "../../..") != top.Path("patch") {
+	} else if _, missing := os.Readlink(filepath.Join(self, "../../etc")); missing == nil { // only an installed build has this link
+		top = patch.Top(filepath.Join(self, "../../../.."))
+	} else {
 		top = patch.TopOf(client.EnvDir())
 	}
 	if err != nil {

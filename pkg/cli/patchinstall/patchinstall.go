@@ -5,12 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 
 	"basalt/pkg/cli/lsf"
 	"basalt/pkg/cli/option"
 	"basalt/pkg/client"
 	"basalt/pkg/conf"
+	"basalt/pkg/daemon"
 	"basalt/pkg/patch"
 	"basalt/pkg/text"
 )
@@ -53,9 +57,15 @@ func (p *installer) run(operands []string) (err error) {
 	}
 	if p.top, err = locate(p.envFile); err != nil {
 		return err
-	} else if err := os.Setenv("LSF_ENVDIR", p.top.EnvDir()); err != nil {
-		return err
 	} else if p.settings, _, err = client.ReadSettings(p.top.EnvDir()); err != nil {
+		return err
+	}
+	// Other hosts and systemd know it only by the path in lsf.conf, which here may lead through a link.
+	written := patch.TopOf(p.settings.ConfDir)
+	if resolved, _ := filepath.EvalSymlinks(written.Path()); resolved == p.top.Path() {
+		p.top, p.settings.EnvDir = written, written.EnvDir()
+	}
+	if err := os.Setenv("LSF_ENVDIR", p.top.EnvDir()); err != nil {
 		return err
 	}
 	switch ctx := context.Background(); {
@@ -102,7 +112,9 @@ func (p *installer) install(ctx context.Context, paths []string) error {
 		return err
 	} else if err := p.top.CheckWritable(); err != nil {
 		return err
-	} else if last := packages[len(packages)-1]; p.check {
+	}
+	last := packages[len(packages)-1]
+	if p.warnOfSiteFiles(last); p.check {
 		p.listChanges(last)
 		return nil
 	} else if err := p.confirm("Install build %s in %s?", last.Build, p.top); err != nil {
@@ -117,8 +129,12 @@ func (p *installer) install(ctx context.Context, paths []string) error {
 		return err
 	}
 	if current, err := p.top.Current(); err == nil && current.Adopted() {
-		fmt.Printf("The daemons of build %s cannot restart themselves, so it takes no --rolling. After the patch, end and start them; jobs go on:\n  for pid in $(cat %s/run/*/*.pid); do kill $pid; tail -f --pid $pid /dev/null; done; basalt up --dir %[2]s\n",
-			current.Build, text.Quote(string(p.top)))
+		if p.rolling {
+			return fmt.Errorf("the daemons of build %s cannot restart themselves; leave --rolling out this once", current.Build)
+		} else if pids := p.runningDaemons(); len(pids) > 0 {
+			fmt.Printf("The daemons of build %s cannot restart themselves. Right after the patch, end and start them; jobs go on:\n  for pid in %s; do kill $pid; tail -f --pid $pid /dev/null; done; basalt up --dir %s\n",
+				current.Build, strings.Join(pids, " "), text.Quote(string(p.top)))
+		}
 	}
 	for i, path := range paths {
 		if err := p.installOne(ctx, installation, path, packages[i]); err != nil {
@@ -126,6 +142,31 @@ func (p *installer) install(ctx context.Context, paths []string) error {
 		}
 	}
 	return nil
+}
+
+// runningDaemons asks the kernel, since the process ID file of one that has died may name another process.
+func (p *installer) runningDaemons() (pids []string) {
+	hosts, _ := os.ReadDir(p.settings.RunDir) // there is none until a daemon has run
+	for _, host := range hosts {
+		for _, name := range []string{daemon.Lim, daemon.Master} {
+			if pid, _ := daemon.PID(p.settings.Dirs(host.Name()), name); pid != 0 {
+				pids = append(pids, strconv.Itoa(pid))
+			}
+		}
+	}
+	return pids
+}
+
+// warnOfSiteFiles names what a switch to next would set aside, such as a wrapper in place of bsub.
+func (p *installer) warnOfSiteFiles(next *patch.Package) {
+	if _, err := p.top.History(); err != nil { // until Adopt, the build's own files stand in those places
+		return
+	}
+	for _, f := range next.Files {
+		if p.top.Displaces(f) {
+			fmt.Fprintf(os.Stderr, "patchinstall: the site's own %s gives way to build %s's, and is kept as %[1]s%[3]s\n", p.top.Place(f.Path), next.Build, patch.SiteSuffix)
+		}
+	}
 }
 
 func (p *installer) installOne(ctx context.Context, installation *patch.Installation, path string, checked *patch.Package) error {
@@ -196,6 +237,9 @@ func (p *installer) rollBack(ctx context.Context, name string) error {
 		return err
 	}
 	defer installation.Close()
+	if previous, err := p.top.Previous(); err == nil {
+		p.warnOfSiteFiles(&previous.Package)
+	}
 	if p.rolling {
 		return p.rollBackLive(ctx, installation, number)
 	}
