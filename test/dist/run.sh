@@ -27,7 +27,7 @@ readme() (
 	bjobs -l -gpu 1
 	bhosts -gpu -map
 	grep '^MIG-[^,]*,MIG-[^,]*$' out.1
-	bsub -V 2>&1 | grep "build ${2:-$build}\$"
+	bsub -V 2>&1 | grep "build $build\$"
 	man -w bsub patchinstall basalt-install | grep -c "^$HOME/cluster/" | grep -x 3
 )
 
@@ -73,8 +73,8 @@ check_rpm() {
 
 check_clone() {
 	git clone --quiet "file://$repo" "$work/clone"
-	make -C "$work/clone" build
-	readme "$work/clone/bin/basalt" "$(git -C "$repo" rev-parse --short HEAD)"
+	make -C "$work/clone" build BUILD="$build"
+	readme "$work/clone/bin/basalt"
 }
 
 # check_glibc runs a cluster in a root that has no library but those of glibc 2.28. The commands are static.
