@@ -177,7 +177,10 @@ func TestADirectoryFromBeforePatchesBecomesPatchable(t *testing.T) {
 	second := makePackage(t, "2")
 	c.patchIsRefused("leave --rolling out", "--rolling", second)
 	c.sh("mkdir cluster/run/gone; echo 4999999 >cluster/run/gone/lim.pid")
-	_, restart, _ := strings.Cut(c.patchinstall(second), "jobs go on:\n")
+	said, restart, _ := strings.Cut(c.patchinstall(second), "jobs go on:\n")
+	if !strings.Contains(said, "cannot be rolled back") {
+		t.Errorf("it says only %q", said)
+	}
 	if restart, _, _ = strings.Cut(restart, "\n"); !regexp.MustCompile(`^  for pid in \d+ \d+ \d+;`).MatchString(restart) {
 		t.Fatalf("it does not name just the three daemons that run: %s", restart)
 	}

@@ -114,6 +114,13 @@ func (p *installer) install(ctx context.Context, paths []string) error {
 		return err
 	}
 	last := packages[len(packages)-1]
+	current, err := p.top.Current()
+	first := errors.Is(err, patch.ErrNoBuild) || err == nil && current.Adopted()
+	if first && p.rolling {
+		return errors.New("the installed build is from before patches, so its daemons cannot restart themselves; leave --rolling out this once")
+	} else if first {
+		fmt.Println("The installed build is from before patches, and cannot read what the new one stores. So this patch cannot be rolled back; run basalt backup first.")
+	}
 	if p.warnOfSiteFiles(last); p.check {
 		p.listChanges(last)
 		return nil
@@ -128,13 +135,9 @@ func (p *installer) install(ctx context.Context, paths []string) error {
 	if err := installation.Adopt(); err != nil {
 		return err
 	}
-	if current, err := p.top.Current(); err == nil && current.Adopted() {
-		if p.rolling {
-			return fmt.Errorf("the daemons of build %s cannot restart themselves; leave --rolling out this once", current.Build)
-		} else if pids := p.runningDaemons(); len(pids) > 0 {
-			fmt.Printf("The daemons of build %s cannot restart themselves. Right after the patch, end and start them; jobs go on:\n  for pid in %s; do kill $pid; tail -f --pid $pid /dev/null; done; basalt up --dir %s\n",
-				current.Build, strings.Join(pids, " "), text.Quote(string(p.top)))
-		}
+	if pids := p.runningDaemons(); first && len(pids) > 0 {
+		fmt.Printf("The daemons that run cannot restart themselves. Right after the patch, end and start them; jobs go on:\n  for pid in %s; do kill $pid; tail -f --pid $pid /dev/null; done; basalt up --dir %s\n",
+			strings.Join(pids, " "), text.Quote(string(p.top)))
 	}
 	for i, path := range paths {
 		if err := p.installOne(ctx, installation, path, packages[i]); err != nil {
