@@ -100,6 +100,12 @@ func (l *JobList) Records() iter.Seq[*JobInfo] {
 			}
 		}
 		for _, b := range l.Brief {
+			if b.Fuller != nil {
+				if !b.eachFuller(yield) {
+					return
+				}
+				continue
+			}
 			infos := make([]JobInfo, len(b.Kinds))
 			for i, kind := range b.Kinds {
 				infos[i] = kind.info()

@@ -80,34 +80,19 @@ func (f *FullerJobs) fits(jobs int) bool {
 	return f == nil || len(f.Stage) == jobs && (jobs == 0 || int(slices.Max(f.Stage)) < len(f.Stages))
 }
 
-// AppendRecords appends those of a list that is whole or Fuller. They may be kept, and share their Specs.
-func (l *JobList) AppendRecords(records []JobInfo) []JobInfo {
-	records = append(records, l.Jobs...)
-	for _, b := range l.Brief {
-		if b.Fuller != nil {
-			records = b.appendRecords(slices.Grow(records, len(b.IDs)))
-		}
-	}
-	return records
-}
-
-func (b *BriefJobs) appendRecords(records []JobInfo) []JobInfo {
-	jobs, likes := make([]job.Job, len(b.IDs)), map[[2]uint16]*JobInfo{}
+// eachFuller is Records for a part that has those columns.
+func (b *BriefJobs) eachFuller(yield func(*JobInfo) bool) bool {
+	likes := map[uint32]*JobInfo{}
 	for i, kind := range b.Kind {
-		stage, key := &b.Fuller.Stages[b.Fuller.Stage[i]], [2]uint16{kind, b.Fuller.Stage[i]}
-		like := likes[key]
-		if like == nil {
-			like = new(b.Kinds[kind].info())
-			stage.fillIn(like.Job)
-			likes[key] = like
+		stage, key := &b.Fuller.Stages[b.Fuller.Stage[i]], uint32(kind)<<16|uint32(b.Fuller.Stage[i])
+		info := likes[key]
+		if info == nil {
+			info = new(b.Kinds[kind].info())
+			stage.fillIn(info.Job)
+			likes[key] = info
 		}
-		if like.Job.Spec.Name != b.Names[i] {
-			like.Job.Spec = new(*like.Job.Spec)
-			like.Job.Spec.Name = b.Names[i]
-		}
-		info, j := *like, &jobs[i]
-		*j, info.Job = *like.Job, j
-		if j.ID, j.SubmittedAt, j.Indices = b.IDs[i], b.Submitted[i], b.Elements[i]; stage.Element && len(j.Indices) > 0 {
+		j := info.Job
+		if j.ID, j.Indices, j.SubmittedAt, j.Spec.Name = b.IDs[i], b.Elements[i], b.Submitted[i], b.Names[i]; stage.Element && len(j.Indices) > 0 {
 			j.Index, j.Indices = j.Indices[0].From, nil
 		}
 		if run, has := b.Fuller.Runs[i]; has {
@@ -119,9 +104,18 @@ func (b *BriefJobs) appendRecords(records []JobInfo) []JobInfo {
 				j.End = &job.End{At: run.Ended, Reason: stage.Reason, Usage: *info.Usage}
 			}
 		}
-		records = append(records, info)
+		if !yield(info) {
+			return false
+		}
 	}
-	return records
+	return true
+}
+
+// Kept returns a copy of one of a list's Records that stays valid.
+func (info JobInfo) Kept() *JobInfo {
+	info.Job = new(*info.Job)
+	info.Job.Spec = new(*info.Job.Spec)
+	return &info
 }
 
 func (s *JobStage) fillIn(j *job.Job) {

@@ -149,7 +149,7 @@ func parseIndices(list string) (job.Ranges, error) {
 		return number
 	})
 	indices, err := job.ParseRanges(raised)
-	if err != nil || strings.Contains(list, " ") { // or else 1 2 would be 23
+	if err != nil || strings.Contains(list, " ") { // or else 1 2 would be one number
 		return nil, fmt.Errorf("want indices such as 0-15, 1,3,8 or 0-30:5, with none twice and at most %d in all", job.MaxArray)
 	}
 	return indices, nil

@@ -87,10 +87,10 @@ const (
 	AfterFailure = "(ended(%[1]v) && !done(%[1]v))"
 )
 
-// Records returns what a query finds. The query must not be Brief.
+// Records returns what a query finds. The query must not be for columns.
 func (s *Session) Records(query api.JobQuery) (records []api.JobInfo, missing []job.Target, err error) {
 	err = s.EachJobs(query, func(part api.JobList) error {
-		records, missing = part.AppendRecords(records), append(missing, part.Missing...)
+		records, missing = append(records, part.Jobs...), append(missing, part.Missing...)
 		return nil
 	})
 	return records, missing, err

@@ -208,7 +208,7 @@ func (a *allocation) setConstraint(value string) error {
 	if strings.ContainsAny(value, "[]*") {
 		return errors.New("counts and brackets have no equivalent; want features with & or | between them")
 	}
-	a.Require("features", either(value == "", "", "select["+strings.NewReplacer("&", " && ", ",", " && ", "|", " || ").Replace(value)+"]"))
+	a.Require("features", "select["+strings.NewReplacer("&", " && ", ",", " && ", "|", " || ").Replace(value)+"]")
 	return nil
 }
 
@@ -221,7 +221,7 @@ func (a *allocation) setLicenses(value string) error {
 			return err
 		}
 	}
-	a.Require("licenses", either(usage == nil, "", "rusage["+strings.Join(usage, ",")+"]"))
+	a.Require("licenses", "rusage["+strings.Join(usage, ",")+"]")
 	return nil
 }
 

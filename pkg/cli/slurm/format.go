@@ -182,26 +182,32 @@ func writeTable[T any](out *bufio.Writer, l *listing, columns []column[T], rows 
 		}
 	}
 	var line []byte
-	write := func(cell func(*field[T]) string) {
-		line = line[:0]
-		for _, c := range columns {
-			if c.field != nil {
-				line = c.appendCell(line, text.Printable(cell(c.field)))
-			}
-			line = append(line, c.suffix...)
-		}
-		line = append(line, '\n')
-		_, _ = out.Write(line) // the last Flush reports a failure
-	}
 	if !l.noHeader {
-		write(func(f *field[T]) string { return f.title })
+		line = appendLine(line, columns, func(f *field[T]) string { return f.title })
 	}
+	_, _ = out.Write(line) // the last Flush reports a failure
 	for _, row := range rows {
-		write(func(f *field[T]) string { return f.get(row) })
+		line = appendRow(line[:0], columns, row)
+		_, _ = out.Write(line)
 	}
 }
 
-func (c column[T]) appendCell(line []byte, value string) []byte {
+func appendRow[T any](line []byte, columns []column[T], row T) []byte {
+	return appendLine(line, columns, func(f *field[T]) string { return f.get(row) })
+}
+
+func appendLine[T any](line []byte, columns []column[T], cell func(*field[T]) string) []byte {
+	for i := range columns {
+		c := &columns[i]
+		if c.field != nil {
+			line = c.appendCell(line, text.Printable(cell(c.field)))
+		}
+		line = append(line, c.suffix...)
+	}
+	return append(line, '\n')
+}
+
+func (c *column[T]) appendCell(line []byte, value string) []byte {
 	gap := c.width - utf8.RuneCountInString(value)
 	switch {
 	case c.width == 0:

@@ -3,6 +3,7 @@ package slurm
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,63 +59,94 @@ func (q *squeue) Run(operands []string) error {
 		_ = q.setStates(either(q.start, "PD", "PD,R,S,CG")) // they are valid
 	}
 	order := cmp.Or(q.order, either(q.start, "S", ""))
-	rows, err := q.find(append(operands, q.jobs), lettersOf(columns)+order)
-	if err != nil {
-		return err
-	}
-	held := func(r queued) int { return either(r.Status == job.Held, 1, 0) }
-	slices.SortStableFunc(rows, func(a, b queued) int {
-		return cmp.Or(strings.Compare(a.Job.Spec.Queue, b.Job.Spec.Queue), a.state-b.state, held(a)-held(b))
+	// Unless a line depends on the others, only its text is kept.
+	keeps := order != "" || slices.ContainsFunc(columns, func(c column[queued]) bool { return c.growing })
+	sections := map[sectionKey]*section{}
+	err = q.find(append(operands, q.jobs), lettersOf(columns)+order, func(r queued) {
+		key := sectionKey{r.Job.Spec.Queue, r.state, r.Status == job.Held}
+		s := sections[key]
+		if s == nil {
+			s = &section{}
+			sections[key] = s
+		}
+		if keeps {
+			s.rows = append(s.rows, queued{r.Kept(), r.state, r.now})
+		} else {
+			s.text = appendRow(s.text, columns, r)
+		}
 	})
-	if err := sortRows(rows, order, fields); err != nil {
+	var rows []queued
+	keys := slices.SortedFunc(maps.Keys(sections), sectionKey.compare)
+	for _, key := range keys {
+		rows = append(rows, sections[key].rows...)
+	}
+	if err = cmp.Or(err, sortRows(rows, order, fields)); err != nil {
 		return err
 	} else if q.long && !q.noHeader {
 		q.Printf("%s", heading())
 	}
 	writeTable(q.Out(), &q.listing, columns, rows)
+	for _, key := range keys {
+		_, _ = q.Out().Write(sections[key].text) // the last Flush reports a failure
+	}
 	return nil
+}
+
+// section is the lines that the usual order puts together.
+type section struct {
+	rows []queued
+	text []byte
+}
+
+type sectionKey struct {
+	queue string
+	state int
+	held  bool
+}
+
+func (a sectionKey) compare(b sectionKey) int {
+	return cmp.Or(strings.Compare(a.queue, b.queue), a.state-b.state, either(a.held, 1, 0)-either(b.held, 1, 0))
 }
 
 // fullerLetters are the fields that an api.Fuller listing has, and what else a sort order is written with.
 const fullerLetters = "iAFKjPutTrRNBYDCMlLVq" + ",+-"
 
-// find fetches at least the fields with those letters.
-func (q *squeue) find(named []string, letters string) (rows []queued, err error) {
+// find fetches at least the fields with those letters. Each line is valid until the next.
+func (q *squeue) find(named []string, letters string, take func(queued)) error {
 	refs, err := parseRefs(named...)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	targets, err := q.Resolve(refs)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	query, err := q.query(q.Session, targets)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if query.Explain = strings.ContainsAny(letters, "rRSe"); strings.Trim(letters, fullerLetters) == "" && q.accounts == nil {
 		query.Detail = api.Fuller
 	}
-	records, missing, err := q.Records(query)
-	if len(refs) == 1 && len(missing) == 1 && len(missing[0].Indices) == 0 {
-		q.Notef("slurm_load_jobs error: Invalid job id specified")
-		return nil, compat.Failure{Code: 1}
-	}
-	now, rows := job.At(time.Now()), make([]queued, 0, len(records))
-	for i := range records {
-		if info := &records[i]; !q.takes(info) {
-			continue
-		} else if state := stateIndex(stateOf(info)); !q.elements && info.Job.End == nil || info.Job.Indices == nil {
-			rows = append(rows, queued{info, state, now})
-		} else {
-			for element := range info.Job.Elements() {
-				one := *info
-				one.Job = element
-				rows = append(rows, queued{&one, state, now})
+	return q.EachJobs(query, func(part api.JobList) error {
+		if len(refs) == 1 && len(part.Missing) == 1 && len(part.Missing[0].Indices) == 0 {
+			q.Notef("slurm_load_jobs error: Invalid job id specified")
+			return compat.Failure{Code: 1}
+		}
+		now := job.At(time.Now())
+		for info := range either(q.elements, part.Elements(), part.Records()) {
+			if !q.takes(info) {
+				continue
+			} else if state := stateIndex(stateOf(info)); info.Job.End == nil || info.Job.Indices == nil {
+				take(queued{info, state, now})
+			} else {
+				for element := range info.Job.Elements() {
+					take(queued{&api.JobInfo{Job: element, Status: info.Status}, state, now})
+				}
 			}
 		}
-	}
-	return rows, err
+		return nil
+	})
 }
 
 // indices returns an element's, or those that a line stands for.

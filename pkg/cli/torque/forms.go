@@ -38,57 +38,65 @@ Queue            Memory CPU Time Walltime Node  Run Que Lm  State
 func (q *qstat) isWide() bool { return q.wide || q.nodes || q.running || q.idle || q.users != nil }
 
 // show writes nothing if there is no job, as Torque does.
-func (q *qstat) show(lines []line) {
-	for i, l := range lines {
-		switch {
-		case q.full:
-			q.showFull(l)
-		case q.isWide():
-			if i == 0 {
-				q.Printf(wideHeader, q.server)
-			}
-			q.showWide(l)
-		default:
-			if i == 0 {
-				q.Printf(plainHeader)
-			}
-			used := "0"
-			if l.Job.Allocation != nil && !l.whole {
-				used = clock(l.usage().CPUMillis)
-			}
-			q.Printf("%-25s %-16.16s %-15.15s %8s %s %-15s\n", q.id(l), text.Printable(l.name()), l.Job.Spec.User, used, l.state(), l.Job.Spec.Queue)
-		}
+func (q *qstat) show(entries []entry) {
+	switch {
+	case len(entries) == 0, q.full:
+	case q.isWide():
+		q.Printf(wideHeader, q.server)
+	default:
+		q.Printf(plainHeader)
+	}
+	for _, e := range entries {
+		_, _ = q.Out().Write(q.text[e.from:e.to]) // the last Flush reports a failure
 	}
 }
 
-func (q *qstat) showWide(l line) {
+func (q *qstat) writef(format string, args ...any) { q.text = fmt.Appendf(q.text, format, args...) }
+
+// write adds a line to the text, in the form that was asked for.
+func (q *qstat) write(l line) {
+	switch {
+	case q.full:
+		q.writeFull(l)
+	case q.isWide():
+		q.writeWide(l)
+	default:
+		used := "0"
+		if l.Job.Allocation != nil && !l.whole {
+			used = clock(l.usage().CPUMillis)
+		}
+		q.writef("%-25s %-16.16s %-15.15s %8s %s %-15s\n", q.id(l), text.Printable(l.name()), l.Job.Spec.User, used, l.state(), l.Job.Spec.Queue)
+	}
+}
+
+func (q *qstat) writeWide(l line) {
 	j, session, elapsed := l.Job, "-- ", "-- "
 	if j.Start != nil && !l.whole {
 		if elapsed = clock(j.RunTime(q.now).Milliseconds()); j.Start.PID != 0 {
 			session = fmt.Sprint(j.Start.PID)
 		}
 	}
-	q.Printf("%-23.23s %-11.11s %-8.8s %-16.16s %6s %5d %6d %9s %9s %s %9s", q.id(l), j.Spec.User, j.Spec.Queue, text.Printable(l.name()), session,
+	q.writef("%-23.23s %-11.11s %-8.8s %-16.16s %6s %5d %6d %9s %9s %s %9s", q.id(l), j.Spec.User, j.Spec.Queue, text.Printable(l.name()), session,
 		j.HostCount(), j.Tasks(), limit(j.Spec.Limits, job.MemoryLimit), limit(j.Spec.Limits, job.RunLimit), l.state(), elapsed)
 	if q.nodes && !q.oneLine {
-		q.Printf("\n")
+		q.writef("\n")
 	}
 	if q.nodes {
-		q.Printf("   %s", cmp.Or(l.hosts(), " -- "))
+		q.writef("   %s", cmp.Or(l.hosts(), " -- "))
 	}
-	q.Printf("\n")
+	q.writef("\n")
 }
 
-// showFull never folds a line.
-func (q *qstat) showFull(l line) {
+// writeFull never folds a line.
+func (q *qstat) writeFull(l line) {
 	j, spec := l.Job, l.Job.Spec
 	say := func(name string, value any) {
 		if shown := fmt.Sprint(value); shown != "" && shown != "--" {
-			q.Printf("    %s = %s\n", name, text.Printable(shown))
+			q.writef("    %s = %s\n", name, text.Printable(shown))
 		}
 	}
 	when := func(name string, at job.Time) { say(name, at.Local().Format(time.ANSIC)) }
-	q.Printf("Job Id: %s\n", q.id(l))
+	q.writef("Job Id: %s\n", q.id(l))
 	say("Job_Name", l.name())
 	say("Job_Owner", spec.User+"@"+spec.FromHost)
 	ran := j.Allocation != nil && !l.whole
@@ -130,7 +138,7 @@ func (q *qstat) showFull(l line) {
 		say("exit_status", exitStatus(end))
 		when("comp_time", end.At)
 	}
-	q.Printf("\n")
+	q.writef("\n")
 }
 
 // exitStatus is 256 and the signal for a job that one ended. A job that was killed never has 0.

@@ -20,6 +20,8 @@ type qstat struct {
 	running, idle, queues, queueSums   bool
 	server                             string
 	now                                job.Time
+	entries                            []entry
+	text                               []byte // of them all
 }
 
 func newQstat(s *compat.Session) compat.Action { return &qstat{Session: s, now: job.At(time.Now())} }
@@ -56,10 +58,9 @@ func (q *qstat) Run(operands []string) (err error) {
 			queues = append(queues, name)
 		}
 	}
-	var records []api.JobInfo
 	var unknown error
 	if len(ids) > 0 {
-		if records, unknown, err = q.named(ids); err != nil {
+		if unknown, err = q.named(ids); err != nil {
 			return err
 		}
 	}
@@ -67,26 +68,25 @@ func (q *qstat) Run(operands []string) (err error) {
 		queues = []string{""}
 	}
 	for _, queue := range queues {
-		more, err := q.inQueue(queue)
-		if records = append(records, more...); err != nil {
+		if err := q.inQueue(queue); err != nil {
 			return err
 		}
 	}
-	q.show(q.lines(records))
+	q.show(q.chosen())
 	return unknown
 }
 
 // named reports the jobs that are unknown. -f finds one however long ago it ended.
-func (q *qstat) named(ids []string) (records []api.JobInfo, unknown, err error) {
+func (q *qstat) named(ids []string) (unknown, err error) {
 	refs, err := parseRefs(ids)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	targets, err := q.Resolve(refs)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	records, _, err = q.Records(api.JobQuery{Filter: api.Filter{Targets: targets}, History: q.full, Explain: q.full})
+	records, _, err := q.Records(api.JobQuery{Filter: api.Filter{Targets: targets}, History: q.full, Explain: q.full})
 	known := map[job.ID]bool{}
 	for _, info := range records {
 		known[info.Job.ID] = known[info.Job.ID] || q.full || info.Job.End == nil || q.now.Sub(info.Job.End.At) < keepCompleted
@@ -97,11 +97,16 @@ func (q *qstat) named(ids []string) (records []api.JobInfo, unknown, err error) 
 			unknown = compat.Failure{Code: unknownJob}
 		}
 	}
-	return slices.DeleteFunc(records, func(info api.JobInfo) bool { return !known[info.Job.ID] }), unknown, err
+	for i := range records {
+		if known[records[i].Job.ID] {
+			q.add(&records[i])
+		}
+	}
+	return unknown, err
 }
 
 // inQueue asks for the jobs that have ended last, so that one which ends meanwhile is not missed.
-func (q *qstat) inQueue(queue string) ([]api.JobInfo, error) {
+func (q *qstat) inQueue(queue string) error {
 	query := api.JobQuery{Filter: api.Filter{User: api.AllUsers, Queue: queue}, Explain: q.full, ByID: true}
 	if len(q.users) == 1 {
 		query.Filter.User = q.users[0]
@@ -109,17 +114,17 @@ func (q *qstat) inQueue(queue string) ([]api.JobInfo, error) {
 	if !q.full && !q.isWide() {
 		query.Detail = api.Fuller
 	}
-	records, _, err := q.Records(query)
-	if err != nil {
-		return nil, err
+	addAll := func(part api.JobList) error {
+		for info := range part.Records() {
+			q.add(info)
+		}
+		return nil
+	}
+	if err := q.EachJobs(query, addAll); err != nil {
+		return err
 	}
 	query.Statuses, query.Filter.Ended.From = []job.Status{job.Done, job.Exited}, q.now.Add(-keepCompleted)
-	ended, _, err := q.Records(query)
-	over := make(map[job.Key]bool, len(ended))
-	for _, info := range ended {
-		over[info.Job.Key()] = true
-	}
-	return append(slices.DeleteFunc(records, func(info api.JobInfo) bool { return over[info.Job.Key()] }), ended...), err
+	return q.EachJobs(query, addAll)
 }
 
 // line is a job, an element, or a whole array with the record that is furthest on.
@@ -131,33 +136,50 @@ type line struct {
 // stateOrder says which of its elements' states an array has.
 const stateOrder = "RESQWHC"
 
-func (q *qstat) lines(records []api.JobInfo) (lines []line) {
-	lines = make([]line, 0, len(records))
-	for i := range records {
-		info := &records[i]
-		if !q.spread || info.Job.Indices == nil {
-			lines = append(lines, line{info, info.Job.Spec.Array != nil && !q.spread})
-			continue
-		}
+// entry is a line once it is written, which takes far less memory than its record.
+type entry struct {
+	shown, own job.Key
+	state      string
+	from, to   int // in the text
+}
+
+func (q *qstat) add(info *api.JobInfo) {
+	if q.users != nil && !slices.Contains(q.users, info.Job.Spec.User) {
+		return
+	} else if q.spread && info.Job.Indices != nil {
 		for element := range info.Job.Elements() {
-			lines = append(lines, line{JobInfo: new(*info)})
-			lines[len(lines)-1].Job = element
+			one := *info
+			one.Job = element
+			q.add(&one)
+		}
+		return
+	}
+	l, from := line{info, info.Job.Spec.Array != nil && !q.spread}, len(q.text)
+	q.write(l)
+	e := entry{info.Job.Key(), info.Job.Key(), l.state(), from, len(q.text)}
+	if l.whole {
+		e.shown.Index = 0
+	}
+	q.entries = append(q.entries, e)
+}
+
+// chosen returns one entry for each job or array, in the order of their IDs.
+func (q *qstat) chosen() []entry {
+	over := map[job.Key]bool{}
+	for _, e := range q.entries {
+		if e.state == "C" {
+			over[e.own] = true
 		}
 	}
-	key := func(l line) job.Key {
-		if l.whole {
-			return job.Key{ID: l.Job.ID}
-		}
-		return l.Job.Key()
-	}
-	slices.SortStableFunc(lines, func(a, b line) int {
-		if order := key(a).Compare(key(b)); order != 0 {
+	entries := slices.DeleteFunc(q.entries, func(e entry) bool { return e.state != "C" && over[e.own] })
+	slices.SortStableFunc(entries, func(a, b entry) int {
+		if order := a.shown.Compare(b.shown); order != 0 {
 			return order
 		}
-		return strings.Index(stateOrder, a.state()) - strings.Index(stateOrder, b.state())
+		return strings.Index(stateOrder, a.state) - strings.Index(stateOrder, b.state)
 	})
-	return slices.DeleteFunc(slices.CompactFunc(lines, func(a, b line) bool { return key(a) == key(b) }), func(l line) bool {
-		return q.users != nil && !slices.Contains(q.users, l.Job.Spec.User) || q.running && !strings.ContainsAny(l.state(), "RS") || q.idle && !strings.ContainsAny(l.state(), "QHW")
+	return slices.DeleteFunc(slices.CompactFunc(entries, func(a, b entry) bool { return a.shown == b.shown }), func(e entry) bool {
+		return q.running && !strings.Contains("RS", e.state) || q.idle && !strings.Contains("QHW", e.state)
 	})
 }
 
