@@ -179,7 +179,7 @@ func (q *qstat) chosen() []entry {
 		return strings.Index(stateOrder, a.state) - strings.Index(stateOrder, b.state)
 	})
 	return slices.DeleteFunc(slices.CompactFunc(entries, func(a, b entry) bool { return a.shown == b.shown }), func(e entry) bool {
-		return q.running && !strings.Contains("RS", e.state) || q.idle && !strings.Contains("QHW", e.state)
+		return q.running && !strings.ContainsAny(e.state, "RS") || q.idle && !strings.ContainsAny(e.state, "QHW")
 	})
 }
 
