@@ -3,6 +3,7 @@
 package test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -14,6 +15,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"basalt/pkg/api"
+	"basalt/pkg/client"
 	"basalt/pkg/daemon"
 )
 
@@ -149,6 +152,15 @@ func TestThePageFindsTheNextLeader(t *testing.T) {
 	b.sees(".live", "Live from "+c.leader())
 	b.sees("tbody", "afterwards")
 	b.sees(".notice", first+" does not answer")
+
+	c.up()
+	second := c.leader()
+	c.await("a handover, after which the page is on a follower", func() error {
+		_, err := client.Call(t.Context(), &client.Client{RunDir: c.dirs(second).Run, Patience: patience}, api.HandOver, second)
+		return cmp.Or(err, differs(fmt.Sprint(c.leader() == second), "false"))
+	})
+	b.sees(".live", "Live from "+c.leader())
+	b.finds("location.pathname + location.search + location.hash", "/#jobs")
 
 	b.do(chromedp.Click("#leave"))
 	b.sees("body", "basalt web prints a link")

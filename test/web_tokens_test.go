@@ -48,17 +48,22 @@ func TestNothingIsServedWithoutALogin(t *testing.T) {
 	if page := browser.send("GET //", "", login); !strings.Contains(page.body, "main.js") || !strings.Contains(page.Header.Get("Content-Security-Policy"), "script-src 'self';") {
 		t.Errorf("the page is %v %s", page.Header, page.body)
 	}
-	browser.works("GET /jobs", "", "", login, "Sec-Fetch-Site: same-origin")
-	browser.fails(http.StatusForbidden, "own page", "GET /jobs", "", login, "Sec-Fetch-Site: same-site")
-	browser.fails(http.StatusForbidden, "own page", "DELETE /token", "", login, "Origin: http://elsewhere.example")
-	browser.fails(http.StatusUnauthorized, "", "GET /jobs", "", "Cookie: "+cookie.Name+"="+d.token)
+	// Any port of this host is sent the cookie.
+	_, linked, _ := strings.Cut(link, "token=")
+	for _, line := range []string{"GET /jobs", "DELETE /token", "GET //metrics", "GET //login?token=" + cookie.Value} {
+		browser.fails(http.StatusUnauthorized, "", line, "", login)
+		d.with(cookie.Value).fails(http.StatusUnauthorized, "", line, "")
+	}
+	browser.fails(http.StatusUnauthorized, "", "GET //", "", login[:len(login)-2])
+	browser.works("GET //page/openapi.json", "", "", login)
+	d.with(linked).works("GET /jobs", "", "")
 
 	held := `{"command": "true", "dir": "/", "options": {"H": true}}`
 	reader, scraper := c.door("--scope", "read"), c.door("--scope", "metrics", "--name", "prometheus")
 	d.works("POST /jobs", held, "")
 	for line, body := range map[string]string{"POST /jobs": held, "POST /jobs/1/kill": "", "PATCH /jobs/1": `{"command": "false"}`} {
 		reader.fails(http.StatusForbidden, "only reads", line, body)
-		browser.fails(http.StatusForbidden, "only reads", line, body, login)
+		d.with(linked).fails(http.StatusForbidden, "only reads", line, body)
 	}
 	reader.shows("/jobs", "jobs/*/status", "PSUSP")
 	scraper.fails(http.StatusForbidden, "/metrics alone", "GET /jobs", "")

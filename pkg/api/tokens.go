@@ -22,7 +22,7 @@ type Scope string
 const (
 	FullScope    Scope = "full"
 	ReadScope    Scope = "read"
-	PageScope    Scope = "page" // reads, and alone may stand in a link or a cookie
+	PageScope    Scope = "page" // reads, and alone may stand in a link
 	MetricsScope Scope = "metrics"
 )
 
@@ -49,7 +49,7 @@ type Token struct {
 type IssuedToken struct {
 	Token  Token  `cbor:"1,keyasint,omitempty"`
 	Leader string `cbor:"2,keyasint,omitempty"`
-	URL    string `cbor:"3,keyasint,omitempty"`
+	URL    string `cbor:"3,keyasint,omitempty"` // empty if none leads there from the caller's host
 }
 
 // TokenQuery selects tokens. Only administrators reach those of others.

@@ -81,8 +81,9 @@ func (w *Web) Address(own string) string {
 	return net.JoinHostPort(host, strconv.Itoa(cmp.Or(w.Port, number)))
 }
 
-// URL returns where users reach that master.
-func (w *Web) URL(master, own string) string {
+// URL returns where users of the host from reach that master. It is empty if the master serves only
+// another machine's loopback: at that address any user of from could be listening for tokens.
+func (w *Web) URL(master, own, from string) string {
 	host, _, _ := net.SplitHostPort(own)
 	_, port, _ := net.SplitHostPort(w.Address(own))
 	switch {
@@ -90,6 +91,8 @@ func (w *Web) URL(master, own string) string {
 		return strings.ReplaceAll(w.Link, "%H", master)
 	case w.Secure():
 		return "https://" + net.JoinHostPort(host, port)
+	case from != master && !net.ParseIP(host).IsLoopback():
+		return ""
 	}
 	return "http://" + w.Address(own)
 }

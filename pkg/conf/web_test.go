@@ -23,8 +23,15 @@ func TestOnlyTLSLeavesLoopback(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if got := s.Web.Address(tc.own) + " " + s.Web.URL("m1", tc.own); got != tc.want {
+		if got := s.Web.Address(tc.own) + " " + s.Web.URL("m1", tc.own, "m1"); got != tc.want {
 			t.Errorf("%s: got %s, want %s", tc.name, got, tc.want)
+		}
+		_, elsewhere, _ := strings.Cut(tc.want, " ")
+		if strings.HasPrefix(elsewhere, "http://127.0.0.1:") {
+			elsewhere = ""
+		}
+		if got := s.Web.URL("m1", tc.own, "login1"); got != elsewhere {
+			t.Errorf("%s: another host is sent to %q, and not %q", tc.name, got, elsewhere)
 		}
 	}
 	for _, link := range []string{"http://m1", "https://m1/basalt", "https://m1; script-src *", "https://", "https://m1:0"} {

@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -91,28 +92,39 @@ func (d *doors) applied(_ uint64, before, after *state.State, changes state.Chan
 // planned is told of each pass of the scheduler.
 func (d *doors) planned(took time.Duration, _ *sched.Plan) { d.meters.Passed(took) }
 
-// webURLs returns where the masters serve, with this one first.
-func (m *master) webURLs() []string {
-	urls := []string{m.webURL(m.settings.Host)}
+// webURLs returns where the masters serve for users of a host, with this one first.
+func (m *master) webURLs(from string) (urls []string) {
 	voters, _ := m.members()
-	for _, name := range voters {
-		if url := m.webURL(name); !slices.Contains(urls, url) {
+	onFile := m.onFile()
+	for _, name := range append([]string{m.settings.Host}, voters...) {
+		if url := m.settings.Web.URL(name, onFile.MasterAddress(name), from); url != "" && !slices.Contains(urls, url) {
 			urls = append(urls, url)
 		}
 	}
 	return urls
 }
 
-func listWebURLs(c *call, _ api.None) ([]string, error) { return c.webURLs(), c.doors.trouble() }
+func listWebURLs(c *call, _ api.None) ([]string, error) {
+	return c.webURLs(c.from), cmp.Or(c.doors.trouble(), c.checkReach())
+}
 
-func (m *master) webURL(name string) string { return m.settings.Web.URL(name, m.addressOf(name)) }
+func (m *master) webURL(name, from string) string {
+	return m.settings.Web.URL(name, m.addressOf(name), from)
+}
+
+func (c *call) checkReach() error {
+	if c.webURL(c.settings.Host, c.from) != "" {
+		return nil
+	}
+	return api.Errorf("Without TLS %[1]s serves only its own loopback, which %s cannot reach; run this on %[1]s, or have BASALT_WEB_CERTIFICATE and BASALT_WEB_KEY set", c.settings.Host, c.from)
+}
 
 // doorman is a master as package web sees it.
 type doorman struct{ *master }
 
 func (d doorman) Cluster() string        { return d.keys.Cluster }
-func (d doorman) URLs() []string         { return d.webURLs() }
-func (d doorman) URL(name string) string { return d.webURL(name) }
+func (d doorman) URLs() []string         { return d.webURLs(d.settings.Host) }
+func (d doorman) URL(name string) string { return d.webURL(name, d.settings.Host) }
 
 func (d doorman) Token(hash string) (api.Token, bool) {
 	if t := d.fsm.view.Load().Token(hash, job.At(time.Now())); t != nil {

@@ -51,6 +51,8 @@ func issueToken(c *call, order api.TokenOrder) (issued api.IssuedToken, err erro
 		return issued, api.Errorf("%s: a token gives no other; run basalt web token", state.Denied)
 	} else if len(order.Hash) != sha256.Size {
 		return issued, api.Errorf("A token's hash has %d bytes, and not %d", sha256.Size, len(order.Hash))
+	} else if err := c.checkReach(); err != nil && order.Scope == api.PageScope {
+		return issued, err
 	}
 	now := max(job.At(time.Now()), c.view.Now)
 	t := &state.Token{
@@ -68,7 +70,7 @@ func issueToken(c *call, order api.TokenOrder) (issued api.IssuedToken, err erro
 		return issued, err
 	}
 	slog.Info("issued a token", "id", t.ID(), "user", t.User, "from", t.Host, "scope", t.Scope, "expires", t.Expires.Local())
-	return api.IssuedToken{Token: describeToken(t), Leader: c.settings.Host, URL: c.webURL(c.settings.Host)}, nil
+	return api.IssuedToken{Token: describeToken(t), Leader: c.settings.Host, URL: c.webURL(c.settings.Host, c.from)}, nil
 }
 
 // chooseTokens returns them by hash. One that the caller may not see is as one that does not exist.

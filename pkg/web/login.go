@@ -2,9 +2,9 @@ package web
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"basalt/pkg/api"
@@ -21,8 +21,8 @@ type audience int
 
 const (
 	forPrograms audience = iota
-	forBrowsers
-	forScrapers // whom followers serve too
+	forBrowsers          // the page's files, which followers serve too
+	forScrapers          // likewise
 )
 
 // request is one that bears a good token.
@@ -40,85 +40,79 @@ func hashOf(secret string) string {
 	return string(sum[:])
 }
 
-// cookie keeps apart the clusters on one host, since a browser sends its cookies to every port.
-func (s *server) cookie(r *http.Request, secret string) *http.Cookie {
+// cookie opens only the page's own files. A browser sends it to every port of the host, whoever listens there,
+// so it holds the token's hash. The page keeps the secret in its origin's storage.
+func (r *request) cookie() *http.Cookie {
 	return &http.Cookie{
-		Name: fmt.Sprintf("basalt-%.4x", hashOf(s.master.Cluster())), Value: secret, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode,
-		Secure: r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https",
+		Name: fmt.Sprintf("basalt-%.4x", hashOf(r.master.Cluster())), Value: hex.EncodeToString([]byte(r.hash)), Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode,
+		Secure: r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https", Expires: r.token.Expires.Local(),
 	}
 }
 
-func (s *server) secretOf(r *http.Request) (secret string, inCookie bool) {
-	if scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(secret), false
-	} else if cookie, err := r.Cookie(s.cookie(r, "").Name); err == nil {
-		return cookie.Value, true
+func (r *request) bear(secret string) {
+	if secret != "" {
+		r.hash = hashOf(secret)
 	}
-	return "", false
 }
 
 func (s *server) guard(whom audience, serve func(*request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, raw *http.Request) {
-		secret, inCookie := s.secretOf(raw)
-		r := &request{server: s, Request: raw, w: w, hash: hashOf(secret)}
-		path := raw.URL.RequestURI()
-		if whom == forBrowsers && inCookie { // the leader may be a host to which the cookie does not go
-			path = loginPath(secret)
+		r := &request{server: s, Request: raw, w: w}
+		if scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+			r.bear(strings.TrimSpace(secret))
+		} else if whom == forBrowsers {
+			r.readCookie()
 		}
-		err := r.admit(secret, whom, path)
-		if site := raw.Header.Get("Sec-Fetch-Site"); err == nil && inCookie {
-			if r.token.Scope != api.PageScope {
-				err = ErrNoToken
-			} else if s.origins.Check(raw) != nil || whom != forBrowsers && (site == "same-site" || site == "cross-site") {
-				err = failure{http.StatusForbidden, api.Errorf("A login counts only for requests from the cluster's own page")}
-			}
-		}
-		if err == nil {
+		err := r.admit(whom != forPrograms)
+		if err == nil && r.token.Scope == api.MetricsScope && whom != forScrapers {
+			err = failure{http.StatusForbidden, api.Errorf("This token is for /metrics alone; make another with basalt web token")}
+		} else if err == nil {
 			err = serve(r)
 		}
 		r.fail(err, whom)
 	}
 }
 
-func loginPath(secret string) string { return "/login?token=" + url.QueryEscape(secret) }
+func (r *request) readCookie() {
+	if cookie, err := r.Cookie(r.cookie().Name); err == nil {
+		hash, _ := hex.DecodeString(cookie.Value) // what is cut short finds no token
+		r.hash = string(hash)
+	}
+}
 
-// admit finds the token. A follower forwards nothing, and says where path is on the leader.
-func (r *request) admit(secret string, whom audience, path string) error {
-	if secret == "" || len(secret) > 256 {
+// admit finds the token. A follower forwards nothing: unless any master will do, it says where the leader is.
+func (r *request) admit(anyMaster bool) error {
+	if r.hash == "" {
 		return ErrNoToken
 	}
 	now := r.master.Standing()
 	var good bool
 	switch r.token, good = r.master.Token(r.hash); {
-	case now.Leads, whom == forScrapers && (good || now.follows()):
-	case now.follows() && r.master.URL(now.Leader) != r.master.URL(now.Name):
-		r.w.Header().Set("Location", r.master.URL(now.Leader)+path)
-		return failure{http.StatusTemporaryRedirect, api.Errorf("%s does not lead; ask %s, at %s", now.Name, now.Leader, r.master.URL(now.Leader))}
-	case now.follows():
-		return &api.Error{Message: now.Name + " does not lead; ask " + now.Leader, Retry: true, Unsent: true}
-	default:
+	case good && (now.Leads || anyMaster):
+		return nil
+	case now.Leads, anyMaster && now.follows():
+		return ErrNoToken
+	case !now.follows():
 		return &api.Error{Message: "No master leads, or " + now.Name + " cannot reach it", Retry: true, Unsent: true}
 	}
-	if !good {
-		return ErrNoToken
-	} else if r.token.Scope == api.MetricsScope && whom != forScrapers {
-		return failure{http.StatusForbidden, api.Errorf("This token is for /metrics alone; make another with basalt web token")}
+	leader := r.master.URL(now.Leader)
+	if leader == "" || leader == r.master.URL(now.Name) {
+		return &api.Error{Message: now.Name + " does not lead; ask " + now.Leader, Retry: true, Unsent: true}
 	}
-	return nil
+	r.w.Header().Set("Location", leader+r.URL.RequestURI())
+	return failure{http.StatusTemporaryRedirect, api.Errorf("%s does not lead; ask %s, at %s", now.Name, now.Leader, leader)}
 }
 
-// login moves a link's token into a cookie, and out of the address bar.
+// login serves the page, which takes the link's token out of the address bar.
 func (s *server) login(w http.ResponseWriter, raw *http.Request) {
-	secret := raw.URL.Query().Get("token")
-	r := &request{server: s, Request: raw, w: w, hash: hashOf(secret)}
-	err := r.admit(secret, forBrowsers, loginPath(secret))
+	r := &request{server: s, Request: raw, w: w}
+	r.bear(raw.URL.Query().Get("token"))
+	err := r.admit(false)
 	if err == nil && r.token.Scope != api.PageScope {
 		err = failure{http.StatusForbidden, api.Errorf("This token is for programs, and must stand in no link; revoke it, and run basalt web")}
 	} else if err == nil {
-		cookie := s.cookie(raw, secret)
-		cookie.Expires = r.token.Expires.Local()
-		http.SetCookie(w, cookie)
-		http.Redirect(w, raw, "/", http.StatusSeeOther)
+		http.SetCookie(w, r.cookie())
+		err = r.page()
 	}
 	r.fail(err, forBrowsers)
 }
@@ -126,7 +120,7 @@ func (s *server) login(w http.ResponseWriter, raw *http.Request) {
 func signOut(r *request, _ api.None) (api.None, error) {
 	_, err := call(r, api.RevokeTokens, api.TokenQuery{IDs: []string{r.token.ID}})
 	if err == nil && r.token.Scope == api.PageScope {
-		cookie := r.cookie(r.Request, "")
+		cookie := r.cookie()
 		cookie.MaxAge = -1
 		http.SetCookie(r.w, cookie)
 	}

@@ -21,7 +21,7 @@ type Master interface {
 	Cluster() string
 	Standing() Standing
 	Progress() Progress
-	// URL returns where a master serves, and URLs where all do.
+	// URL returns where a master serves, or "" if no address leads there from this one. URLs returns all that there are.
 	URL(master string) string
 	URLs() []string
 	// Token returns one that is good, as far as this master knows.
@@ -46,10 +46,9 @@ type Progress struct {
 }
 
 type server struct {
-	master  Master
-	meters  *Meters
-	origins *http.CrossOriginProtection
-	large   *daemon.Quota[string] // a user's large requests
+	master Master
+	meters *Meters
+	large  *daemon.Quota[string] // a user's large requests
 }
 
 // The longest that a peer may keep the server waiting.
@@ -73,7 +72,7 @@ func Serve(ctx context.Context, listener net.Listener, master Master, meters *Me
 
 // Handler returns all that a master serves.
 func Handler(master Master, meters *Meters) http.Handler {
-	s := &server{master, meters, http.NewCrossOriginProtection(), daemon.NewQuota[string](4)}
+	s := &server{master, meters, daemon.NewQuota[string](4)}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", s.probe(func(Standing) bool { return true }))
 	mux.HandleFunc("GET /readyz", s.probe(func(now Standing) bool { return now.Leads || now.follows() }))
@@ -82,6 +81,10 @@ func Handler(master Master, meters *Meters) http.Handler {
 	mux.HandleFunc("GET /metrics", s.guard(forScrapers, (*request).scrape))
 	mux.HandleFunc("GET /{$}", s.guard(forBrowsers, (*request).page))
 	mux.HandleFunc("GET /page/{file}", s.guard(forBrowsers, (*request).page))
+	mux.HandleFunc("GET /page/openapi.json", s.guard(forBrowsers, func(r *request) error {
+		r.answer(http.StatusOK, describe())
+		return nil
+	}))
 	for _, r := range routes() {
 		mux.HandleFunc(r.method+" "+root+r.path, s.guard(forPrograms, r.serve))
 	}

@@ -109,7 +109,7 @@ func printToken(c *cli.Context) error {
 	} else if _, err := fmt.Println(secret); err != nil {
 		return err
 	}
-	fmt.Fprintf(os.Stderr, "This is the token %s, for %s until %s. It is not shown again.\n", issued.Token.ID, issued.URL, issued.Token.Expires.Local().Format(minute))
+	fmt.Fprintf(os.Stderr, "This is the token %s, for %s until %s. It is not shown again.\n", issued.Token.ID, cmp.Or(issued.URL, "the loopback of "+issued.Leader), issued.Token.Expires.Local().Format(minute))
 	return nil
 }
 

@@ -1,4 +1,4 @@
-import { Refusal, answers, get } from "./api.js";
+import { Refusal, answers, get, logInAt } from "./api.js";
 import { h, show } from "./dom.js";
 import { number, timeOfDay } from "./format.js";
 import * as gpus from "./gpus.js";
@@ -49,10 +49,10 @@ function showJob(opened) {
 
 // A master that does not lead sends the page on to the one that does.
 async function findLeader() {
-  if (failure.status === 307) return location.reload();
+  if (failure.status === 307) return logInAt(location.origin);
   if (failure instanceof Refusal || await answers(location.origin)) return;
   for (const url of cluster?.urls.slice(1) ?? []) {
-    if (await answers(url)) return location.assign(url + "/" + location.hash);
+    if (await answers(url)) return logInAt(url);
   }
 }
 
