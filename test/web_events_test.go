@@ -2,6 +2,7 @@ package test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -116,4 +117,22 @@ func TestAWatcherThatFallsBehindMissesNoEnd(t *testing.T) {
 	if caughtUp != 2 || len(ended) != jobs {
 		t.Errorf("it caught up %d times, heard of %d jobs, and ended with %v", caughtUp, len(ended), err)
 	}
+}
+
+func TestAStreamRefusesWhatItCannotFollow(t *testing.T) {
+	c := startCluster(t)
+	c.submit("-H", "true")
+	d := c.door()
+	stream := d.events("")
+	stream.tells("ready")
+	now := sure(api.ParseCursor(stream.id))(t)
+	for _, foreign := range []api.Cursor{{Epoch: now.Epoch, At: now.At, Record: now.Record + 1}, {Epoch: now.Epoch, At: 2 * now.At}} {
+		err := c.client().Watch(t.Context(), api.Subscription{After: foreign}, func(api.News) error { return errors.New("it is followed") })
+		c.expect("another cluster's cursor", err.Error(), api.StaleCursor)
+	}
+
+	many := api.Filter{Targets: slices.Repeat([]job.Target{{ID: 1}}, 25000)}
+	err := c.client().Watch(t.Context(), api.Subscription{Filter: many}, func(api.News) error { return errors.New("it is followed") })
+	c.expect("a large subscription", strings.Split(err.Error(), ";")[0], "Too many jobs are named for one stream")
+	d.fails(http.StatusBadRequest, "name fewer jobs", "GET /jobs?job=1"+strings.Repeat(",1", 25000), "")
 }

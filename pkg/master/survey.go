@@ -45,7 +45,7 @@ func survey(c *call, q api.SurveyQuery) (api.GPUSurvey, error) {
 	}
 	s := &surveyor{call: c, models: map[string]*model{}, kept: map[string][]keptPlace{}}
 	s.Users = map[string]int{}
-	keptSlots := s.noteReservations()
+	keptSlots, matches := s.noteReservations(), matcher(q.Match)
 	for stored := range c.view.Hosts() {
 		if !stored.Conf.Server {
 			continue
@@ -54,7 +54,7 @@ func survey(c *call, q api.SurveyQuery) (api.GPUSurvey, error) {
 		h.Used.Total += keptSlots[stored.Name]
 		cards := h.Cards()
 		sum := s.sumHost(&h, cards)
-		if s.Hosts = append(s.Hosts, sum); !concerns(sum, q.Only) || !matches(&h, q.Match) {
+		if s.Hosts = append(s.Hosts, sum); !concerns(sum, q.Only) || !matches(&h) {
 			continue
 		} else if s.Matched++; s.Matched > q.Skip && (q.Limit == 0 || len(s.Drawn) < q.Limit) {
 			s.Drawn = append(s.Drawn, s.drawHost(&h, sum, cards))
@@ -89,14 +89,14 @@ func concerns(h api.HostSum, only api.Concern) bool {
 	return only == "" || only == api.WithTrouble && h.Trouble || only == api.WithIdle && h.Slices.Idle > 0 || only == api.WithStranded && h.Slices.Stranded > 0
 }
 
-func matches(h *api.HostInfo, wanted string) bool {
-	if wanted == "" {
-		return true
-	}
-	has := func(s string) bool { return strings.Contains(strings.ToLower(s), strings.ToLower(wanted)) }
+func matcher(wanted string) func(*api.HostInfo) bool {
+	lower := strings.ToLower(wanted)
+	has := func(s string) bool { return strings.Contains(strings.ToLower(s), lower) }
 	target, _ := job.ParseTarget(wanted) // what is no ID matches no job
-	return has(h.Conf.Name) || h.Inventory != nil && slices.ContainsFunc(h.Inventory.GPUs, func(g host.GPU) bool { return has(g.Model) }) ||
-		slices.ContainsFunc(h.Holds, func(hold api.Hold) bool { return hold.User == wanted || isTarget(target, hold.Job) })
+	return func(h *api.HostInfo) bool {
+		return has(h.Conf.Name) || h.Inventory != nil && slices.ContainsFunc(h.Inventory.GPUs, func(g host.GPU) bool { return has(g.Model) }) ||
+			slices.ContainsFunc(h.Holds, func(hold api.Hold) bool { return hold.User == wanted || isTarget(target, hold.Job) })
+	}
 }
 
 func hostProblem(h *api.HostInfo) string {

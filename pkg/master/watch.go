@@ -17,6 +17,8 @@ import (
 const (
 	maxUserWatches = 256
 	newsPerPart    = 512
+	// maxSubscription keeps a Watch, which never ends, from holding one of the few large requests that its host may have.
+	maxSubscription = 48 << 10
 )
 
 // watcher serves one Watch.
@@ -33,7 +35,9 @@ type watcher struct {
 
 func watch(c *call, s api.Subscription, send func(api.News) error) (_ api.News, err error) {
 	w := &watcher{call: c, wanted: s.Filter, named: map[job.ID][]job.Target{}, send: send, told: time.Now(), news: api.News{Cursor: s.After}}
-	if w.filter, err = c.live(s.Filter); err != nil {
+	if len(c.Request.Args) > maxSubscription {
+		return api.News{}, api.Errorf("Too many jobs are named for one stream; choose them by name, project or group")
+	} else if w.filter, err = c.live(s.Filter); err != nil {
 		return api.News{}, err
 	} else if !c.doors.watches.TryTake(c.Caller.User, 1) {
 		return api.News{}, api.Errorf("You have %d streams of events open, which is the limit; one can carry all your jobs", maxUserWatches)
@@ -86,13 +90,13 @@ func (w *watcher) flush() error {
 func (w *watcher) catchUp() (err error) {
 	after, least := w.news.Cursor, cursorOf(w.view)
 	view, next := w.doors.feed.now()
-	for ; view == nil || view.Now < least.At; view, next = w.doors.feed.now() { // an entry is being applied, or a new leader's first is due
+	for ; view == nil || view.Now < least.At || view.LastRecord < least.Record && view.Epoch == least.Epoch; view, next = w.doors.feed.now() { // an entry is being applied, or a new leader's first is due
 		if time.Sleep(time.Millisecond); w.ctx.Err() != nil {
 			return errNoLeader
 		}
 	}
 	switch w.view, w.next = view, next; {
-	case after.Epoch == view.Epoch:
+	case after.Epoch == view.Epoch && after.At <= least.At && after.Record <= least.Record:
 		err = w.offerMissed(after)
 	case after.Epoch != 0:
 		err = &api.Error{Message: api.StaleCursor}

@@ -37,8 +37,14 @@ func fieldsOf(t reflect.Type) (fields []field) {
 	return fields
 }
 
+// maxQuery keeps a slow reader's call from counting among the few large ones that its token's host may have.
+const maxQuery = 16 << 10
+
 // readQuery fills in a struct. A list may be repeated, or have commas outside any brackets.
 func readQuery(query string, to any) error {
+	if len(query) > maxQuery {
+		return api.Errorf("The query has %d bytes, and the limit is %d; name fewer jobs, or choose them by name, project or group", len(query), maxQuery)
+	}
 	values, err := url.ParseQuery(query)
 	if err != nil {
 		return api.Errorf("The query cannot be read: %v", err)
