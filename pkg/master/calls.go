@@ -3,7 +3,6 @@ package master
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"net"
 	"time"
 
@@ -42,36 +41,40 @@ type method struct {
 
 // methods is the one policy table.
 var methods = map[string]method{
-	string(api.Identify):    {anyUser, reads, single(api.Identify, identify)},
-	string(api.Hosts):       {anyUser, reads, single(api.Hosts, listHosts)},
-	string(api.Queues):      {anyUser, reads, single(api.Queues, listQueues)},
-	string(api.Jobs):        {anyUser, reads, parts(api.Jobs, listJobs)},
-	string(api.Describe):    {anyUser, reads, single(api.Describe, describe)},
-	string(api.Limits):      {anyUser, reads, single(api.Limits, listLimits)},
-	string(api.Count):       {anyUser, reads, single(api.Count, count)},
-	string(api.Account):     {anyUser, reads, single(api.Account, account)},
-	string(api.Await):       {anyUser, reads, single(api.Await, await)},
-	string(api.Attach):      {anyUser, reads, single(api.Attach, issuePass)},
-	string(api.Modify):      {anyUser, changes, single(api.Modify, modify)},
-	string(api.ChangeGPUs):  {admins, changes, single(api.ChangeGPUs, changeGPUs)},
-	string(api.Submit):      {anyUser, changes, single(api.Submit, submit)},
-	string(api.SubmitBatch): {anyUser, changes, single(api.SubmitBatch, submitBatch)},
-	string(api.Control):     {anyUser, changes, single(api.Control, control)},
-	string(api.SetDebug):    {admins, reads, single(api.SetDebug, setDebug)},
-	string(api.Audit):       {anyUser, reads, single(api.Audit, listDeeds)},
-	string(api.Masters):     {anyUser, reads, single(api.Masters, listMasters)},
-	string(api.Revoke):      {admins, changes, single(api.Revoke, revoke)},
-	string(api.Reboot):      {admins, changes, single(api.Reboot, reboot)},
-	string(api.Reboots):     {anyUser, reads, single(api.Reboots, listReboots)},
-	string(api.Flip):        {queueAdmins, changes, single(api.Flip, flip)},
-	string(api.Daemons):     {anyUser, reads, single(api.Daemons, listDaemons)},
-	string(api.HandOver):    {admins, changes, single(api.HandOver, handOver)},
-	string(api.Finalize):    {admins, changes, single(api.Finalize, finalize)},
-	string(api.Reconfigure): {admins, changes, single(api.Reconfigure, reconfigure)},
-}
-
-func init() {
-	maps.Copy(methods, doorMethods())
+	string(api.Identify):     {anyUser, reads, single(api.Identify, identify)},
+	string(api.Hosts):        {anyUser, reads, single(api.Hosts, listHosts)},
+	string(api.Queues):       {anyUser, reads, single(api.Queues, listQueues)},
+	string(api.Jobs):         {anyUser, reads, parts(api.Jobs, listJobs)},
+	string(api.Describe):     {anyUser, reads, single(api.Describe, describe)},
+	string(api.Limits):       {anyUser, reads, single(api.Limits, listLimits)},
+	string(api.Count):        {anyUser, reads, single(api.Count, count)},
+	string(api.Account):      {anyUser, reads, single(api.Account, account)},
+	string(api.Await):        {anyUser, reads, single(api.Await, await)},
+	string(api.Attach):       {anyUser, reads, single(api.Attach, issuePass)},
+	string(api.Modify):       {anyUser, changes, single(api.Modify, modify)},
+	string(api.ChangeGPUs):   {admins, changes, single(api.ChangeGPUs, changeGPUs)},
+	string(api.Submit):       {anyUser, changes, single(api.Submit, submit)},
+	string(api.SubmitBatch):  {anyUser, changes, single(api.SubmitBatch, submitBatch)},
+	string(api.Control):      {anyUser, changes, single(api.Control, control)},
+	string(api.SetDebug):     {admins, reads, single(api.SetDebug, setDebug)},
+	string(api.Audit):        {anyUser, reads, single(api.Audit, listDeeds)},
+	string(api.Masters):      {anyUser, reads, single(api.Masters, listMasters)},
+	string(api.Revoke):       {admins, changes, single(api.Revoke, revoke)},
+	string(api.Reboot):       {admins, changes, single(api.Reboot, reboot)},
+	string(api.Reboots):      {anyUser, reads, single(api.Reboots, listReboots)},
+	string(api.Flip):         {queueAdmins, changes, single(api.Flip, flip)},
+	string(api.Daemons):      {anyUser, reads, single(api.Daemons, listDaemons)},
+	string(api.HandOver):     {admins, changes, single(api.HandOver, handOver)},
+	string(api.Finalize):     {admins, changes, single(api.Finalize, finalize)},
+	string(api.Survey):       {anyUser, reads, single(api.Survey, survey)},
+	string(api.Watch):        {anyUser, reads, parts(api.Watch, watch)},
+	string(api.Latest):       {anyUser, reads, single(api.Latest, listLatest)},
+	string(api.Reservations): {anyUser, reads, single(api.Reservations, listReservations)},
+	string(api.WebURLs):      {anyUser, reads, single(api.WebURLs, listWebURLs)},
+	string(api.Tokens):       {anyUser, reads, single(api.Tokens, listTokens)},
+	string(api.IssueToken):   {anyUser, changes, single(api.IssueToken, issueToken)},
+	string(api.RevokeTokens): {anyUser, changes, single(api.RevokeTokens, revokeTokens)},
+	string(api.Reconfigure):  {admins, changes, single(api.Reconfigure, reconfigure)},
 }
 
 // call is one request being served.

@@ -13,7 +13,6 @@ import (
 	"basalt/pkg/codec"
 	"basalt/pkg/daemon"
 	"basalt/pkg/job"
-	"basalt/pkg/sched"
 	"basalt/pkg/state"
 	"basalt/pkg/trust"
 	"basalt/pkg/web"
@@ -32,19 +31,6 @@ func newDoors() *doors {
 	return &doors{began: job.At(time.Now()), meters: web.NewMeters(), watches: daemon.NewQuota[string](maxUserWatches)}
 }
 
-func doorMethods() map[string]method {
-	return map[string]method{
-		string(api.Survey):       {anyUser, reads, single(api.Survey, survey)},
-		string(api.Watch):        {anyUser, reads, parts(api.Watch, watch)},
-		string(api.Latest):       {anyUser, reads, single(api.Latest, listLatest)},
-		string(api.Reservations): {anyUser, reads, single(api.Reservations, listReservations)},
-		string(api.WebURLs):      {anyUser, reads, single(api.WebURLs, listWebURLs)},
-		string(api.Tokens):       {anyUser, reads, single(api.Tokens, listTokens)},
-		string(api.IssueToken):   {anyUser, changes, single(api.IssueToken, issueToken)},
-		string(api.RevokeTokens): {anyUser, changes, single(api.RevokeTokens, revokeTokens)},
-	}
-}
-
 func (d *doors) trouble() error {
 	if shut := d.shut.Load(); shut != nil {
 		return shut
@@ -53,11 +39,11 @@ func (d *doors) trouble() error {
 }
 
 // openDoors serves until ctx ends. A port that is taken or a bad certificate must not stop a master, so it goes on trying.
-func (m *master) openDoors(ctx context.Context) error {
+func (m *master) openDoors(ctx context.Context) {
 	settings := &m.settings.Web
 	if settings.Off {
 		m.doors.shut.Store(api.Errorf("%s serves no web page, API or metrics; remove BASALT_WEB=N from lsf.conf, and restart mbatchd", m.settings.Host))
-		return nil
+		return
 	}
 	listen := func() net.Listener {
 		listener, err := web.Listen(settings, m.settings.MasterAddress(m.settings.Host))
@@ -78,19 +64,15 @@ func (m *master) openDoors(ctx context.Context) error {
 		}
 		web.Serve(ctx, listener, doorman{m}, m.doors.meters)
 	}(listen())
-	return nil
 }
 
 // applied runs on raft's goroutine, so it only counts, and wakes others.
-func (d *doors) applied(_ uint64, before, after *state.State, changes state.Changes) {
+func (d *doors) applied(before, after *state.State, changes state.Changes) {
 	d.feed.add(after, changes.Moved)
 	if before.Now >= d.began { // and so this is no replay
 		d.meters.Moved(changes.Moved)
 	}
 }
-
-// planned is told of each pass of the scheduler.
-func (d *doors) planned(took time.Duration, _ *sched.Plan) { d.meters.Passed(took) }
 
 // webURLs returns where the masters serve for users of a host, with this one first.
 func (m *master) webURLs(from string) (urls []string) {

@@ -58,7 +58,7 @@ func (f *fsm) ApplyBatch(entries []*raft.Log) []any {
 	changes := f.state.TakeChanges()
 	f.archive.Add(changes.Records)
 	after := f.state.Copy()
-	f.doors.applied(entries[len(entries)-1].Index, f.view.Swap(after), after, changes)
+	f.doors.applied(f.view.Swap(after), after, changes)
 	if observer := f.observer.Load(); observer != nil {
 		(*observer)(changes)
 	}

@@ -108,9 +108,7 @@ func (m *master) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := m.openDoors(ctx); err != nil {
-		return errors.Join(err, closeRaft())
-	}
+	m.openDoors(ctx)
 	slog.Info("started", "master", m.settings.Host, "address", listener.Addr())
 	go daemon.Accept(ctx, listener, m.keys, func(conn net.Conn, protocol trust.Protocol, peer trust.Identity) { m.serve(ctx, conn, protocol, peer) })
 	var keepers sync.WaitGroup

@@ -203,7 +203,7 @@ func (r *reign) schedule() {
 			// The cluster still answers, so the job that is to blame can be killed.
 			scheduler, plan = sched.Scheduler{}, sched.Plan{Again: in.Now.Add(time.Second)}
 		}
-		r.doors.planned(time.Since(began), &plan)
+		r.doors.meters.Passed(time.Since(began))
 		r.outlook.Store(scheduler.Outlook())
 		r.watchesLoad.Store(scheduler.WatchesLoad())
 		if !plan.Empty() {
