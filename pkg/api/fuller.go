@@ -6,9 +6,6 @@ import (
 	"basalt/pkg/job"
 )
 
-// Fuller is Brief with what the plain tables of squeue and qstat show besides. A leader that lacks it sends whole records.
-const Fuller = Summed + 1
-
 // InColumns reports whether a listing comes as BriefJobs.
 func (d Detail) InColumns() bool { return d == Brief || d == Fuller }
 

@@ -85,6 +85,7 @@ const (
 	Brief         // what the plain table shows
 	Long          // also requirements and GPUs
 	Summed        // only how many there are
+	Fuller        // as Brief, with what squeue and qstat show besides; a leader that lacks it sends whole records
 )
 
 // JobList is jobs in the order in which bjobs shows them.

@@ -24,14 +24,17 @@ func listJobs(c *call, q api.JobQuery, send func(api.JobList) error) (list api.J
 			}
 		}
 		if q.Explain {
-			if info.Reasons = explainer.Reasons(j); q.Detail != api.Brief {
+			if info.Reasons = explainer.Reasons(j); !q.Detail.InColumns() {
 				info.Plan = planOf(explainer.Plan(j))
 			}
 		}
-		if q.Detail != api.Brief {
+		if !q.Detail.InColumns() {
 			list.Jobs = append(list.Jobs, info)
 		} else if part[0].Add(info); list.Brief == nil {
 			list.Brief = part[:]
+		}
+		if q.Detail == api.Fuller {
+			part[0].AddFuller(info)
 		}
 		if counting {
 			list.Total += j.Count()
