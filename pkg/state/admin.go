@@ -76,6 +76,9 @@ func (s *State) configure(config *conf.Config) Result {
 		s.hosts.Delete(h.Name)
 		s.changes.noteHost(h.Name)
 	}
+	if len(hosts) > 0 {
+		s.changeToken(&TokenChange{}) // drops theirs, which must not come back with them
+	}
 	for _, q := range queues {
 		s.queues.Delete(q.Name)
 	}

@@ -42,6 +42,11 @@ func TestATokenIsGoodUntilItLapsesOrIsRevoked(t *testing.T) {
 				s.Do(now, Command{Rekey: &Rekey{Host: "h"}})
 				clear(expiries)
 			},
+			"leave and return": func(*rapid.T) {
+				s.Do(now, Command{Configure: &conf.Config{}})
+				s.Do(now, Command{Configure: &conf.Config{Hosts: []conf.Host{{Name: "h"}}}})
+				clear(expiries)
+			},
 			"wait": func(*rapid.T) { now++ },
 			"restart": func(t *rapid.T) {
 				var snapshot bytes.Buffer
