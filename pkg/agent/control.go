@@ -24,6 +24,8 @@ import (
 // control serves an errand that starts, stops or restarts a daemon of this host.
 func (a *agent) control(stream net.Conn, c api.DaemonControl) error {
 	conn := daemon.PatientConn{Conn: stream, Reads: replyTimeout, Writes: replyTimeout}
+	// The caller takes silence for success, so an error must reach it however long this has taken.
+	defer func() { _ = stream.SetWriteDeadline(time.Now().Add(replyTimeout)) }()
 	if err := answer(conn, api.Pass{}); err != nil {
 		return err
 	}
@@ -35,8 +37,10 @@ func (a *agent) control(stream net.Conn, c api.DaemonControl) error {
 		}
 		ready.Build = tree.Build
 	}
-	if answer(conn, ready) != nil || codec.Read(conn, api.MaxRequest, &api.None{}) != nil {
-		return nil // the caller has thought better of it
+	if err := answer(conn, ready); err != nil {
+		return err
+	} else if err := codec.Read(conn, api.MaxRequest, &api.None{}); err != nil {
+		return fmt.Errorf("it was not told to go ahead (%w), and has done nothing; try again", err)
 	}
 	slog.Info("obeying an administrator", "verb", c.Verb, "daemon", c.Service)
 	return a.act(conn, c)
@@ -102,7 +106,9 @@ func (a *agent) equip(conn net.Conn, c api.DaemonControl) (*patch.Tree, error) {
 	} else if i := slices.IndexFunc(problems, func(p conf.Problem) bool { return p.Fatal }); i >= 0 {
 		return nil, fmt.Errorf("it would not start again: %v", problems[i])
 	}
-	top := patch.TopOf(a.settings.EnvDir)
+	top, content := patch.TopOf(a.settings.EnvDir), &io.LimitedReader{R: conn}
+	// The caller reads no answer until it has sent all. The lock is not held for that.
+	defer func() { _, _ = io.Copy(io.Discard, content) }()
 	for began := time.Now(); ; time.Sleep(100 * time.Millisecond) {
 		_, _ = os.ReadDir(top.Path("patch")) // opening it makes NFS look again
 		tree, err := top.Current()
@@ -112,7 +118,7 @@ func (a *agent) equip(conn net.Conn, c api.DaemonControl) (*patch.Tree, error) {
 		installation, err := top.Lock()
 		if err == nil {
 			defer installation.Close()
-			return a.install(conn, installation, c)
+			return a.install(conn, content, installation, c)
 		} else if time.Since(began) > lockPatience {
 			return nil, err
 		}
@@ -120,7 +126,7 @@ func (a *agent) equip(conn net.Conn, c api.DaemonControl) (*patch.Tree, error) {
 }
 
 // install takes from the masters only what a key of this host's own has signed, or what it has run before.
-func (a *agent) install(conn net.Conn, installation *patch.Installation, c api.DaemonControl) (*patch.Tree, error) {
+func (a *agent) install(conn net.Conn, content *io.LimitedReader, installation *patch.Installation, c api.DaemonControl) (*patch.Tree, error) {
 	format, err := daemon.NotedFormat(a.settings)
 	if err != nil {
 		return nil, err
@@ -130,15 +136,16 @@ func (a *agent) install(conn net.Conn, installation *patch.Installation, c api.D
 	var size int64
 	if err := cmp.Or(answer(conn, api.Readiness{Lacks: true}), codec.Read(conn, api.MaxRequest, &size)); err != nil {
 		return nil, err
+	} else if size < 0 || size > patch.MaxPackage {
+		return nil, fmt.Errorf("a package of %d bytes was announced, and the limit is %d", size, int64(patch.MaxPackage))
 	}
-	content := io.LimitReader(conn, size)
+	content.N = size
 	tree, err := installation.Stage(content, func(p *patch.Package) error {
 		if p.ID() != c.Package {
 			return fmt.Errorf("the package is %s, and %s was announced", p.ID(), c.Package)
 		}
 		return p.CheckSigned(patch.KeysDir(a.dirs))
 	})
-	_, _ = io.Copy(io.Discard, content) // the caller reads no answer until it has sent all
 	if err == nil {
 		err = installation.Install(tree, format)
 	}

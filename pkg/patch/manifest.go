@@ -24,6 +24,9 @@ const (
 
 	maxManifest = 1 << 20
 	maxContent  = 2 << 30
+
+	// MaxPackage allows for the archive's headers, and for content that does not compress.
+	MaxPackage = maxContent + 64<<20
 )
 
 // Programs are the files of bin that every build has.
