@@ -153,6 +153,12 @@ func TestARemoteHostIsStartedThroughTheRemoteShell(t *testing.T) {
 	c.must("/bin/sh", "-c", "LSF_RSH='sh rsh -x' lsadmin limstartup host2")
 	c.expect("the shell's arguments", c.awaitLine("called"), "-x host2")
 	c.expect("the host", c.hostStatus("host2"), "ok")
+
+	// An installed cluster names no host in lsf.conf, and there the keys of host2 do not make this its machine.
+	settings := sure(os.ReadFile(c.path("conf/lsf.conf")))(t)
+	noError(t, os.WriteFile(c.path("conf/lsf.conf"), bytes.ReplaceAll(settings, []byte("\nBASALT_HOST="), []byte("\n#BASALT_HOST=")), 0o644))
+	c.refuses("<host2> ...... failed: false: exit status 1", "/bin/sh", "-c", "LSF_RSH=false lsadmin limstartup host2")
+	noError(t, os.WriteFile(c.path("conf/lsf.conf"), settings, 0o644))
 }
 
 // The test stands in for systemd, which follows a unit's main process.

@@ -31,8 +31,19 @@ func startLims(c *console, controller *client.Controller, words []string) error 
 	if err != nil || len(shell) == 0 {
 		return fmt.Errorf("LSF_RSH %q: want a command, such as ssh -x", c.setting("LSF_RSH"))
 	}
+	written, _, err := conf.ReadSettings(os.ReadFile, settings.EnvDir)
+	if err != nil {
+		return err
+	}
+	// Only a local cluster names its host in lsf.conf. In any other, a host's keys on this disk do not make this its machine.
+	isHere := func(name string) bool {
+		_, err := os.Stat(settings.Dirs(name).Keys())
+		return name == settings.Host || written.Host != "" && err == nil
+	}
 	lims, failures := make([]api.Daemon, len(names)), make([]error, len(names))
-	client.Each(len(names), func(i int) { lims[i].Host, failures[i] = names[i], startLim(settings, shell, names[i]) })
+	client.Each(len(names), func(i int) {
+		lims[i].Host, failures[i] = names[i], startLim(settings, shell, names[i], isHere(names[i]))
+	})
 
 	// The errand enters the audit trail, and gets through once the host is up.
 	brief := *controller
@@ -73,15 +84,14 @@ func configuredHosts(c *console, settings *conf.Settings, words []string) (names
 	return slices.Compact(slices.Sorted(slices.Values(names))), nil
 }
 
-// startLim takes a host whose keys are on this machine for one of a local cluster.
-func startLim(settings *conf.Settings, shell []string, name string) error {
+func startLim(settings *conf.Settings, shell []string, name string, here bool) error {
 	envDir, err := filepath.Abs(settings.EnvDir)
 	if err != nil {
 		return err
 	}
 	script := fmt.Sprintf(`. %s && exec "$LSF_SERVERDIR/lim" --host %s --start`, text.Quote(filepath.Join(envDir, "profile.lsf")), text.Quote(name))
 	words := []string{"/bin/sh", "-c", script}
-	if _, err := os.Stat(settings.Dirs(name).Keys()); err != nil && name != settings.Host {
+	if !here {
 		words = append(slices.Clip(shell), name, "/bin/sh -c "+text.Quote(script))
 	}
 	if out, err := exec.Command(words[0], words[1:]...).CombinedOutput(); err != nil {
