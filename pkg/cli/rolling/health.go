@@ -108,8 +108,12 @@ func mastersLack(list api.DaemonList) error {
 	return nil
 }
 
+// leader is empty if the master that leads has been taken out of LSF_MASTER_LIST.
 func (h *health) leader() string {
-	return h.latest.Masters[slices.IndexFunc(h.latest.Masters, func(d api.Daemon) bool { return d.Leads })].Host
+	if i := slices.IndexFunc(h.latest.Masters, func(d api.Daemon) bool { return d.Leads }); i >= 0 {
+		return h.latest.Masters[i].Host
+	}
+	return ""
 }
 
 // stillUp returns those of a batch that can be restarted, as they are now.

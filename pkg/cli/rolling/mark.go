@@ -1,6 +1,7 @@
 package rolling
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -12,7 +13,12 @@ import (
 func markFile(i *patch.Installation) string { return i.Path("patch", "rolling") }
 
 func markUnfinished(i *patch.Installation, to *patch.Tree) error {
-	return os.WriteFile(markFile(i), []byte(to.ID()), 0o644)
+	if unfinished(i, to) {
+		return nil
+	}
+	file := markFile(i)
+	// One that root has left can be removed by the owner of LSF_TOP, but not overwritten.
+	return cmp.Or(markFinished(i), os.WriteFile(file, []byte(to.ID()), 0o644), os.Chmod(file, 0o644), patch.SyncPath(file), patch.SyncPath(i.Path("patch")))
 }
 
 func unfinished(i *patch.Installation, to *patch.Tree) bool {
@@ -21,8 +27,10 @@ func unfinished(i *patch.Installation, to *patch.Tree) bool {
 }
 
 func markFinished(i *patch.Installation) error {
-	if err := os.Remove(markFile(i)); !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(markFile(i)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
 		return err
 	}
-	return nil
+	return patch.SyncPath(i.Path("patch"))
 }

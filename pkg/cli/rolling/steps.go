@@ -49,7 +49,7 @@ func (r *rollout) advance(m move) error {
 			return err
 		} else if !d.Leads {
 			bar.step(1, "mbatchd on "+d.Host+" runs build "+m.to.Build)
-		} else if leader := health.leader(); leader != d.Host {
+		} else if leader := health.leader(); leader != "" && leader != d.Host {
 			bar.step(0, d.Host+" has handed over to "+leader)
 		}
 		return nil
