@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"os"
@@ -71,9 +72,21 @@ func Spawn(settings *conf.Settings, name, host string, failed chan<- error) erro
 // Ended explains a daemon's failure with the last lines that it logged after offset.
 func Ended(settings *conf.Settings, name, host string, cause error, offset int64) error {
 	file := LogFile(settings, name, host)
-	log, _ := os.ReadFile(file)
-	lines := strings.Split(strings.TrimSpace(string(log[min(offset, int64(len(log))):])), "\n")
+	lines := strings.Split(strings.TrimSpace(logTail(file, offset)), "\n")
 	return fmt.Errorf("%s on %s ended (%v); %s says:\n%s", name, host, cause, file, strings.Join(lines[max(len(lines)-10, 0):], "\n")) //nolint:errorlint // cause may be nil
+}
+
+// logTail returns the end of what follows offset, since a log may be larger than memory.
+func logTail(path string, offset int64) string {
+	const most = 64 << 10
+	log, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer log.Close()
+	size, _ := log.Seek(0, io.SeekEnd)
+	tail, _ := io.ReadAll(io.NewSectionReader(log, max(offset, size-most), most))
+	return string(tail)
 }
 
 // Probe asks a master for a handshake, and a lim for the leader's name, which it gets only once its host is up.

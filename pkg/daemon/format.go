@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 
 	"basalt/pkg/conf"
+	"basalt/pkg/patch"
 )
 
 // Each host keeps the cluster's format in a file that all may read, so that patchinstall knows it while the cluster is down.
@@ -26,7 +28,7 @@ func NoteFormat(dirs conf.Dirs, format int) error {
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), formatFile(dirs))
+	return cmp.Or(os.Rename(file.Name(), formatFile(dirs)), patch.SyncPath(dirs.Local))
 }
 
 // NotedFormat returns the latest format that a host on this machine has heard of, or 0 if none has.
