@@ -1,7 +1,6 @@
 package lsf
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"slices"
@@ -48,24 +47,15 @@ func verbName(verb api.DaemonVerb) (asked, told string) {
 	return "Restart", "Restart"
 }
 
-// agrees asks only on a terminal.
 func (d *controlling) agrees(c *console, question string) error {
-	if d.force || !isTerminal(c.in) {
+	show := func(prompt string) {
+		c.printf("%s", prompt)
+		_ = c.out.Flush() // the last Flush reports a failure
+	}
+	if d.force || Agrees(c.in, show, question) {
 		return nil
 	}
-	for lines := bufio.NewScanner(c.in); ; {
-		c.printf("%s [y/n] ", question)
-		if err := c.out.Flush(); err != nil {
-			return err
-		}
-		more := lines.Scan()
-		switch answer := strings.ToLower(strings.TrimSpace(lines.Text())); {
-		case answer == "y", answer == "yes":
-			return nil
-		case answer == "n", answer == "no", !more:
-			return errors.New("Nothing was changed") //nolint:staticcheck // it is shown as it is
-		}
-	}
+	return errors.New("Nothing was changed") //nolint:staticcheck // it is shown as it is
 }
 
 func questionFor(verb api.DaemonVerb, service api.Service) string {

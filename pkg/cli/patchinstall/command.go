@@ -2,15 +2,12 @@
 package patchinstall
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"golang.org/x/term"
 
 	"basalt/pkg/build"
 	"basalt/pkg/cli/lsf"
@@ -68,12 +65,7 @@ func Main(args []string) error {
 
 // confirm asks only on a terminal.
 func confirm(question string) error {
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
-		return nil
-	}
-	fmt.Fprintf(os.Stderr, "%s [y/n] ", question)
-	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // no answer is a no
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	if !lsf.Agrees(os.Stdin, func(prompt string) { fmt.Fprint(os.Stderr, prompt) }, question) {
 		return errors.New("nothing was changed")
 	}
 	return nil
