@@ -10,8 +10,8 @@ import (
 // FormatVersion is the latest version of entries and snapshots that this build knows.
 const FormatVersion = 3
 
-// firstPatched is the format of the first release that had patchinstall. No build that
-// a rollback could bring back reads less, so it needs no Finalize.
+// firstPatched is the format of the first release that had patchinstall. It needs no
+// Finalize, so a rollback to a build that reads less is refused.
 const firstPatched = 3
 
 // Formats is what the cluster writes. One number covers all: a new version of
