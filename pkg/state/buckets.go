@@ -89,17 +89,24 @@ func (a waiter) less(b waiter) bool {
 	return a.rank().Compare(b.rank()) < 0
 }
 
-// Buckets yields each bucket with its first record.
+// Buckets yields each bucket with its first record. It steps through a short one, and seeks past a long one.
 func (s *State) Buckets() iter.Seq2[Bucket, *job.Job] {
+	const long = 16
 	return func(yield func(Bucket, *job.Job) bool) {
-		var last *Bucket
-		s.waiting.Scan(func(w waiter) bool {
-			if last != nil && *last == w.bucket {
-				return true
-			}
-			last = new(w.bucket)
-			return yield(w.bucket, s.record(w.rank().Key))
-		})
+		for from, seek := (waiter{priority: math.MaxInt32, order: math.MinInt64}), true; seek; {
+			var last Bucket
+			var seen int // of last
+			seek = false
+			s.waiting.Ascend(from, func(w waiter) bool {
+				if seen == 0 || last != w.bucket {
+					last, seen = w.bucket, 1
+					return yield(w.bucket, s.record(w.rank().Key))
+				}
+				seen++
+				from, seek = waiter{bucket: last, priority: math.MinInt32, order: math.MaxInt64}, seen == long
+				return !seek
+			})
+		}
 	}
 }
 
