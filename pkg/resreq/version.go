@@ -29,10 +29,11 @@ func versionOrder(has, wanted string) float64 {
 // version reads what follows the name of one. With no comparison, it asks that the host has any.
 func (p *conditionParser) version(name string) error {
 	op := p.take(precedence[comparisons]...)
-	if op == "" {
+	switch op {
+	case "":
 		p.bareVersion = len(p.Steps)
 		return nil
-	} else if op == "=" {
+	case "=":
 		op = "=="
 	}
 	quote := p.take("'", `"`)
