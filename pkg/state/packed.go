@@ -47,7 +47,7 @@ func ownOption(o job.Option) bool {
 }
 
 // keepsPacked spares a small cluster the unpacking. Some jobs are always packed, so that it is never untried.
-func (s *State) keepsPacked(id job.ID) bool { return s.active.Len() > 1<<13 || id%8 == 0 }
+func (s *State) keepsPacked(id job.ID) bool { return s.active.Len() > 1<<15 || id%8 == 0 }
 
 // pack returns nil for a job that has more to it.
 func (s *State) pack(j *job.Job) *packed {

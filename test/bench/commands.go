@@ -69,9 +69,9 @@ lsinfo
 lsclusters
 badmin hreboot
 bctrld start sbd all
-lsfstartup
 lsfrestart !
-lsfshutdown + lsfstartup !
+lsfshutdown !
+lsfstartup !
 bkill 0 !`
 
 // commands times each command with 10,000 jobs on 2 hosts, and then with ten times as many of both. The GPUs are full, and the rest pend.
