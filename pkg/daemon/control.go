@@ -34,15 +34,21 @@ func installed(settings *conf.Settings, name string) string {
 	return filepath.Join(patch.TopOf(settings.EnvDir).ServerDir(), name)
 }
 
-// LogFile returns where a daemon writes that Command has started.
+// LogFile returns where a daemon writes that Launch has started.
 func LogFile(settings *conf.Settings, name, host string) string {
 	return filepath.Join(cmp.Or(settings.LogDir, patch.TopOf(settings.EnvDir).Path("log")), name+".log."+host)
 }
 
-// Command runs a daemon with its log as output, and none of the caller's environment but the loader's path.
-func Command(settings *conf.Settings, name, host string, args ...string) (cmd *exec.Cmd, log *os.File, err error) {
-	_ = os.MkdirAll(filepath.Dir(LogFile(settings, name, host)), 0o755) // opening the log reports a failure
-	log, err = os.OpenFile(LogFile(settings, name, host), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o640)
+// Launch starts a daemon with its log as output, and none of the caller's environment but the loader's path.
+// ended explains an end with the last lines that it has logged.
+func Launch(settings *conf.Settings, name, host string, args ...string) (cmd *exec.Cmd, ended func(cause error) error, err error) {
+	file := LogFile(settings, name, host)
+	_ = os.MkdirAll(filepath.Dir(file), 0o755) // opening the log reports a failure
+	log, err := os.OpenFile(file, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o640)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer log.Close()
 	cmd = exec.Command(installed(settings, name), append([]string{"--host", host}, args...)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = "/", log, log, &syscall.SysProcAttr{Setsid: true}
 	cmd.Env = []string{"LSF_ENVDIR=" + settings.EnvDir}
@@ -51,22 +57,17 @@ func Command(settings *conf.Settings, name, host string, args ...string) (cmd *e
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
 	}
-	return cmd, log, err
+	logged, _ := log.Stat()
+	return cmd, func(cause error) error { return Ended(settings, name, host, cause, logged.Size()) }, cmd.Start()
 }
 
 // Spawn starts a daemon, and sends to failed if that ends.
 func Spawn(settings *conf.Settings, name, host string, failed chan<- error) error {
-	cmd, log, err := Command(settings, name, host)
-	if err != nil {
-		return err
+	cmd, ended, err := Launch(settings, name, host)
+	if err == nil {
+		go func() { failed <- ended(cmd.Wait()) }()
 	}
-	defer log.Close()
-	logged, _ := log.Stat()
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	go func() { failed <- Ended(settings, name, host, cmd.Wait(), logged.Size()) }()
-	return nil
+	return err
 }
 
 // Ended explains a daemon's failure with the last lines that it logged after offset.

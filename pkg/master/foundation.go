@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"basalt/pkg/codec"
+	"basalt/pkg/patch"
 	"basalt/pkg/trust"
 )
 
@@ -75,5 +76,5 @@ func (m *master) setAside(names ...string) error {
 			return err
 		}
 	}
-	return syncPath(m.dirs.Local)
+	return patch.SyncPath(m.dirs.Local)
 }

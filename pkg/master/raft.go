@@ -12,6 +12,8 @@ import (
 	"slices"
 	"time"
 
+	"basalt/pkg/patch"
+
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
@@ -44,7 +46,7 @@ func (m *master) openStores(logger hclog.Logger) (s stores, err error) {
 	if s.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, 2, logger); err != nil {
 		return s, errors.Join(err, s.log.Close())
 	}
-	return s, errors.Join(syncPath(dir), syncPath(m.dirs.Local))
+	return s, errors.Join(patch.SyncPath(dir), patch.SyncPath(m.dirs.Local))
 }
 
 func errBadLog(dir string, cause error) error {
@@ -89,7 +91,7 @@ func (m *master) openRaft(ctx context.Context) (closeRaft func() error, err erro
 		err := raft.BootstrapCluster(config, stores.log, stores.log, stores.snapshots, m.peers, votersNamed(masters...))
 		if err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
 			return nil, err
-		} else if err := errors.Join(os.Remove(m.dirs.Founder()), syncPath(m.dirs.Local)); err != nil {
+		} else if err := errors.Join(os.Remove(m.dirs.Founder()), patch.SyncPath(m.dirs.Local)); err != nil {
 			return nil, err
 		}
 	}
@@ -141,18 +143,9 @@ func (m *master) raftConfig() *raft.Config {
 	return config
 }
 
-// syncPath makes a file, or the names in a directory, survive a power cut.
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
-}
-
 func writeSynced(path string, content []byte) error {
-	if err := errors.Join(os.WriteFile(path+".new", content, 0o600), syncPath(path+".new")); err != nil {
+	if err := errors.Join(os.WriteFile(path+".new", content, 0o600), patch.SyncPath(path+".new")); err != nil {
 		return err
 	}
-	return errors.Join(os.Rename(path+".new", path), syncPath(filepath.Dir(path)))
+	return errors.Join(os.Rename(path+".new", path), patch.SyncPath(filepath.Dir(path)))
 }

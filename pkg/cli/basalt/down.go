@@ -52,18 +52,13 @@ func each(all []process, do func(process) error) (err error) {
 func (c *cluster) stop(p process) error { return daemon.Stop(c.settings.Dirs(p.host), p.daemon) }
 
 func (c *cluster) endJobs(p process) error {
-	cmd, log, err := daemon.Command(c.settings, p.daemon, p.host, "--end-jobs")
+	cmd, ended, err := daemon.Launch(c.settings, p.daemon, p.host, "--end-jobs")
 	if err != nil {
-		return err
-	}
-	defer log.Close()
-	logged, _ := log.Stat()
-	if err := cmd.Start(); err != nil {
 		return err
 	}
 	defer time.AfterFunc(daemon.StopTimeout, func() { _ = cmd.Process.Signal(syscall.SIGTERM) }).Stop()
 	if err := cmd.Wait(); err != nil {
-		return daemon.Ended(c.settings, p.daemon, p.host, err, logged.Size())
+		return ended(err)
 	}
 	return os.Remove(c.settings.Dirs(p.host).PIDFile(p.daemon))
 }
