@@ -2,6 +2,7 @@ package test
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -124,6 +125,9 @@ func TestAFollowerCarriesOutNoCall(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer link.Close()
+		if _, err := link.callAtOnce(api.Caller{User: "root"}, string(api.Identify), api.None{}); err == nil || errors.As(err, new(*api.Error)) {
+			t.Errorf("%s, which does not lead, answers a call: %v", name, err)
+		}
 		go func() {
 			_, err := link.call(api.Caller{User: "root"}, string(api.Flip), api.Switch{Switch: conf.QueueClosed, On: true})
 			select {
@@ -153,7 +157,7 @@ func TestEachRoleReachesOnlyItsOwnListeners(t *testing.T) {
 	if err := link.ask(api.Caller{User: "root"}, string(api.Attach), api.Attachment{Purpose: api.ToHost, Host: "host1"}, &pass); err != nil {
 		t.Fatal(err)
 	}
-	allowed := []string{"master master1 raft", "master master1 history", "master master1 status", "master master1 steward", "host master1 link", "host host1 stream",
+	allowed := []string{"master master1 raft", "master master1 history", "master master1 status", "master master1 steward", "host master1 link", "host master1 orders", "host master1 calls", "host host1 stream",
 		"master master1 join", "host master1 join"}
 	for _, role := range []trust.Role{trust.Master, trust.Host} {
 		files := filepath.Join(c.dirs("master1").Keys(), string(role))

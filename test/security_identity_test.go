@@ -15,7 +15,6 @@ import (
 	"basalt/pkg/api"
 	"basalt/pkg/client"
 	"basalt/pkg/codec"
-	"basalt/pkg/daemon"
 	"basalt/pkg/job"
 	"basalt/pkg/trust"
 )
@@ -51,13 +50,13 @@ func TestTwoFreshClustersRejectEachOther(t *testing.T) {
 // pingTrustingly shows a certificate to any server, so that only the server can refuse.
 func pingTrustingly(address string, cert *tls.Certificate) error {
 	conn, err := tls.Dial("tcp", address, &tls.Config{
-		InsecureSkipVerify: true, NextProtos: []string{string(trust.Link)},
+		InsecureSkipVerify: true, NextProtos: []string{string(trust.SharedLink)},
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return cert, nil },
 	})
 	if err != nil {
 		return err
 	}
-	session, _ := yamux.Client(conn, daemon.LinkConfig())
+	session, _ := yamux.Client(conn, nil)
 	defer session.Close()
 	_, err = session.Ping()
 	return err

@@ -16,7 +16,6 @@ import (
 	"basalt/pkg/api"
 	"basalt/pkg/client"
 	"basalt/pkg/codec"
-	"basalt/pkg/daemon"
 	"basalt/pkg/job"
 	"basalt/pkg/trust"
 )
@@ -48,9 +47,9 @@ func startWithTickets(t *testing.T) standIn {
 	settings, _, err := client.ReadSettings(c.path("conf"))
 	c.succeeds(err)
 	s := standIn{cluster: c, keys: c.keysOf("host3", trust.Host)}
-	conn, err := s.keys.Dial(t.Context(), "master1", settings.MasterAddress("master1"), trust.Link)
+	conn, err := s.keys.Dial(t.Context(), "master1", settings.MasterAddress("master1"), trust.SharedLink)
 	c.succeeds(err)
-	s.session, err = yamux.Client(conn, daemon.LinkConfig())
+	s.session, err = yamux.Client(conn, nil)
 	c.succeeds(err)
 	t.Cleanup(func() { s.session.Close() })
 	s.exchange(api.Hello{Version: api.Version}, &api.Welcome{})

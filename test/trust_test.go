@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hashicorp/yamux"
-
 	"basalt/pkg/api"
 	"basalt/pkg/client"
 	"basalt/pkg/codec"
@@ -22,7 +20,7 @@ import (
 
 // hostLink stands in for a host's lim, with that host's key.
 type hostLink struct {
-	*yamux.Session
+	*daemon.HostLink
 	welcome func() error
 }
 
@@ -35,33 +33,35 @@ func linkAs(c *cluster, master, keysDir string) (*hostLink, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := keys.Dial(c.t.Context(), master, settings.MasterAddress(master), trust.Link)
+	link, err := daemon.DialLink(c.t.Context(), keys, api.MasterAddress{Name: master, Address: settings.MasterAddress(master)})
 	if err != nil {
 		return nil, err
 	}
-	session, _ := yamux.Client(conn, daemon.LinkConfig())
-	stream, err := session.Open()
-	if err != nil {
-		return nil, err
-	}
-	return &hostLink{session, sync.OnceValue(func() error {
+	return &hostLink{link, sync.OnceValue(func() error {
 		var welcome api.Welcome
-		if err := codec.Read(stream, api.MaxReply, &welcome); err != nil || welcome.Error == nil {
+		if err := codec.Read(link, api.MaxReply, &welcome); err != nil || welcome.Error == nil {
 			return err
 		}
 		return welcome.Error
-	})}, codec.Write(stream, api.Hello{Version: api.Version})
+	})}, codec.Write(link, api.Hello{Version: api.Version})
 }
 
-// call sends its request without waiting for the welcome.
 func (l *hostLink) call(caller api.Caller, method string, args any) (codec.Raw, error) {
+	if err := l.welcome(); err != nil {
+		return nil, err
+	}
+	return l.callAtOnce(caller, method, args)
+}
+
+// callAtOnce does not wait for the welcome.
+func (l *hostLink) callAtOnce(caller api.Caller, method string, args any) (codec.Raw, error) {
 	var reply api.Reply
-	stream, err := l.Open()
+	stream, err := l.Call()
 	if err == nil {
 		defer stream.Close()
 		err = codec.Write(stream, api.Call{Caller: caller, Request: api.Request{Version: api.Version, Method: method, ID: rand.Text(), Args: codec.Marshal(args)}})
 	}
-	if err = cmp.Or(l.welcome(), err); err == nil {
+	if err == nil {
 		err = codec.Read(stream, api.MaxReply, &reply)
 	}
 	if reply.Error != nil {

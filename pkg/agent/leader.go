@@ -8,10 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/yamux"
-
 	"basalt/pkg/api"
 	"basalt/pkg/conf"
+	"basalt/pkg/daemon"
 )
 
 // leader is the one master that this host obeys.
@@ -22,10 +21,10 @@ type leader struct {
 
 	mu      sync.Mutex
 	reign   api.Reign
-	session *yamux.Session
-	ended   chan struct{}  // closed once nothing more comes of session
-	ready   *yamux.Session // session, once the leader has this host's report
-	readied chan struct{}  // closed when ready is next set
+	link    *daemon.HostLink
+	ended   chan struct{}    // closed once nothing more comes of link
+	ready   *daemon.HostLink // link, once the leader has this host's report
+	readied chan struct{}    // closed when ready is next set
 }
 
 const reignFormat = "epoch %d term %d\n"
@@ -41,7 +40,7 @@ func (l *leader) load(dirs conf.Dirs) {
 
 // follow turns to a master, unless a later one has been obeyed. It returns once
 // the link before has wholly ended, so that no order overtakes the first report.
-func (l *leader) follow(session *yamux.Session, reign api.Reign) (done func(), err error) {
+func (l *leader) follow(link *daemon.HostLink, reign api.Reign) (done func(), err error) {
 	l.mu.Lock()
 	if reign.Before(l.reign) {
 		defer l.mu.Unlock()
@@ -50,14 +49,21 @@ func (l *leader) follow(session *yamux.Session, reign api.Reign) (done func(), e
 	if reign != l.reign {
 		l.save(reign)
 	}
-	earlier, earlierEnded, ended := l.session, l.ended, make(chan struct{})
-	l.reign, l.session, l.ended, l.ready = reign, session, ended, nil
+	earlier, earlierEnded, ended := l.link, l.ended, make(chan struct{})
+	l.reign, l.link, l.ended, l.ready = reign, link, ended, nil
 	l.mu.Unlock()
 	if earlier != nil {
 		earlier.Close()
 		<-earlierEnded
 	}
-	return func() { close(ended) }, nil
+	return func() {
+		defer close(ended)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.ready == link {
+			l.ready = nil
+		}
+	}, nil
 }
 
 // save may fail on a full disk, which must not cut the host off. A master
@@ -68,24 +74,24 @@ func (l *leader) save(reign api.Reign) {
 	}
 }
 
-func (l *leader) markReady(session *yamux.Session) {
+func (l *leader) markReady(link *daemon.HostLink) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.session == session && l.ready == nil {
-		l.ready = session
+	if l.link == link && l.ready == nil {
+		l.ready = link
 		close(l.readied)
 		l.readied = make(chan struct{})
 	}
 }
 
-// await returns the session with the leader, or nil if there is none in time.
-func (l *leader) await(patience time.Duration) *yamux.Session {
+// await returns the link to the leader, or nil if there is none in time.
+func (l *leader) await(patience time.Duration) *daemon.HostLink {
 	for deadline := time.Now().Add(patience); ; {
 		l.mu.Lock()
-		session, readied := l.ready, l.readied
+		link, readied := l.ready, l.readied
 		l.mu.Unlock()
-		if session != nil && !session.IsClosed() {
-			return session
+		if link != nil {
+			return link
 		}
 		select {
 		case <-readied:

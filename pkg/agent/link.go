@@ -6,10 +6,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"net"
 	"sync"
-
-	"github.com/hashicorp/yamux"
 
 	"basalt/pkg/api"
 	"basalt/pkg/build"
@@ -17,34 +14,24 @@ import (
 	"basalt/pkg/daemon"
 	"basalt/pkg/host"
 	"basalt/pkg/state"
-	"basalt/pkg/trust"
 )
 
 // link always ends in an error. served is whether the master got to lead this host.
 func (a *agent) link(ctx context.Context, master api.MasterAddress) (served bool, err error) {
-	conn, err := a.keys.Dial(ctx, master.Name, master.Address, trust.Link)
+	link, err := daemon.DialLink(ctx, a.keys, master)
 	if err != nil {
 		return false, err
 	}
-	defer conn.Close()
-	session, err := daemon.HostSession(conn)
-	if err != nil {
-		return false, err
-	}
-	defer session.Close()
-	stream, err := session.Open()
-	if err != nil {
-		return false, err
-	}
+	defer link.Close()
 	var welcome api.Welcome
-	if err := codec.Write(stream, api.Hello{Version: api.Version, StreamPort: a.streamPort, Life: life}); err != nil {
+	if err := codec.Write(link, api.Hello{Version: api.Version, StreamPort: a.streamPort, Life: life}); err != nil {
 		return false, err
-	} else if err := codec.Read(stream, api.MaxReply, &welcome); err != nil {
+	} else if err := codec.Read(link, api.MaxReply, &welcome); err != nil {
 		return false, err
 	} else if a.leader.refusal.Store(welcome.Error); welcome.Error != nil {
 		return false, welcome.Error
 	}
-	done, err := a.leader.follow(session, welcome.Reign)
+	done, err := a.leader.follow(link, welcome.Reign)
 	if err != nil {
 		return false, err
 	}
@@ -53,9 +40,9 @@ func (a *agent) link(ctx context.Context, master api.MasterAddress) (served bool
 
 	var reporter sync.WaitGroup
 	defer reporter.Wait()
-	defer session.Close()
-	reporter.Go(func() { a.report(session, stream) })
-	for r := bufio.NewReader(stream); ; {
+	defer link.Close()
+	reporter.Go(func() { a.report(link) })
+	for r := bufio.NewReader(link); ; {
 		var orders api.Orders
 		if err := codec.Read(r, api.MaxReply, &orders); err != nil {
 			return true, err
@@ -63,7 +50,7 @@ func (a *agent) link(ctx context.Context, master api.MasterAddress) (served bool
 		if orders.Reign == welcome.Reign {
 			a.obey(orders)
 			a.heedLeader(orders)
-			a.leader.markReady(session)
+			a.leader.markReady(link)
 		}
 	}
 }
@@ -85,8 +72,8 @@ func (a *agent) heedLeader(orders api.Orders) {
 }
 
 // report sends everything, and then what changes.
-func (a *agent) report(session *yamux.Session, stream net.Conn) {
-	defer session.Close()
+func (a *agent) report(link *daemon.HostLink) {
+	defer link.Close()
 	var sentInventory []byte
 	var sentLoad *host.Load
 	for {
@@ -97,12 +84,12 @@ func (a *agent) report(session *yamux.Session, stream net.Conn) {
 			sentInventory = encoded
 		}
 		sentLoad = cmp.Or(report.Load, sentLoad)
-		if codec.Write(stream, report) != nil {
+		if codec.Write(link, report) != nil {
 			return
 		}
 		select {
 		case <-a.news:
-		case <-session.CloseChan():
+		case <-link.Closed():
 			return
 		}
 	}

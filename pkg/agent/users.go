@@ -103,8 +103,8 @@ func (a *agent) relay(conn *net.UnixConn, allowed allowance) *api.Error {
 	if refusal := a.leader.refusal.Load(); refusal != nil {
 		return &api.Error{Message: refusal.Message, Retry: true, Unsent: true, ShutOut: true}
 	}
-	session := a.leader.await(leaderPatience)
-	if session == nil {
+	link := a.leader.await(leaderPatience)
+	if link == nil {
 		return unsent("no master is leading, or " + a.settings.Host + " cannot reach it")
 	}
 	end, paused := daemon.BeginCall(call.Request.Method)
@@ -112,7 +112,7 @@ func (a *agent) relay(conn *net.UnixConn, allowed allowance) *api.Error {
 		return paused
 	}
 	defer end()
-	stream, err := session.Open()
+	stream, err := link.Call()
 	if err != nil {
 		return unsent("the link to the leader has just closed")
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,9 +14,8 @@ import (
 // LinkTimeout is how long a leader bears a host that reports nothing.
 const LinkTimeout = 15 * time.Second
 
-// LinkConfig has no pings, which would be half of what an idle host costs. The kernel finds a peer
-// that is cut off, a leader notices when reports stop, and a leader that hangs is replaced.
-func LinkConfig() *yamux.Config {
+// sessionConfig has no pings. The kernel finds a peer that is cut off, and a session ends with its host's link.
+func sessionConfig() *yamux.Config {
 	config := yamux.DefaultConfig()
 	config.EnableKeepAlive, config.ConnectionWriteTimeout = false, LinkTimeout
 	config.MaxStreamWindowSize = 4 << 20
@@ -23,15 +23,20 @@ func LinkConfig() *yamux.Config {
 	return config
 }
 
-// HostSession begins a host's end of a link.
-func HostSession(conn net.Conn) (*yamux.Session, error) {
-	return yamux.Client(&frameJoiner{Conn: conn}, LinkConfig())
+func hostSession(conn net.Conn) (*yamux.Session, error) {
+	return yamux.Client(&frameJoiner{Conn: conn}, sessionConfig())
 }
 
-// MasterSession begins a master's end.
+// MasterSession begins a master's end of the connection that carries a host's calls.
 func MasterSession(conn net.Conn) (*yamux.Session, error) {
-	return yamux.Server(&frameJoiner{Conn: conn}, LinkConfig())
+	return yamux.Server(&frameJoiner{Conn: conn}, sessionConfig())
 }
+
+// SharedLink is a link that is the first stream of its host's session.
+type SharedLink struct{ *yamux.Stream }
+
+// Close ends the whole session.
+func (l SharedLink) Close() error { return l.Session().Close() }
 
 // PatientConn lets a transfer last for as long as it moves. Each read or write has so long, unless that is 0.
 type PatientConn struct {
@@ -46,11 +51,17 @@ func (c PatientConn) Read(p []byte) (int, error) {
 	return c.Conn.Read(p)
 }
 
-func (c PatientConn) Write(p []byte) (int, error) {
-	if c.Writes > 0 {
-		_ = c.SetWriteDeadline(time.Now().Add(c.Writes)) // likewise
+func (c PatientConn) Write(p []byte) (written int, err error) {
+	for part := range slices.Chunk(p, 1<<20) {
+		if c.Writes > 0 {
+			_ = c.SetWriteDeadline(time.Now().Add(c.Writes)) // likewise
+		}
+		n, err := c.Conn.Write(part)
+		if written += n; err != nil {
+			return written, err
+		}
 	}
-	return c.Conn.Write(p)
+	return written, nil
 }
 
 // frameJoiner saves system calls and wake-ups. yamux writes a frame's header and its body apart, and

@@ -18,15 +18,27 @@ import (
 
 // serve gives a connection to whatever speaks its protocol. The peer's role allows that one.
 func (m *master) serve(ctx context.Context, conn net.Conn, protocol trust.Protocol, peer trust.Identity) {
-	if protocol == trust.Link {
-		m.serveHost(ctx, conn, peer)
-		return
+	switch protocol {
+	case trust.Link, trust.SharedLink:
+		m.serveHost(ctx, conn, protocol, peer)
+	case trust.Calls:
+		m.serveUsers(conn, peer)
+	case trust.Join:
+		if conn.SetDeadline(time.Now().Add(greetingTimeout)) == nil {
+			m.serveJoin(conn)
+		}
+		conn.Close()
+	default:
+		m.serveMaster(ctx, conn, protocol, peer)
 	}
+}
+
+func (m *master) serveMaster(ctx context.Context, conn net.Conn, protocol trust.Protocol, peer trust.Identity) {
 	err := conn.SetDeadline(time.Now().Add(greetingTimeout))
-	if err == nil && protocol != trust.Join {
+	if err == nil {
 		err = m.checkMaster(peer)
 	}
-	if err == nil && protocol != trust.Join && protocol != trust.Steward {
+	if err == nil && protocol != trust.Steward {
 		err = m.compareFoundations(conn)
 	}
 	switch {
@@ -42,8 +54,6 @@ func (m *master) serve(ctx context.Context, conn net.Conn, protocol trust.Protoc
 		_ = codec.Write(conn, m.status()) // the other master tries again
 	case protocol == trust.Steward:
 		m.serveSteward(conn, peer.Name)
-	case protocol == trust.Join:
-		m.serveJoin(conn)
 	}
 	conn.Close()
 }

@@ -16,8 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hashicorp/yamux"
-
 	"basalt/pkg/api"
 	"basalt/pkg/cli/lsf"
 	"basalt/pkg/codec"
@@ -119,8 +117,7 @@ type fakeHost struct {
 	settings *conf.Settings
 	running  context.Context // ends with the master
 	heard    chan struct{}   // an order to start a run, or to forget unknownRun
-	session  *yamux.Session
-	link     net.Conn
+	link     *daemon.HostLink
 	calls    int
 }
 
@@ -191,22 +188,18 @@ func (h *fakeHost) connect() {
 	h.must(err)
 	ctx, cancel := context.WithTimeout(h.running, time.Minute)
 	defer cancel()
-	var conn net.Conn
-	for ; conn == nil; time.Sleep(time.Millisecond) {
-		if conn, err = keys.Dial(ctx, "a", h.settings.MasterAddress("a"), trust.Link); err != nil {
-			conn = nil
+	var link *daemon.HostLink
+	for ; link == nil; time.Sleep(time.Millisecond) {
+		if link, err = daemon.DialLink(ctx, keys, api.MasterAddress{Name: "a", Address: h.settings.MasterAddress("a")}); err != nil {
 			h.must(ctx.Err())
 		}
 	}
-	session, err := yamux.Client(conn, daemon.LinkConfig())
-	h.must(err)
-	h.Cleanup(func() { session.Close() })
-	link, err := session.Open()
-	h.must(err)
+	h.Cleanup(func() { link.Close() })
 	h.must(codec.Write(link, api.Hello{Version: api.Version}), codec.Read(link, api.MaxReply, new(api.Welcome)))
 	h.must(codec.Write(link, api.Report{Inventory: sample.Inventory("a"), Load: sample.Load("a")}), codec.Read(link, api.MaxReply, new(api.Orders)))
-	h.session, h.link = session, link
+	h.link = link
 	go func() {
+		defer link.Close()
 		for orders := (api.Orders{}); codec.Read(link, api.MaxReply, &orders) == nil; orders = (api.Orders{}) {
 			if len(orders.Start) > 0 || slices.Contains(orders.Forget, unknownRun) {
 				select {
@@ -229,15 +222,24 @@ func (h *fakeHost) report(r *api.Report) {
 	_ = cmp.Or(codec.Write(h.link, r), codec.Write(h.link, api.Report{Runs: []job.Progress{{Run: unknownRun, Declined: true}}}))
 	select {
 	case <-h.heard:
-	case <-h.session.CloseChan():
+	case <-h.link.Closed():
 		h.connect()
+	}
+}
+
+func (h *fakeHost) cutOff() bool {
+	select {
+	case <-h.link.Closed():
+		return true
+	default:
+		return false
 	}
 }
 
 var errNoAnswer = errors.New("no answer")
 
 func (h *fakeHost) forward(request api.Request) (net.Conn, error) {
-	stream, err := h.session.Open()
+	stream, err := h.link.Call()
 	if err != nil {
 		return nil, err
 	}
@@ -247,14 +249,14 @@ func (h *fakeHost) forward(request api.Request) (net.Conn, error) {
 func (h *fakeHost) call(method string, args []byte) error {
 	h.calls++
 	stream, err := h.forward(api.Request{Version: api.Version, Method: method, ID: fmt.Sprint(h.calls), Args: args})
-	if h.session.IsClosed() {
+	if h.cutOff() {
 		h.connect()
 		return h.call(method, args)
 	}
 	h.must(err)
 	defer stream.Close()
 	var reply api.Reply
-	if codec.Read(stream, api.MaxReply, &reply) != nil && !h.session.IsClosed() {
+	if codec.Read(stream, api.MaxReply, &reply) != nil && !h.cutOff() {
 		return errNoAnswer
 	} else if reply.Error != nil {
 		return reply.Error

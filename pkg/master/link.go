@@ -1,14 +1,11 @@
 package master
 
 import (
-	"bufio"
-	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"net"
+	"os"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,13 +21,13 @@ import (
 	"basalt/pkg/trust"
 )
 
-// link is the leader's end of one host's connection. There may be ten thousand, so it keeps little: no goroutine waits to send.
+// link is the leader's end of one host's connection. There may be ten thousand, so it keeps one goroutine, and no buffer.
 type link struct {
 	*reign
 	peer     trust.Identity
-	session  *yamux.Session
-	stream   *yamux.Stream
-	address  string // for streams
+	conn     net.Conn
+	session  atomic.Pointer[yamux.Session] // of its users' calls; nil for most hosts
+	address  string                        // for streams
 	life     uint64
 	due      atomic.Bool
 	detached chan struct{}
@@ -42,98 +39,13 @@ type link struct {
 	flush, renewal *time.Timer
 }
 
-// serveHost keeps a host waiting until this master leads, and then serves it for that reign.
-func (m *master) serveHost(ctx context.Context, conn net.Conn, peer trust.Identity) {
-	session, err := daemon.MasterSession(conn)
-	if err != nil {
-		conn.Close()
-		return
-	}
-	defer session.Close()
-	defer context.AfterFunc(ctx, func() { session.Close() })()
-	mute := time.AfterFunc(daemon.LinkTimeout, func() { session.Close() })
-	stream, err := session.AcceptStream()
-	var hello api.Hello
-	if err != nil || codec.Read(stream, maxGreeting, &hello) != nil || !mute.Stop() {
-		return
-	}
-	r := m.awaitReign(session.CloseChan())
-	if r == nil {
-		return
-	}
-	// A new leader that took all hosts' first reports at once would be too busy to stay leader.
-	// Those that run no jobs are few, and are where commands wait.
-	welcomed := func() {}
-	if h := r.state().Host(peer.Name); h != nil && h.Conf.Server {
-		welcomed = r.welcomes.Enter()
-	}
-	defer welcomed()
-	if r.confirm() != nil {
-		return
-	}
-	defer context.AfterFunc(r.ctx, func() { session.Close() })()
-	if err = api.CheckVersion(hello.Version); err == nil {
-		err = checkMember(r.state(), peer)
-	}
-	if codec.Write(stream, api.Welcome{Error: refusal(err), Reign: r.id}) != nil {
-		return
-	} else if err != nil {
-		// Closing first could reset the connection before the host has read why.
-		welcomed()
-		mute.Reset(time.Second)
-		<-session.CloseChan()
-		return
-	}
-	l := &link{reign: r, peer: peer, session: session, stream: stream, detached: make(chan struct{}), ledger: orders.NewLedger(peer.Name, r.id)}
-	if from, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
-		l.address, l.life = net.JoinHostPort(from.IP.String(), strconv.Itoa(hello.StreamPort)), hello.Life
-	}
-	defer r.hosts.attach(l)()
-	go l.acceptCalls()
-	if err := l.serve(welcomed); r.ctx.Err() == nil {
-		slog.Info("lost a host", "host", peer.Name, "cause", err)
-	}
-}
-
-// maxGreeting bounds the first message of a connection.
-const maxGreeting = 4096
-
-func checkMember(s *state.State, peer trust.Identity) error {
-	if s.Host(peer.Name) == nil {
-		return errNotMember(peer.Name)
-	} else if peer.Generation < s.Generation(peer.Name) {
-		return api.Errorf("these keys of %s have been revoked; get new ones with basalt token and basalt join, and restart its daemons", peer.Name)
-	}
-	return nil
-}
-
-func errNotMember(name string) error {
-	return api.Errorf("the host %s is not in the cluster; list it in the cluster file and run badmin reconfig", name)
-}
-
-// maxCallsPerHost is room for many users' all.
-const maxCallsPerHost = 1 << 16
-
-func (l *link) acceptCalls() {
-	for {
-		stream, err := l.session.Accept()
-		if err != nil {
-			return
-		} else if l.session.NumStreams() > maxCallsPerHost {
-			stream.Close() // the command tries again
-			continue
-		}
-		go l.serveCall(stream, l.peer)
-	}
-}
-
 // work does one thing at a time, and ends the link at the first that fails.
 func (l *link) work(do func() error) error {
 	l.working.Lock()
 	defer l.working.Unlock()
 	if l.failure == nil {
 		if l.failure = survive(do); l.failure != nil {
-			l.session.Close()
+			l.conn.Close()
 		}
 	}
 	return l.failure
@@ -146,30 +58,30 @@ func (l *link) later(do func() error) *time.Timer {
 	return timer
 }
 
-// wake never blocks. Those that come before the link has got to work merge into one.
-func (l *link) wake() {
-	if l.due.CompareAndSwap(false, true) {
-		go l.work(func() error { //nolint:errcheck // serve returns a failure
+// wake never blocks. Those that come before a link has got to work merge into one.
+func wake(links ...*link) {
+	links = slices.DeleteFunc(links, func(l *link) bool { return l == nil || !l.due.CompareAndSwap(false, true) })
+	daemon.InTurn(links, func(l *link) {
+		_ = l.work(func() error { // serve returns a failure
 			l.due.Store(false)
 			return l.reconcile()
 		})
-	}
+	})
 }
 
-func (l *link) serve(welcomed func()) error {
+func (l *link) serve(reports io.Reader, welcomed func()) error {
 	_ = l.work(func() error {
 		l.flush, l.renewal = l.later(func() error { return l.send(l.blankOrders()) }), l.later(l.renew)
 		return nil
 	})
 	defer l.flush.Stop()
 	defer l.renewal.Stop()
-	silence := l.later(func() error { return errors.New("it has stopped reporting") })
-	defer silence.Stop()
-	for r := bufio.NewReaderSize(l.stream, 256); ; {
+	for {
 		var report heard
-		readErr := codec.Read(r, api.MaxRequest, &report)
-		if silence.Stop(); report.Inventory != nil || len(report.Runs) > 4 {
-			l.stream.Shrink() // its buffer would stay that large
+		_ = l.conn.SetReadDeadline(time.Now().Add(daemon.LinkTimeout)) // a failure shows in the read
+		readErr := codec.Read(reports, api.MaxRequest, &report)
+		if errors.Is(readErr, os.ErrDeadlineExceeded) {
+			readErr = errors.New("it has stopped reporting")
 		}
 		if err := l.work(func() error {
 			if readErr != nil {
@@ -180,7 +92,6 @@ func (l *link) serve(welcomed func()) error {
 			return err
 		}
 		welcomed()
-		silence.Reset(daemon.LinkTimeout)
 	}
 }
 
@@ -198,7 +109,7 @@ func (l *link) renew() (err error) {
 
 func (l *link) receive(message heard) error {
 	report := message.Report
-	if message.Load != nil {
+	if report.Inventory = message.Inventory.whole(); message.Load != nil {
 		report.Load = &message.Load.Load
 	}
 	s, first, name := l.state(), l.ledger.Inventory() == nil, l.peer.Name
@@ -208,6 +119,7 @@ func (l *link) receive(message heard) error {
 	change, err := l.ledger.Take(s, report)
 	if change != nil && first {
 		_, err = l.commit(state.Command{Report: change})
+		l.ledger.Share(l.state())
 	} else if change != nil {
 		l.propose(state.Command{Report: change})
 	}
@@ -245,7 +157,7 @@ func (l *link) reconcile() error {
 		l.propose(state.Command{Report: due.Settled})
 	}
 	if due.More {
-		l.wake()
+		wake(l)
 	}
 	switch o := due.Orders; {
 	case o == nil:
@@ -268,9 +180,6 @@ func (l *link) blankOrders() *api.Orders {
 	return &api.Orders{Reign: l.id, Policy: orders.PolicyOf(&l.state().Config.Policy)}
 }
 
-// manyHosts is where the memory of their links matters more than a few system calls.
-const manyHosts = 500
-
 func (l *link) send(o *api.Orders) error {
 	l.flush.Stop()
 	o.Format = l.state().Format()
@@ -278,20 +187,9 @@ func (l *link) send(o *api.Orders) error {
 	for _, start := range o.Start {
 		daemon.Debug(api.DebugPlans, "placed a job", "run", start.Run, "host", l.peer.Name, "tasks", start.Share.Tasks, "grants", len(start.Share.Grants))
 	}
-	if len(l.state().Config.Hosts) > manyHosts {
-		return codec.Write(smallWriter{l.stream}, o)
-	}
-	return codec.Write(l.stream, o)
+	return l.write(o)
 }
 
-// smallWriter is for yamux, which keeps for good a buffer as large as its largest write.
-type smallWriter struct{ io.Writer }
-
-func (w smallWriter) Write(p []byte) (int, error) {
-	for part := range slices.Chunk(p, 4096) {
-		if _, err := w.Writer.Write(part); err != nil {
-			return 0, err
-		}
-	}
-	return len(p), nil
+func (l *link) write(message any) error {
+	return codec.Write(daemon.PatientConn{Conn: l.conn, Writes: daemon.LinkTimeout}, message)
 }

@@ -77,6 +77,12 @@ func (p *presence) usage(j *job.Job) (total *job.Usage) {
 	return total
 }
 
+func (p *presence) link(name string) *link {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return p.links[name]
+}
+
 // attach makes l its host's only link. An earlier one has wholly ended when it returns.
 func (p *presence) attach(l *link) (detach func()) {
 	p.mu.Lock()
@@ -84,7 +90,7 @@ func (p *presence) attach(l *link) (detach func()) {
 	p.links[l.peer.Name] = l
 	p.mu.Unlock()
 	if earlier != nil {
-		earlier.session.Close()
+		earlier.conn.Close()
 		<-earlier.detached
 	}
 	return func() {
@@ -103,9 +109,9 @@ func (p *presence) attach(l *link) (detach func()) {
 func (p *presence) wake(names []string) {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	for _, name := range names {
-		if l := p.links[name]; l != nil {
-			l.wake()
-		}
+	links := make([]*link, len(names))
+	for i, name := range names {
+		links[i] = p.links[name]
 	}
+	wake(links...)
 }

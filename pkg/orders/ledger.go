@@ -45,6 +45,13 @@ func NewLedger(name string, reign api.Reign) *Ledger {
 // Inventory returns the host's as it was reported, or nil before the first report.
 func (l *Ledger) Inventory() *host.Inventory { return l.inventory }
 
+// Share lets go of the ledger's own copy of the inventory, once the state has an equal one.
+func (l *Ledger) Share(s *state.State) {
+	if h := s.Host(l.host); h != nil && reflect.DeepEqual(l.offered, h.Inventory) {
+		l.inventory, l.offered = s.Compact(l.inventory, l.host), h.Inventory
+	}
+}
+
 // maxRuns is far more than any host has slots.
 const maxRuns = 1 << 18
 

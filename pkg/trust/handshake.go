@@ -23,15 +23,18 @@ const (
 	History Protocol = "basalt-history"
 	Status  Protocol = "basalt-status"
 	Steward Protocol = "basalt-steward" // from basalt on a master
-	Link    Protocol = "basalt-link"
-	Stream  Protocol = "basalt-stream"
-	Join    Protocol = "basalt-join" // from a host that has a token, and no certificate
+	Link    Protocol = "basalt-orders"  // a host's reports, and the leader's orders
+	Calls   Protocol = "basalt-calls"   // of a host's users
+	// SharedLink carries both of those, to and from a daemon that a rolling patch has yet to reach.
+	SharedLink Protocol = "basalt-link"
+	Stream     Protocol = "basalt-stream"
+	Join       Protocol = "basalt-join" // from a host that has a token, and no certificate
 )
 
 // speakers gives the one role that may call with each protocol, and the one that may answer.
 var speakers = map[Protocol]struct{ caller, server Role }{
 	Raft: {Master, Master}, History: {Master, Master}, Status: {Master, Master}, Steward: {Master, Master},
-	Link: {Host, Master}, Stream: {Host, Host}, Join: {"", Master},
+	Link: {Host, Master}, Calls: {Host, Master}, SharedLink: {Host, Master}, Stream: {Host, Host}, Join: {"", Master},
 }
 
 // Protocols returns them all.
@@ -59,7 +62,7 @@ const handshakeTimeout = 5 * time.Second
 func (c *Credentials) Accept(ctx context.Context, raw net.Conn, awaitTurn func()) (net.Conn, Protocol, Identity, error) {
 	began := time.Now()
 	conn := tls.Server(raw, &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		if !slices.Contains(hello.SupportedProtos, string(Link)) {
+		if !slices.Contains(hello.SupportedProtos, string(SharedLink)) && !slices.Contains(hello.SupportedProtos, string(Link)) {
 			return c.serverConfig(hello), nil
 		} else if awaitTurn(); time.Since(began) > handshakeTimeout/2 { // work for a host that is about to give up would be wasted
 			return nil, errors.New("too many hosts are connecting, so this one must try again")
@@ -81,14 +84,21 @@ func (c *Credentials) serverConfig(hello *tls.ClientHelloInfo) *tls.Config {
 		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: c.roots, NextProtos: hello.SupportedProtos,
 		VerifyConnection: func(s tls.ConnectionState) error { return checkRoles(s, peerOf(s), c.Identity()) },
 	}
-	if slices.Equal(hello.SupportedProtos, []string{string(Join)}) {
+	if slices.Contains(hello.SupportedProtos, string(Link)) {
+		config.NextProtos = []string{string(Link)}
+	} else if slices.Equal(hello.SupportedProtos, []string{string(Join)}) {
 		own := &config.Certificates[0]
 		config.ClientAuth, own.Certificate = tls.NoClientCert, [][]byte{own.Leaf.Raw, c.authority.Raw}
 	}
 	return config
 }
 
-// Dial connects to the named master or host.
+// Spoken returns the protocol of a connection that Dial has made.
+func Spoken(conn net.Conn) Protocol {
+	return Protocol(conn.(*tls.Conn).ConnectionState().NegotiatedProtocol)
+}
+
+// Dial connects to the named master or host. A Link may turn out a SharedLink.
 func (c *Credentials) Dial(ctx context.Context, name, address string, protocol Protocol) (net.Conn, error) {
 	return dial(ctx, address, protocol, &tls.Config{
 		Certificates: []tls.Certificate{*c.cert.Load()}, RootCAs: c.roots, ServerName: name,
@@ -101,7 +111,10 @@ func dial(ctx context.Context, address string, protocol Protocol, config *tls.Co
 	// The kernel ends a link whose peer has been cut off for this long, whether or not there is anything to send.
 	const patience = 15 * time.Second
 	tcp := &net.Dialer{Timeout: handshakeTimeout, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: patience / 3, Interval: patience / 3}}
-	if protocol == Link {
+	if protocol == Link { // a master that knows only the one takes the first that is offered
+		config.NextProtos = []string{string(SharedLink), string(Link)}
+	}
+	if protocol == Link || protocol == Calls {
 		tcp.Control = func(_, _ string, raw syscall.RawConn) (err error) {
 			controlErr := raw.Control(func(fd uintptr) {
 				err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(patience.Milliseconds()))

@@ -1,15 +1,11 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"math/rand/v2"
-	"net"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/hashicorp/yamux"
 
 	"basalt/pkg/api"
 	"basalt/pkg/client"
@@ -32,10 +28,9 @@ type fakeHost struct {
 
 	mu      sync.Mutex
 	reign   api.Reign
-	session *yamux.Session // with the leader
-	stream  net.Conn
-	runs    []fakeRun // oldest first
-	freedAt time.Time // of the slice whose refill is being timed
+	link    *daemon.HostLink // to the leader
+	runs    []fakeRun        // oldest first
+	freedAt time.Time        // of the slice whose refill is being timed
 }
 
 // encodedReport is an api.Report, and sparseOrders is api.Orders less what no fake host reads.
@@ -72,30 +67,24 @@ func (h *fakeHost) court(master string) {
 	for ; ; time.Sleep(rand.N(2 * time.Second)) {
 		h.fleet.awaitMaster(master)
 		handshakes <- struct{}{}
-		conn, err := h.keys.Dial(context.Background(), master, h.fleet.settings.MasterAddress(master), trust.Link)
+		link, err := daemon.DialLink(context.Background(), h.keys, api.MasterAddress{Name: master, Address: h.fleet.settings.MasterAddress(master)})
 		if <-handshakes; err == nil {
-			h.link(conn)
-			conn.Close()
+			h.serve(link)
+			link.Close()
 		}
 	}
 }
 
-// link returns once the connection has failed.
-func (h *fakeHost) link(conn net.Conn) {
-	session, err := daemon.HostSession(conn)
-	if err != nil {
-		return
-	}
-	defer session.Close()
+// serve returns once the link has failed.
+func (h *fakeHost) serve(link *daemon.HostLink) {
 	var welcome api.Welcome
-	stream, err := session.Open()
-	if err != nil || codec.Write(stream, api.Hello{Version: api.Version}) != nil || codec.Read(stream, api.MaxReply, &welcome) != nil ||
-		welcome.Error != nil || !h.follow(session, stream, welcome.Reign) {
+	if codec.Write(link, api.Hello{Version: api.Version}) != nil || codec.Read(link, api.MaxReply, &welcome) != nil ||
+		welcome.Error != nil || !h.follow(link, welcome.Reign) {
 		return
 	}
-	for r, first := bufio.NewReader(stream), true; ; first = false {
+	for first := true; ; first = false {
 		var orders sparseOrders
-		if codec.Read(r, api.MaxReply, &orders) != nil {
+		if codec.Read(link, api.MaxReply, &orders) != nil {
 			return
 		}
 		if h.obey(orders); first {
@@ -104,15 +93,15 @@ func (h *fakeHost) link(conn net.Conn) {
 	}
 }
 
-func (h *fakeHost) follow(session *yamux.Session, stream net.Conn, reign api.Reign) bool {
+func (h *fakeHost) follow(link *daemon.HostLink, reign api.Reign) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if reign.Before(h.reign) {
 		return false
-	} else if h.session != nil {
-		h.session.Close()
+	} else if h.link != nil {
+		h.link.Close()
 	}
-	h.reign, h.session, h.stream = reign, session, stream
+	h.reign, h.link = reign, link
 	everything := h.loadReport()
 	everything.Inventory = h.inventory
 	for _, r := range h.runs {
@@ -124,8 +113,8 @@ func (h *fakeHost) follow(session *yamux.Session, stream net.Conn, reign api.Rei
 
 // send needs the lock. What is lost comes again on the next link.
 func (h *fakeHost) send(report encodedReport) {
-	if h.stream != nil && codec.Write(h.stream, report) != nil {
-		h.session.Close()
+	if h.link != nil && codec.Write(h.link, report) != nil {
+		h.link.Close()
 	}
 }
 
@@ -235,9 +224,9 @@ func call[Args, Result any](h *fakeHost, caller api.Caller, method api.Method[Ar
 
 func (h *fakeHost) relay(c api.Call) (reply api.Reply, err error) {
 	h.mu.Lock()
-	session := h.session
+	link := h.link
 	h.mu.Unlock()
-	stream, err := session.Open()
+	stream, err := link.Call()
 	if err != nil {
 		return reply, err
 	}
