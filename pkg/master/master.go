@@ -54,7 +54,7 @@ func Run(ctx context.Context, settings *conf.Settings) error {
 	if !slices.Contains(settings.Policy.Masters, settings.Host) {
 		return fmt.Errorf("this host, %s, is not in LSF_MASTER_LIST; run mbatchd on one of %v", settings.Host, settings.Policy.Masters)
 	}
-	go paceCollector(ctx)
+	go tendHeap(ctx)
 	for {
 		m := newMaster(settings)
 		err := m.run(ctx)
