@@ -1,7 +1,6 @@
 package api
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -123,5 +122,5 @@ type Steering struct {
 // Equal reports whether two say the same.
 func (s *Steering) Equal(t *Steering) bool {
 	return s.Kill == t.Kill && s.Interval == t.Interval && s.Suspended == t.Suspended && s.Deadline == t.Deadline &&
-		slices.Equal(s.Signals, t.Signals) && maps.Equal(s.Limits, t.Limits)
+		slices.Equal(s.Signals, t.Signals) && s.Limits.Equal(t.Limits)
 }

@@ -214,7 +214,7 @@ func (s *Store) flush(evenIfEmpty bool) error {
 }
 
 // keptRecent covers what has not been summed.
-const keptRecent = sumStep + sumStep/4
+const keptRecent = 2 * sumStep
 
 // remember never changes a record of recent in place, since a scan may be reading it.
 func (s *Store) remember(batch []job.Record) {

@@ -3,7 +3,9 @@ package job
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -30,6 +32,11 @@ const (
 
 // Limits is those that are set. It is never changed in place.
 type Limits map[Limit]int64
+
+// Equal looks into neither if they are one map, as most are.
+func (l Limits) Equal(other Limits) bool {
+	return reflect.ValueOf(l).UnsafePointer() == reflect.ValueOf(other).UnsafePointer() || maps.Equal(l, other)
+}
 
 // LimitOption pairs a limit with bsub's option for it.
 type LimitOption struct {

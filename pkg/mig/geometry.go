@@ -28,6 +28,14 @@ type Profile struct {
 	MaxCount  int    `cbor:"7,keyasint,omitempty"`
 }
 
+// SameProfiles reports whether two lists say the same.
+func SameProfiles(a, b []Profile) bool {
+	return slices.EqualFunc(a, b, func(p, q Profile) bool {
+		return p.ID == q.ID && p.Name == q.Name && p.Slices == q.Slices && p.Span == q.Span && slices.Equal(p.Starts, q.Starts) &&
+			p.MemoryMiB == q.MemoryMiB && p.MaxCount == q.MaxCount
+	})
+}
+
 // Place is where a GPU instance stands, or would.
 type Place struct {
 	Profile uint32 `cbor:"1,keyasint,omitempty"`

@@ -33,6 +33,7 @@ type level struct {
 	priority int
 	queues   []*switches
 	parties  []*party
+	line     line // of the latest pass, for its memory
 }
 
 // switches is a queue's, as of the latest pass.
@@ -134,19 +135,37 @@ func newBacklog(c *conf.Config) *backlog {
 	return b
 }
 
-// file notes the rank of a bucket's first record, which is zero if none is left. The record may be nil.
-func (r *round) file(key state.Bucket, rank job.Rank, first *job.Job) {
+// fileAll goes in the order of the jobs, which is that of the state's memory and of each party's shelves.
+func (r *round) fileAll() {
+	type head struct {
+		bucket state.Bucket
+		rank   job.Rank
+	}
+	var heads []head
+	for bucket, rank := range r.State.FirstRanks() {
+		heads = append(heads, head{bucket, rank})
+	}
+	slices.SortFunc(heads, func(a, b head) int { return a.rank.Compare(b.rank) })
+	r.backlog.buckets = make(map[state.Bucket]*bucket, len(heads))
+	for _, h := range heads {
+		r.file(h.bucket, h.rank)
+	}
+}
+
+// file notes the rank of a bucket's first record, which is zero if none is left.
+func (r *round) file(key state.Bucket, rank job.Rank) {
 	all := r.backlog
 	b, empty := all.buckets[key], rank == job.Rank{}
 	switch {
 	case b == nil && empty:
 		return
 	case b == nil:
-		if first == nil {
-			first = r.State.Job(rank.Key)
+		if r.scratch == nil {
+			r.scratch, r.requests = &job.Job{Spec: &job.Spec{}}, map[state.Shape]*request{}
 		}
+		first, shape := r.State.Glance(rank.Key, r.scratch)
 		queue, meters := r.config.Queue(first.Spec.Queue), r.config.Meters(first.Spec)
-		b = &bucket{key: key, request: r.requestOf(first, queue, meters)}
+		b = &bucket{key: key, request: r.requestOf(first, shape, queue, meters)}
 		b.party, all.buckets[key] = r.partyOf(first.Spec, queue, meters, b.request.scope), b
 	case b.rank == rank:
 		b.depth = 0
@@ -228,8 +247,14 @@ func anyPart(spec *job.Spec, is func(*resreq.Part) bool) bool {
 	return false
 }
 
-func (r *round) requestOf(j *job.Job, queue *conf.Queue, meters []conf.Meter) *request {
-	key := digestOf(new(termsOfJob(r.config, j, meters)))
+func (r *round) requestOf(j *job.Job, shape state.Shape, queue *conf.Queue, meters []conf.Meter) *request {
+	terms := termsOfJob(r.config, j, meters)
+	anybodys := shape != state.Shape{} && terms.Sharer == "" && len(terms.Meters) == 0
+	if q := r.requests[shape]; anybodys && q != nil && q.buckets > 0 {
+		q.buckets++
+		return q
+	}
+	key := digestOf(new(terms))
 	q := r.backlog.requests[key]
 	if q == nil {
 		q = &request{
@@ -240,7 +265,9 @@ func (r *round) requestOf(j *job.Job, queue *conf.Queue, meters []conf.Meter) *r
 			r.backlog.onLoad++
 		}
 	}
-	q.buckets++
+	if q.buckets++; anybodys {
+		r.requests[shape] = q
+	}
 	return q
 }
 
@@ -326,7 +353,10 @@ func (p *party) insert(b *bucket) {
 	if len(p.shelves) == 0 {
 		p.shelves = append(p.shelves, &shelf{})
 	}
-	i, at := p.find(b)
+	i, at := len(p.shelves)-1, len(p.shelves[len(p.shelves)-1].entries)
+	if at > 0 && p.shelves[i].entries[at-1].bucket.rank.Compare(b.rank) >= 0 { // most come last
+		i, at = p.find(b)
+	}
 	s, e := p.shelves[i], entry{b.request.floor, b.request, b}
 	s.entries = slices.Insert(s.entries, at, e)
 	if s.note(e); len(s.entries) == maxShelf {

@@ -75,8 +75,9 @@ func (ns *nodes) Pop() any {
 
 // line is the turns and scouts of one level.
 type line struct {
-	root node
-	path []*node // from the root down to the parent of the first
+	root   node
+	path   []*node // from the root down to the parent of the first
+	leaves []*node // room for a list of them
 }
 
 // arrange makes a line of just these.

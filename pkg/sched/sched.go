@@ -98,7 +98,9 @@ type round struct {
 	refusing     map[*request]hostSet
 	rankings     map[rankingKey]*ranking
 	words        []hostWord
-	rivals       map[*level][]*account // at the top of the tree, of the MIG jobs that wait; nil until that matters
+	scratch      *job.Job
+	requests     map[state.Shape]*request // of the buckets filed so far, unless their owners matter
+	rivals       map[*level][]*account    // at the top of the tree, of the MIG jobs that wait; nil until that matters
 }
 
 // newRound brings the indexes up to date.
@@ -119,14 +121,12 @@ func (s *Scheduler) newRound(in Input) *round {
 	everywhere := anew || s.everywhere
 	r.catchUp(everywhere)
 	if s.everywhere = false; anew {
-		for key, first := range r.State.Buckets() {
-			r.file(key, first.Rank(), first)
-		}
+		r.fileAll()
 	}
 	for i, key := range in.Buckets {
 		if !anew && (i == 0 || key != in.Buckets[i-1]) {
 			rank, _ := r.State.FirstRank(key)
-			r.file(key, rank, nil)
+			r.file(key, rank)
 		}
 	}
 	r.reviewGates(everywhere)
@@ -152,22 +152,25 @@ func (s *Scheduler) mayHurry(r *round) bool {
 // standingTurns returns those of the displaced jobs, and of the buckets that have reserved a place or what is left of a limit.
 func (r *round) standingTurns() map[*level][]*node {
 	turns := map[*level][]*node{}
-	give := func(key state.Bucket) {
+	give := func(key state.Bucket, known *job.Job) {
 		b := r.backlog.buckets[key]
 		if b == nil || b.turnIn == r.serial || !r.State.Queue(b.party.queue.Name).Starts() {
 			return
 		}
 		if t := r.newTurn(b); t != nil {
+			if known != nil && known.Key() == t.rank.Key {
+				t.record = r.State.Latest(known)
+			}
 			t.reserves = len(b.party.accounts) > 0 && r.before.reservation(t.job(r.State)) != nil
 			turns[b.party.level] = append(turns[b.party.level], &t.node)
 		}
 	}
 	for _, res := range r.before.reservations() {
-		give(res.bucket)
+		give(res.bucket, res.Job)
 	}
 	for i := 0; r.before != nil && i < len(r.before.keptLimits); i++ {
 		if kept := r.before.keptLimits[i]; kept.gate == nil || kept.gate.bars == (bars{}) {
-			give(kept.bucket)
+			give(kept.bucket, nil)
 		} else if !slices.ContainsFunc(r.before.Reservations, func(res *Reservation) bool { return res.bucket == kept.bucket }) {
 			r.next.keptLimits = append(r.next.keptLimits, kept) // one that has a turn keeps it anew
 		}
@@ -182,10 +185,12 @@ func (r *round) standingTurns() map[*level][]*node {
 }
 
 // serveLevel gives those turns, and one to each other bucket of the level that is worth it, in their order.
-func (r *round) serveLevel(level *level, leaves []*node) {
+func (r *round) serveLevel(level *level, standing []*node) {
 	for _, q := range level.queues {
 		q.starts = r.State.Queue(q.name).Starts()
 	}
+	l := &level.line
+	leaves := append(l.leaves[:0], standing...)
 	for i := 0; i < len(level.parties) && r.shares < maxPlan; i++ {
 		if p := level.parties[i]; p.switches.starts && r.sendScout(p) {
 			leaves = append(leaves, &p.scout.node)
@@ -196,10 +201,9 @@ func (r *round) serveLevel(level *level, leaves []*node) {
 			r.reckon(a)
 		}
 	}
-	var l line
 	l.arrange(leaves)
 	for idle := 0; r.shares < maxPlan && l.first() != nil; {
-		if r.serveFirst(&l) {
+		if r.serveFirst(l) {
 			idle = 0
 		} else if idle++; idle > len(leaves)/32+8 {
 			// The room has run out. It is quicker to ask all scouts at once than each in its turn.
@@ -208,7 +212,8 @@ func (r *round) serveLevel(level *level, leaves []*node) {
 		}
 	}
 	r.plan.More = r.shares >= maxPlan
-	for _, leaf := range l.root.leaves(nil) {
+	l.leaves = l.root.leaves(leaves[:0])
+	for _, leaf := range l.leaves {
 		if leaf.turn == nil || !r.before.reservesFor(leaf.rank.Key.ID) {
 			continue
 		} else if own := r.before.reservation(leaf.turn.job(r.State)); own != nil {
@@ -259,7 +264,7 @@ func (o *Outlook) Current(s *state.State) *Outlook {
 		return &Outlook{}
 	}
 	return &Outlook{slices.DeleteFunc(slices.Clone(o.Reservations), func(r *Reservation) bool {
-		j := s.Job(r.Job.Key())
+		j := s.Latest(r.Job)
 		return j == nil || !j.Waiting() || j.Revision != r.Revision
 	}), o.keptLimits, o.deferred}
 }

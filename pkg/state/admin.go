@@ -1,8 +1,11 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/tidwall/btree"
 
 	"basalt/pkg/conf"
 	"basalt/pkg/host"
@@ -56,6 +59,13 @@ func (s *State) updateHost(name string, change func(*Host)) {
 	}
 }
 
+func (s *State) hostNames() (names []string) {
+	for h := range s.Hosts() {
+		names = append(names, h.Name)
+	}
+	return names
+}
+
 // configure replaces the configuration, unless that would strand a job.
 func (s *State) configure(config *conf.Config) Result {
 	hosts, queues := s.hosts.Values(), s.queues.Values()
@@ -73,30 +83,28 @@ func (s *State) configure(config *conf.Config) Result {
 	}
 
 	for _, h := range hosts {
-		s.hosts.Delete(h.Name)
 		s.changes.noteHost(h.Name)
-	}
-	if len(hosts) > 0 {
-		s.changeToken(&TokenChange{}) // drops theirs, which must not come back with them
 	}
 	for _, q := range queues {
 		s.queues.Delete(q.Name)
 	}
-	s.recount(config)
+	if s.recount(config); len(hosts) > 0 {
+		s.changeToken(&TokenChange{}) // drops theirs, which must not come back with them
+	}
 	s.changes.Reconfigured = true
 	return Result{}
 }
 
 // adopt makes sure that each configured host and queue has its record.
 func (s *State) adopt(config *conf.Config) {
-	for _, configured := range config.Hosts {
-		h := Host{Name: configured.Name}
-		if known := s.Host(h.Name); known != nil {
-			h = *known
-		}
-		h.Conf = configured
-		s.setHost(&h)
+	hosts, places := btree.NewMap[int, *Host](degree), make(map[string]int, len(config.Hosts))
+	for place, configured := range config.Hosts {
+		h := new(*cmp.Or(s.Host(configured.Name), &Host{Name: configured.Name}))
+		h.Conf, places[h.Name] = configured, place
+		hosts.Load(place, h)
+		s.changes.noteHost(h.Name)
 	}
+	s.hosts, s.hostPlaces = hosts, places
 	for _, configured := range config.Queues {
 		q := s.Queue(configured.Name)
 		q.Name = configured.Name

@@ -89,10 +89,17 @@ func (a waiter) less(b waiter) bool {
 	return a.rank().Compare(b.rank()) < 0
 }
 
-// Buckets yields each bucket with its first record. It steps through a short one, and seeks past a long one.
+// Buckets yields each bucket with its first record.
 func (s *State) Buckets() iter.Seq2[Bucket, *job.Job] {
-	const long = 16
 	return func(yield func(Bucket, *job.Job) bool) {
+		s.FirstRanks()(func(bucket Bucket, first job.Rank) bool { return yield(bucket, s.record(first.Key)) })
+	}
+}
+
+// FirstRanks yields each bucket with its FirstRank. It steps through a short one, and seeks past a long one.
+func (s *State) FirstRanks() iter.Seq2[Bucket, job.Rank] {
+	const long = 16
+	return func(yield func(Bucket, job.Rank) bool) {
 		for from, seek := (waiter{priority: math.MaxInt32, order: math.MinInt64}), true; seek; {
 			var last Bucket
 			var seen int // of last
@@ -100,7 +107,7 @@ func (s *State) Buckets() iter.Seq2[Bucket, *job.Job] {
 			s.waiting.Ascend(from, func(w waiter) bool {
 				if seen == 0 || last != w.bucket {
 					last, seen = w.bucket, 1
-					return yield(w.bucket, s.record(w.rank().Key))
+					return yield(w.bucket, w.rank())
 				}
 				seen++
 				from, seek = waiter{bucket: last, priority: math.MinInt32, order: math.MaxInt64}, seen == long

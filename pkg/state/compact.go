@@ -7,6 +7,7 @@ import (
 
 	"basalt/pkg/host"
 	"basalt/pkg/job"
+	"basalt/pkg/mig"
 )
 
 // What has just been decoded is made to share the memory of equal values that the state has
@@ -49,7 +50,7 @@ func borrowGPU(g, like *host.GPU) {
 	borrow(&g.Driver, like.Driver)
 	borrowList(&g.CPUs, like.CPUs)
 	borrowList(&g.Links, like.Links)
-	if reflect.DeepEqual(g.Profiles, like.Profiles) {
+	if mig.SameProfiles(g.Profiles, like.Profiles) {
 		g.Profiles = like.Profiles
 	}
 }

@@ -288,6 +288,6 @@ func (s *State) indexShares(j *job.Job, sign int) {
 }
 
 func (s *State) setHost(h *Host) {
-	s.hosts.Set(h.Name, h)
+	s.hosts.Set(s.hostPlaces[h.Name], h)
 	s.changes.noteHost(h.Name)
 }

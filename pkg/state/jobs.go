@@ -58,6 +58,14 @@ func (s *State) Job(key job.Key) *job.Job {
 	return nil
 }
 
+// Latest is Job for the key of a record that an earlier state gave. It spares unpacking that again.
+func (s *State) Latest(j *job.Job) *job.Job {
+	if j.Run == 0 && j.Revision == 0 && s.entry(j.Key()).untouched() {
+		return j
+	}
+	return s.Job(j.Key())
+}
+
 // own gives an element that exists a record of its own, and returns that.
 func (s *State) own(key job.Key) *job.Job {
 	if j := s.record(key); j != nil {

@@ -121,7 +121,7 @@ func (l *loader) restore(r *record) error {
 			l.seen.putBack(r)
 			s.typical = s.Compact(r.Host.Inventory, r.Host.Name)
 		}
-		s.hosts.Set(r.Host.Name, r.Host)
+		s.setHost(r.Host)
 	case r.Queue != nil:
 		s.queues.Set(r.Queue.Name, *r.Queue)
 	case r.Blob != nil:

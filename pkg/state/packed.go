@@ -131,6 +131,19 @@ func (p *packed) unpackSpec(spec *job.Spec) {
 	}
 }
 
+// Shape is equal for jobs whose specs differ only in their owners, environments and texts. It is zero if that is not known.
+type Shape struct{ of *shape }
+
+// Glance is Job, but may return scratch, overwritten. That must have a Spec.
+func (s *State) Glance(key job.Key, scratch *job.Job) (*job.Job, Shape) {
+	k := s.entry(key)
+	if !k.untouched() {
+		return s.Job(key), Shape{}
+	}
+	k.packed.unpackInto(scratch, key.ID)
+	return scratch, Shape{k.packed.shape}
+}
+
 // fields is texts, each after its length.
 type fields string
 

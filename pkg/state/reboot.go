@@ -74,12 +74,12 @@ func (h *Host) rebootAfter(c *RebootStep, now job.Time) *Reboot {
 
 // haltReboots lets no more hosts go down.
 func (s *State) haltReboots() {
-	s.stepReboot(&RebootStep{Hosts: s.hosts.Keys(), From: []host.RebootStage{host.Queued, host.Draining}, To: host.Reboot{Stage: host.Halted}})
+	s.stepReboot(&RebootStep{Hosts: s.hostNames(), From: []host.RebootStage{host.Queued, host.Draining}, To: host.Reboot{Stage: host.Halted}})
 }
 
 // keepReboots is for a state from the past, whose roll-out may have gone on or ended since.
 func (s *State) keepReboots(current *State) {
-	for _, name := range s.hosts.Keys() {
+	for _, name := range s.hostNames() {
 		s.updateHost(name, func(h *Host) { h.Reboot = cmp.Or(current.Host(name), &Host{}).Reboot })
 	}
 }

@@ -3,7 +3,6 @@ package state
 import (
 	"bufio"
 	"io"
-	"reflect"
 	"slices"
 
 	"basalt/pkg/codec"
@@ -44,7 +43,7 @@ func (s *State) Save(to io.Writer) error {
 	write := func(r record) bool { return codec.Write(w, &r) == nil }
 	write(record{Version: s.Format(), Header: &s.Header})
 	var seen repeats
-	s.hosts.Scan(func(_ string, h *Host) bool { return write(seen.leaveOut(h)) })
+	s.hosts.Scan(func(_ int, h *Host) bool { return write(seen.leaveOut(h)) })
 	s.queues.Scan(func(_ string, q Queue) bool { return write(record{Queue: &q}) })
 	s.blobs.Scan(func(d job.Digest, b blob) bool { return write(record{Blob: &Blob{d, b.data}}) })
 	s.runTimes.Scan(func(cell uint32, r RunTimes) bool { return write(record{Cell: cell, RunTimes: &r}) })
@@ -82,7 +81,7 @@ func (seen *repeats) leaveOut(h *Host) record {
 		seen.threads = inv.Threads
 	}
 	for i, g := range inv.GPUs {
-		if len(g.Profiles) > 0 && reflect.DeepEqual(g.Profiles, seen.profiles) {
+		if len(g.Profiles) > 0 && mig.SameProfiles(g.Profiles, seen.profiles) {
 			r.SameProfiles, inv.GPUs[i].Profiles = append(r.SameProfiles, i), nil
 		} else if len(g.Profiles) > 0 {
 			seen.profiles = g.Profiles

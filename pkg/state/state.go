@@ -22,7 +22,7 @@ type State struct {
 
 	active      *btree.BTreeG[keyed]
 	ended       *btree.BTreeG[keyed]
-	hosts       *btree.Map[string, *Host]
+	hosts       *btree.Map[int, *Host] // by their places in the configuration
 	queues      *btree.Map[string, Queue]
 	blobs       *btree.Map[job.Digest, blob]
 	receipts    *btree.Map[RequestKey, *receipt]
@@ -48,18 +48,20 @@ type State struct {
 	owned      *btree.BTreeG[owned]
 	users      *btree.Map[string, *userRecord]
 	blobUses   *btree.BTreeG[blobUse]
+	hostPlaces map[string]int  // never changed in place
 	typical    *host.Inventory // the latest, whose memory the next may share
 	hardware   uint64
 	deedBytes  int
 
 	// Only the applying goroutine has these.
-	shapes    map[string]*shape
-	senders   map[sender]*sender
-	memo      memo
-	unsorted  *unsorted // while a snapshot loads
-	edition   *edition
-	unsettled []job.Key // jobs whose dependents must be judged again
-	changes   Changes
+	shapes     map[string]*shape
+	senders    map[sender]*sender
+	memo       memo
+	lastQueues []string  // of the latest batch
+	unsorted   *unsorted // while a snapshot loads
+	edition    *edition
+	unsettled  []job.Key // jobs whose dependents must be judged again
+	changes    Changes
 }
 
 // Header is the part of the state that is not a collection.
@@ -108,7 +110,7 @@ func New() *State {
 	return &State{
 		Header: Header{Epoch: 1},
 		active: newIndex(keyed.less), ended: newIndex(keyed.less),
-		hosts: btree.NewMap[string, *Host](degree), queues: btree.NewMap[string, Queue](degree),
+		hosts: btree.NewMap[int, *Host](degree), queues: btree.NewMap[string, Queue](degree),
 		blobs: btree.NewMap[job.Digest, blob](degree), receipts: btree.NewMap[RequestKey, *receipt](degree),
 		waiting: newIndex(waiter.less), endedOrder: newIndex(dated.less), timers: newIndex(dated.less),
 		dependents: newIndex(edge.less), receiptAge: newIndex((*receipt).less),
@@ -130,7 +132,7 @@ func (s *State) Copy() *State {
 		receiptAge: s.receiptAge.Copy(), arrays: s.arrays.Copy(), pools: s.pools.Copy(),
 		runTimes: s.runTimes.Copy(), accounts: s.accounts.Copy(), gauges: s.gauges.Copy(), displaced: s.displaced.Copy(), placed: s.placed.Copy(), apps: s.apps.Copy(),
 		owned: s.owned.Copy(), users: s.users.Copy(), blobUses: s.blobUses.Copy(),
-		deeds: s.deeds.Copy(), deedBytes: s.deedBytes, typical: s.typical, hardware: s.hardware, parts: s.parts, generations: s.generations.Copy(),
+		deeds: s.deeds.Copy(), deedBytes: s.deedBytes, hostPlaces: s.hostPlaces, typical: s.typical, hardware: s.hardware, parts: s.parts, generations: s.generations.Copy(),
 	}
 }
 
@@ -139,13 +141,17 @@ func (s *State) Hardware() uint64 { return s.hardware }
 
 // Host returns the host of that name, or nil.
 func (s *State) Host(name string) *Host {
-	h, _ := s.hosts.Get(name)
+	place, known := s.hostPlaces[name]
+	if !known {
+		return nil
+	}
+	h, _ := s.hosts.Get(place)
 	return h
 }
 
 // Hosts yields the hosts by name.
 func (s *State) Hosts() iter.Seq[*Host] {
-	return func(yield func(*Host) bool) { s.hosts.Scan(func(_ string, h *Host) bool { return yield(h) }) }
+	return func(yield func(*Host) bool) { s.hosts.Scan(func(_ int, h *Host) bool { return yield(h) }) }
 }
 
 // Queue returns the switches and counters of a configured queue.

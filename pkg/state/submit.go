@@ -78,7 +78,7 @@ func (s *State) submit(c *Submit) Result {
 }
 
 func (s *State) submitBatch(batch []Submit) (result Result) {
-	result.Queues = make([]string, 0, len(batch)) // its receipt keeps it
+	result.Queues = make([]string, 0, len(batch))
 	for i := range batch {
 		one := s.submit(&batch[i])
 		if one.Job == 0 && i == 0 {
@@ -88,6 +88,8 @@ func (s *State) submitBatch(batch []Submit) (result Result) {
 		}
 		result.Job, result.Queues = cmp.Or(result.Job, one.Job), append(result.Queues, s.Queue(one.Queue).Name)
 	}
+	borrowList(&result.Queues, s.lastQueues) // its receipt keeps it
+	s.lastQueues = result.Queues
 	return result
 }
 

@@ -234,7 +234,7 @@ func (t *trial) churn() error {
 
 // refill frees a slice on each of many hosts, and times the next start there.
 func (t *trial) refill() error {
-	const most, endsPerSecond = 1000, 200
+	const most, endsPerSecond = 5000, 200 // long enough to meet a collection
 	ended, err := tell[int](t.cluster, "End", Ends{min(most, hostCount()*8/10) / fleetCount(), endsPerSecond / fleetCount(), true})
 	if err != nil {
 		return err
