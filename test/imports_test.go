@@ -61,4 +61,10 @@ func TestCommandsLinkNothingHeavy(t *testing.T) {
 			}
 		}
 	}
+	// Their initialisers would cost each command a twentieth of its time.
+	for _, path := range goList(t, "-deps", "./cmd/lsfcmd") {
+		if path == "crypto" || path == "regexp" {
+			t.Errorf("lsfcmd links %s", path)
+		}
+	}
 }

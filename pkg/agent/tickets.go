@@ -8,6 +8,7 @@ import (
 
 	"basalt/pkg/api"
 	"basalt/pkg/job"
+	"basalt/pkg/trust"
 )
 
 // life tells this lim from those before it, whose spent tickets it does not know.
@@ -38,7 +39,7 @@ func (s *spentTickets) spend(ticket api.Ticket, now job.Time) (first bool) {
 // takeTicket accepts a ticket once, from the host and with the request that a master signed it for.
 func (a *agent) takeTicket(admission api.Admission, from string) (ticket api.Ticket, _ *api.Error) {
 	switch err, now := a.keys.Verify(admission.Ticket, &ticket), job.At(time.Now()); {
-	case err != nil, ticket.From != from, ticket.To != a.settings.Host, ticket.Request != admission.Attachment.Sum():
+	case err != nil, ticket.From != from, ticket.To != a.settings.Host, ticket.Request != trust.Sum(admission.Attachment):
 		return ticket, api.Errorf("User permission denied: the ticket is not valid on %s", a.settings.Host)
 	case now > ticket.Expires:
 		return ticket, api.Errorf("The ticket has expired on %s; see that its clock agrees with the master's", a.settings.Host)

@@ -1,9 +1,6 @@
 package api
 
 import (
-	"crypto/sha256"
-
-	"basalt/pkg/codec"
 	"basalt/pkg/host"
 	"basalt/pkg/job"
 )
@@ -35,9 +32,6 @@ type Attachment struct {
 	Window  Window  `cbor:"6,keyasint,omitempty"`
 	Errand  *Errand `cbor:"7,keyasint,omitempty"`
 }
-
-// Sum identifies the whole request.
-func (a Attachment) Sum() [sha256.Size]byte { return sha256.Sum256(codec.Marshal(a)) }
 
 // Task is a command to run inside a job.
 type Task struct {
@@ -74,18 +68,18 @@ type Pass struct {
 
 // Ticket lets one user, from one host, reach one run on one host, once and soon.
 type Ticket struct {
-	User    string            `cbor:"1,keyasint,omitempty"`
-	From    string            `cbor:"2,keyasint,omitempty"`
-	To      string            `cbor:"3,keyasint,omitempty"`
-	Run     job.RunID         `cbor:"4,keyasint,omitempty"`
-	Purpose Purpose           `cbor:"5,keyasint,omitempty"`
-	Path    string            `cbor:"6,keyasint,omitempty"` // for a peek, which is read with the rights of Owner
-	Owner   string            `cbor:"7,keyasint,omitempty"`
-	Root    bool              `cbor:"8,keyasint,omitempty"`
-	Expires job.Time          `cbor:"9,keyasint,omitempty"`
-	Life    uint64            `cbor:"10,keyasint,omitempty"` // of the lim on To
-	Nonce   uint64            `cbor:"11,keyasint,omitempty"`
-	Request [sha256.Size]byte `cbor:"12,keyasint,omitempty"` // the Sum of the Attachment that it is for
+	User    string    `cbor:"1,keyasint,omitempty"`
+	From    string    `cbor:"2,keyasint,omitempty"`
+	To      string    `cbor:"3,keyasint,omitempty"`
+	Run     job.RunID `cbor:"4,keyasint,omitempty"`
+	Purpose Purpose   `cbor:"5,keyasint,omitempty"`
+	Path    string    `cbor:"6,keyasint,omitempty"` // for a peek, which is read with the rights of Owner
+	Owner   string    `cbor:"7,keyasint,omitempty"`
+	Root    bool      `cbor:"8,keyasint,omitempty"`
+	Expires job.Time  `cbor:"9,keyasint,omitempty"`
+	Life    uint64    `cbor:"10,keyasint,omitempty"` // of the lim on To
+	Nonce   uint64    `cbor:"11,keyasint,omitempty"`
+	Request [32]byte  `cbor:"12,keyasint,omitempty"` // the SHA-256 of the Attachment that it is for
 }
 
 // Admission is the first message from one lim to another.

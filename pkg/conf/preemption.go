@@ -2,7 +2,6 @@ package conf
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -36,18 +35,24 @@ func (q *Queue) Preempts(other *Queue) (preference int, may bool) {
 
 func parsePreemption(value string) (p Preemption, err error) {
 	p.Written = value
-	clause := regexp.MustCompile(`^(PREEMPTIVE|PREEMPTABLE)\s*(?:\[([^\[\]]*)\])?\s*`)
 	for value != "" {
-		match := clause.FindStringSubmatch(value)
-		if match == nil {
+		rest, preemptive := strings.CutPrefix(value, "PREEMPTIVE")
+		if !preemptive {
+			rest = strings.TrimPrefix(value, "PREEMPTABLE")
+		}
+		known, queues, closed := rest != value, "", true
+		if inner, opened := strings.CutPrefix(strings.TrimSpace(rest), "["); opened {
+			queues, rest, closed = strings.Cut(inner, "]")
+		}
+		if !known || !closed || strings.Contains(queues, "[") {
 			return p, errors.New("want PREEMPTIVE, PREEMPTABLE or both, each with or without queues, such as PREEMPTIVE[idle+1 normal]")
 		}
-		if value = value[len(match[0]):]; match[1] == "PREEMPTABLE" {
-			p.Preemptable, p.By = true, list(match[2])
+		if value = strings.TrimSpace(rest); !preemptive {
+			p.Preemptable, p.By = true, list(queues)
 			continue
 		}
 		p.Preemptive = true
-		for _, word := range list(match[2]) {
+		for _, word := range list(queues) {
 			name, preference, preferred := strings.Cut(word, "+")
 			v := Victim{Queue: name}
 			if preferred && setInt(&v.Preference, preference, 0, 1000) != nil {

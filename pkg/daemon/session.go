@@ -18,6 +18,7 @@ const LinkTimeout = 15 * time.Second
 func sessionConfig() *yamux.Config {
 	config := yamux.DefaultConfig()
 	config.EnableKeepAlive, config.ConnectionWriteTimeout = false, LinkTimeout
+	config.StreamOpenTimeout = 0 // a goroutine and a timer for each call
 	config.MaxStreamWindowSize = 4 << 20
 	config.LogOutput = io.Discard // each end logs why its link ended
 	return config

@@ -10,6 +10,7 @@ import (
 	"basalt/pkg/history"
 	"basalt/pkg/job"
 	"basalt/pkg/state"
+	"basalt/pkg/trust"
 )
 
 // ticketLife allows for clocks that differ.
@@ -71,7 +72,7 @@ func passToHost(c *call, a api.Attachment) (api.Pass, error) {
 
 func (c *call) sign(ticket api.Ticket, a api.Attachment) (pass api.Pass, err error) {
 	to := c.hosts.of(ticket.To)
-	ticket.Life, ticket.Nonce, ticket.Request = to.life, rand.Uint64(), a.Sum()
+	ticket.Life, ticket.Nonce, ticket.Request = to.life, rand.Uint64(), trust.Sum(a)
 	ticket.User, ticket.From, ticket.Expires = c.Caller.User, c.from, job.At(time.Now().Add(ticketLife))
 	if pass.Host, pass.Address = ticket.To, to.address; pass.Address == "" {
 		return pass, &api.Error{Message: ticket.To + " is out of touch", Retry: true}

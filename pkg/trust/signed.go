@@ -2,6 +2,7 @@ package trust
 
 import (
 	"crypto/ed25519"
+	"crypto/sha256"
 	"crypto/x509"
 	"errors"
 
@@ -48,3 +49,6 @@ func (c *Credentials) Verify(signed []byte, value any) error {
 	}
 	return codec.Unmarshal(e.Message, value)
 }
+
+// Sum stands for a whole value in something that is signed.
+func Sum(v any) [sha256.Size]byte { return sha256.Sum256(codec.Marshal(v)) }
