@@ -75,7 +75,7 @@ func (c *call) countJobs(q api.JobQuery) (total int, err error) {
 
 func (c *call) sumJobs(q api.JobQuery) (list api.JobList, err error) {
 	explainer, places := sched.NewExplainer(c.input(), c.outlook.Load()), map[api.JobSum]int{}
-	add := func(j *job.Job, likes int) {
+	add := func(j *job.Job, jobs int) {
 		kind := api.JobSum{Status: c.status(j)}
 		if q.Explain {
 			if reasons := explainer.Reasons(j); len(reasons) > 0 {
@@ -87,23 +87,23 @@ func (c *call) sumJobs(q api.JobQuery) (list api.JobList, err error) {
 			i = len(list.Sums)
 			places[kind], list.Sums = i, append(list.Sums, kind)
 		}
-		list.Sums[i].Jobs += likes * j.Count()
-		list.Sums[i].Slots += likes * j.Count() * j.Tasks()
+		list.Sums[i].Jobs += jobs
+		list.Sums[i].Slots += jobs * j.Tasks()
 	}
 	ended := slices.Contains(q.Statuses, job.Done) || slices.Contains(q.Statuses, job.Exited)
-	if f := q.Filter; len(f.Targets) == 0 && f.Name == "" && f.Submitted == (api.Period{}) && !ended && !q.History && !q.Arrays && (!q.Explain || !explainer.GoesByName()) {
+	if f := q.Filter; len(f.Targets) == 0 && f.Name+f.Group == "" && f.Submitted == (api.Period{}) && !ended && !q.History && !q.Arrays && (!q.Explain || !explainer.GoesByName()) {
 		filter, err := c.live(f)
 		if err != nil {
 			return list, err
 		}
 		s := search{call: c, query: q, filter: filter}
-		for j, likes := range c.view.Likes(filter.oneUser(), explainer.HasReserved) {
-			s.offer(j, func(j *job.Job) { add(j, likes) })
-		}
+		c.view.Likes(filter.oneUser(), explainer.Reserved(), func(j *job.Job, jobs int) {
+			s.offer(j, func(j *job.Job) { add(j, jobs) })
+		})
 		return list, nil
 	}
 	s, err := c.search(q, anyOrder, func(j *job.Job) error {
-		add(j, 1)
+		add(j, j.Count())
 		return nil
 	})
 	if err == nil {

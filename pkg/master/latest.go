@@ -66,7 +66,7 @@ func (c *call) searchFew(few api.LatestQuery, visit func(*job.Job) error) (s *se
 	if few.First {
 		take = line.add
 	}
-	c.view.OfferFew(s.filter.oneUser(), few.Count+1, !few.First, func(j *job.Job) (taken bool) {
+	c.view.OfferFew(s.filter.oneUser(), s.filter.Queue, few.Count+1, !few.First, func(j *job.Job) (taken bool) {
 		s.offer(j, func(j *job.Job) {
 			take(j)
 			taken = true

@@ -24,6 +24,7 @@ type Explainer struct {
 	claims    map[string]map[string][]*claim // by the reservations that are staked
 	prospects Prospects
 	foreseen  int
+	queues    map[string]*conf.Queue
 
 	// Of the hosts that run jobs, once they are needed.
 	names []string
@@ -52,7 +53,10 @@ type finding struct {
 
 // NewExplainer returns an Explainer for one view of the state, and the scheduler's latest outlook.
 func NewExplainer(in Input, outlook *Outlook) *Explainer {
-	return &Explainer{in: in, outlook: outlook.Current(in.State), reasons: map[question][]string{}, findings: map[inquiry]*finding{}, claims: map[string]map[string][]*claim{}}
+	return &Explainer{
+		in: in, outlook: outlook.Current(in.State), reasons: map[question][]string{}, findings: map[inquiry]*finding{},
+		claims: map[string]map[string][]*claim{}, queues: map[string]*conf.Queue{},
+	}
 }
 
 // Reasons returns why j is not running, or nil if it is or has ended.
@@ -70,8 +74,16 @@ func (e *Explainer) Reasons(j *job.Job) []string {
 	return e.reasons[q]
 }
 
-// HasReserved reports whether a job has a reservation, and so other reasons than its likes.
-func (e *Explainer) HasReserved(id job.ID) bool { return e.outlook.reservesFor(id) }
+// Reserved returns the keys of the records that have a reservation, and so other reasons than their likes. None comes twice.
+func (e *Explainer) Reserved() (keys []job.Key) {
+	for _, r := range e.outlook.Reservations {
+		key := e.in.State.KeyOfRecord(r.Job.Key())
+		if !slices.Contains(keys, key) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
 
 // GoesByName reports whether jobs that differ only in their names may have different reasons.
 func (e *Explainer) GoesByName() bool { return len(e.outlook.deferred) > 0 }
@@ -117,9 +129,17 @@ func (e *Explainer) Plan(j *job.Job) *Reservation {
 	return expected
 }
 
+// queue spares a search of them all, for each job and each reservation.
+func (e *Explainer) queue(name string) *conf.Queue {
+	if e.queues[name] == nil {
+		e.queues[name] = e.in.State.Config.Queue(name)
+	}
+	return e.queues[name]
+}
+
 // ahead reports whether k's turn is taken to come before j's.
 func (e *Explainer) ahead(k, j *job.Job) bool {
-	queue, other := e.in.State.Config.Queue(j.Spec.Queue), e.in.State.Config.Queue(k.Spec.Queue)
+	queue, other := e.queue(j.Spec.Queue), e.queue(k.Spec.Queue)
 	return other != nil && (other.Priority > queue.Priority ||
 		other.Priority == queue.Priority && k.Key() != firstOf(j).Key() && (len(other.Shares)+len(queue.Shares) > 0 || k.Rank().Compare(j.Rank()) < 0))
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"iter"
 	"math"
+	"sort"
 
 	"basalt/pkg/codec"
 	"basalt/pkg/job"
@@ -96,23 +97,35 @@ func (s *State) Buckets() iter.Seq2[Bucket, *job.Job] {
 	}
 }
 
-// FirstRanks yields each bucket with its FirstRank. It steps through a short one, and seeks past a long one.
+// FirstRanks yields each bucket with its FirstRank.
 func (s *State) FirstRanks() iter.Seq2[Bucket, job.Rank] {
-	const long = 16
 	return func(yield func(Bucket, job.Rank) bool) {
-		for from, seek := (waiter{priority: math.MaxInt32, order: math.MinInt64}), true; seek; {
-			var last Bucket
-			var seen int // of last
-			seek = false
-			s.waiting.Ascend(from, func(w waiter) bool {
-				if seen == 0 || last != w.bucket {
-					last, seen = w.bucket, 1
-					return yield(w.bucket, w.rank())
+		s.heads()(func(first waiter, _ int) bool { return yield(first.bucket, first.rank()) })
+	}
+}
+
+// heads yields the first of each bucket, and how many records that has. It steps through a short one, and searches for the end of a long one.
+func (s *State) heads() iter.Seq2[waiter, int] {
+	const long = 256
+	return func(yield func(waiter, int) bool) {
+		for at, more := 0, true; more && at < s.waiting.Len(); { // at is the place of first
+			first, _ := s.waiting.GetAt(at)
+			records := 0
+			s.waiting.Ascend(first, func(w waiter) bool {
+				if w.bucket != first.bucket {
+					more = yield(first, records)
+					at, first, records = at+records, w, 0
 				}
-				seen++
-				from, seek = waiter{bucket: last, priority: math.MinInt32, order: math.MaxInt64}, seen == long
-				return !seek
+				records++
+				return more && records < long
 			})
+			if records == long {
+				records = sort.Search(s.waiting.Len()-at, func(i int) bool {
+					w, _ := s.waiting.GetAt(at + i)
+					return w.bucket != first.bucket
+				})
+			}
+			more, at = more && yield(first, records), at+records
 		}
 	}
 }

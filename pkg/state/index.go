@@ -174,13 +174,22 @@ func (s *State) indexEnded(old, next *job.Job, entry keyed) {
 }
 
 func (s *State) indexUnfinished(old, next *job.Job, entry keyed) {
+	var before keyed
 	switch {
 	case next == nil:
-		s.active.Delete(entry)
+		before, _ = s.active.Delete(entry)
 	case old == nil:
 		s.active.Load(entry) // most come last
 	default:
-		s.active.Set(entry)
+		before, _ = s.active.Set(entry)
+	}
+	if s.countInLine(before, -1); next != nil {
+		s.countInLine(entry, 1)
+	}
+	if next != nil && next.Queued() && !entry.plain() {
+		s.unusual.Set(entry)
+	} else if old != nil && old.Queued() && !before.plain() {
+		s.unusual.Delete(before)
 	}
 	reindex(s.displaced, old, next, func(j *job.Job) (keyed, bool) { return keyed{key: j.Key(), job: j}, j.DisplacedBy != nil })
 	reindex(s.placed, old, next, func(j *job.Job) (job.Key, bool) { return j.Key(), j.Booked() })

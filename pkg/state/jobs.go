@@ -18,11 +18,12 @@ type keyed struct {
 // untouched reports whether the job is pending just as it was submitted.
 func (a keyed) untouched() bool { return a.packed != nil && !a.packed.changed }
 
-func (a keyed) user() string {
-	if a.packed != nil {
-		return a.packed.sender.User
+// of reports whether the job is a user's, where "" is anybody.
+func (a keyed) of(user string) bool {
+	if user != "" && a.packed != nil {
+		return a.packed.sender.User == user
 	}
-	return a.job.Spec.User
+	return user == "" || a.job.Spec.User == user
 }
 
 func (a keyed) record() *job.Job {
@@ -56,6 +57,14 @@ func (s *State) Job(key job.Key) *job.Job {
 		return rest.Element(key.Index)
 	}
 	return nil
+}
+
+// KeyOfRecord returns the key under which a job or an element that exists is stored.
+func (s *State) KeyOfRecord(key job.Key) job.Key {
+	if s.entry(key).key != key {
+		key.Index = 0
+	}
+	return key
 }
 
 // Latest is Job for the key of a record that an earlier state gave. It spares unpacking that again.

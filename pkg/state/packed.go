@@ -2,7 +2,6 @@ package state
 
 import (
 	"encoding/binary"
-	"iter"
 	"slices"
 
 	"basalt/pkg/codec"
@@ -177,41 +176,5 @@ func (s *State) putSubmitted(j *job.Job) {
 		s.putPacked(j, p, false)
 	} else {
 		s.putPacked(p.unpack(j.ID), p, true) // which shares its shape's memory
-	}
-}
-
-// Likes yields a user's unfinished records, or with "" everybody's. Pending jobs that differ in nothing but their
-// IDs, texts and times come last, as one record and their number, unless apart says that one must be by itself.
-func (s *State) Likes(user string, apart func(job.ID) bool) iter.Seq2[*job.Job, int] {
-	type likeness struct {
-		shape  *shape
-		sender *sender
-		held   bool
-	}
-	type crowd struct {
-		first keyed
-		count int
-	}
-	return func(yield func(*job.Job, int) bool) {
-		var crowds []*crowd
-		var latest *crowd
-		known, last, more := map[likeness]*crowd{}, likeness{}, true
-		s.scanUnfinished(user, func(k keyed) bool {
-			if !k.untouched() || apart(k.key.ID) {
-				more = yield(k.record(), 1)
-				return more
-			}
-			if like := (likeness{k.packed.shape, k.packed.sender, k.packed.held}); like != last {
-				if last, latest = like, known[like]; latest == nil {
-					latest = &crowd{first: k}
-					known[like], crowds = latest, append(crowds, latest)
-				}
-			}
-			latest.count++
-			return true
-		})
-		for i := 0; more && i < len(crowds); i++ {
-			more = yield(crowds[i].first.record(), crowds[i].count)
-		}
 	}
 }

@@ -2,7 +2,6 @@ package state
 
 import (
 	"fmt"
-	"maps"
 	"reflect"
 	"testing"
 
@@ -37,16 +36,6 @@ func TestPackingChangesNoJob(t *testing.T) {
 			if before, after := s.Job(job.Key{ID: id}), loaded.Job(job.Key{ID: id}); !reflect.DeepEqual(*before.Spec, want) || !reflect.DeepEqual(before, after) {
 				rt.Fatalf("%+v is kept as %+v, and loads as %+v with %+v", want, before.Spec, after, after.Spec)
 			}
-		}
-		singly, together := map[job.Status]int{}, map[job.Status]int{}
-		for j := range s.UnfinishedOf("ann") {
-			singly[j.Status()]++
-		}
-		for j, likes := range loaded.Likes("ann", func(id job.ID) bool { return id%5 == 0 }) {
-			together[j.Status()] += likes
-		}
-		if !maps.Equal(singly, together) {
-			rt.Fatalf("%v are counted as %v", singly, together)
 		}
 	})
 }

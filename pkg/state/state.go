@@ -45,6 +45,8 @@ type State struct {
 	placed     *btree.BTreeG[job.Key]
 	apps       *btree.Map[string, App]
 	displaced  *btree.BTreeG[keyed]
+	unusual    *btree.BTreeG[keyed] // on no host, and not plain
+	lines      *btree.BTreeG[line]
 	owned      *btree.BTreeG[owned]
 	users      *btree.Map[string, *userRecord]
 	blobUses   *btree.BTreeG[blobUse]
@@ -117,6 +119,7 @@ func New() *State {
 		arrays: btree.NewMap[job.ID, job.Tally](degree), pools: btree.NewMap[string, int64](degree),
 		runTimes: btree.NewMap[uint32, RunTimes](degree), accounts: btree.NewMap[string, Account](degree),
 		gauges: newIndex(reading.less), displaced: newIndex(keyed.less), placed: newIndex(func(a, b job.Key) bool { return a.Compare(b) < 0 }), apps: btree.NewMap[string, App](degree),
+		unusual: newIndex(keyed.less), lines: newIndex(line.less),
 		owned: newIndex(owned.less), users: btree.NewMap[string, *userRecord](degree), blobUses: newIndex(blobUse.less),
 		deeds: btree.NewMap[uint64, *Deed](degree), generations: btree.NewMap[string, Generation](degree),
 	}
@@ -131,7 +134,7 @@ func (s *State) Copy() *State {
 		waiting: s.waiting.Copy(), endedOrder: s.endedOrder.Copy(), timers: s.timers.Copy(), dependents: s.dependents.Copy(),
 		receiptAge: s.receiptAge.Copy(), arrays: s.arrays.Copy(), pools: s.pools.Copy(),
 		runTimes: s.runTimes.Copy(), accounts: s.accounts.Copy(), gauges: s.gauges.Copy(), displaced: s.displaced.Copy(), placed: s.placed.Copy(), apps: s.apps.Copy(),
-		owned: s.owned.Copy(), users: s.users.Copy(), blobUses: s.blobUses.Copy(),
+		unusual: s.unusual.Copy(), lines: s.lines.Copy(), owned: s.owned.Copy(), users: s.users.Copy(), blobUses: s.blobUses.Copy(),
 		deeds: s.deeds.Copy(), deedBytes: s.deedBytes, hostPlaces: s.hostPlaces, typical: s.typical, hardware: s.hardware, parts: s.parts, generations: s.generations.Copy(),
 	}
 }

@@ -193,10 +193,15 @@ func (s *State) UnfinishedOf(user string) iter.Seq[*job.Job] {
 	}
 }
 
+// hasFew reports whether it is quicker to search for each of a user's jobs than to scan everybody's.
+func (s *State) hasFew(user string) bool {
+	return user != "" && s.User(user).Jobs.Total <= s.active.Len()/8
+}
+
 // scanUnfinished visits a user's entries, or with "" everybody's.
 func (s *State) scanUnfinished(user string, visit func(keyed) bool) {
-	theirs := func(k keyed) bool { return user != "" && k.user() != user || visit(k) }
-	if user == "" || s.User(user).Jobs.Total > s.active.Len()/8 { // a scan beats so many searches
+	theirs := func(k keyed) bool { return !k.of(user) || visit(k) }
+	if !s.hasFew(user) {
 		s.active.Scan(theirs)
 		return
 	}
