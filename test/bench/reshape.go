@@ -41,6 +41,7 @@ func (b *bench) reshape() error {
 	if err != nil {
 		return err
 	}
+	time.Sleep(500 * time.Millisecond) // its GPU instance, which is not shown, goes after its compute instance
 	parallel, err := start("num=4:mig=4/4")
 	if err == nil {
 		b.record(figure{Row: "Submit to start, making an instance in 200 ms, ms", Value: cold})

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -124,16 +125,24 @@ func awaitLines(file string, count int) (lines []string, err error) {
 }
 
 // timeStart returns the milliseconds from a submission to the job's first command, once a listing no longer has the job.
-// A random pause keeps out of step with a periodic scheduler.
 func (b *bench) timeStart(submit, list string, pause time.Duration) (float64, error) {
+	took, err := b.timeDate(pause, func(line string) error {
+		_, err := run(submit, line)
+		return err
+	})
+	return took, cmp.Or(err, awaitNone(list))
+}
+
+// timeDate returns the milliseconds from handing over a shell line to its running. A random pause keeps out of step with a periodic scheduler.
+func (b *bench) timeDate(pause time.Duration, handOver func(line string) error) (float64, error) {
 	file := filepath.Join(b.dir, fmt.Sprint(rand.Uint64()))
 	time.Sleep(rand.N(pause))
 	began := time.Now()
-	if _, err := run(submit, "date +%s%N >"+file); err != nil {
+	if err := handOver("date +%s%N >" + file); err != nil {
 		return 0, err
 	}
 	lines, err := awaitLines(file, 1)
-	if err = errors.Join(err, awaitNone(list)); err != nil {
+	if err != nil {
 		return 0, err
 	}
 	started, err := strconv.ParseInt(lines[0], 10, 64)
