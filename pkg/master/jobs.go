@@ -8,6 +8,7 @@ import (
 	"basalt/pkg/history"
 	"basalt/pkg/job"
 	"basalt/pkg/sched"
+	"basalt/pkg/state"
 )
 
 func listJobs(c *call, q api.JobQuery, send func(api.JobList) error) (list api.JobList, err error) {
@@ -16,7 +17,11 @@ func listJobs(c *call, q api.JobQuery, send func(api.JobList) error) (list api.J
 	}
 	explainer, counting := sched.NewExplainer(c.input(), c.outlook.Load()), q.Counted
 	var part [1]api.BriefJobs
-	s, err := c.search(q, shownOrder, func(j *job.Job) (err error) {
+	var scratch *state.Scratch
+	if q.Detail.InColumns() {
+		scratch = new(state.Scratch)
+	}
+	s, err := c.search(q, shownOrder, scratch, func(j *job.Job) (err error) {
 		info := c.describeJob(j, q.Detail)
 		if q.Arrays {
 			if info.Tally, err = c.tallyArray(j.ID); err != nil {
@@ -63,7 +68,7 @@ func listJobs(c *call, q api.JobQuery, send func(api.JobList) error) (list api.J
 
 // countJobs searches once more, for a listing that must begin with its length.
 func (c *call) countJobs(q api.JobQuery) (total int, err error) {
-	s, err := c.search(q, anyOrder, func(j *job.Job) error {
+	s, err := c.search(q, anyOrder, new(state.Scratch), func(j *job.Job) error {
 		total += j.Count()
 		return nil
 	})
@@ -102,7 +107,7 @@ func (c *call) sumJobs(q api.JobQuery) (list api.JobList, err error) {
 		})
 		return list, nil
 	}
-	s, err := c.search(q, anyOrder, func(j *job.Job) error {
+	s, err := c.search(q, anyOrder, new(state.Scratch), func(j *job.Job) error {
 		add(j, j.Count())
 		return nil
 	})
@@ -171,7 +176,7 @@ func account(c *call, q api.JobQuery) (accounts api.Accounts, err error) {
 	if f := q.Filter; len(f.Targets) == 0 && f.Host+f.Name+f.Group == "" && cmp.Or(f.Submitted, f.Started) == (api.Period{}) {
 		return c.accountBySums(q)
 	}
-	s, err := c.search(q, anyOrder, func(j *job.Job) error {
+	s, err := c.search(q, anyOrder, new(state.Scratch), func(j *job.Job) error {
 		accounts.Add(j)
 		return nil
 	})

@@ -57,7 +57,7 @@ func (c *call) searchFew(few api.LatestQuery, visit func(*job.Job) error) (s *se
 		s.order = shownOrder
 	}
 	if len(q.Filter.Targets) > 0 || q.Filter.Host != "" || q.History || q.EveryRun || q.Arrays || len(q.Statuses) > 0 && !slices.Contains(q.Statuses, job.Pending) {
-		return c.search(q, s.order, visit)
+		return c.search(q, s.order, nil, visit)
 	} else if s.filter, err = c.live(q.Filter); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"basalt/pkg/job"
+	"basalt/pkg/state"
 )
 
 // lineup puts the jobs of a search in its order. For bjobs that is started jobs, then
@@ -19,17 +20,14 @@ type lineup struct {
 type place struct {
 	class int // the highest comes first
 	rank  job.Rank
-	job   *job.Job // nil if it is to be fetched again
+	job   state.Stored
 }
 
-// heldJobs bounds a listing's memory, since the state may unpack a job anew for each reader.
-const heldJobs = 32768
+func (l *lineup) add(j *job.Job) { l.addStored(state.Unpacked(j), j) }
 
-func (l *lineup) add(j *job.Job) {
-	p := place{rank: job.Rank{Key: j.Key()}}
-	if len(l.places) < heldJobs || j.End != nil { // only history may have one that has ended
-		p.job = j
-	}
+// addStored does not keep j, which is the record opened.
+func (l *lineup) addStored(stored state.Stored, j *job.Job) {
+	p := place{rank: job.Rank{Key: j.Key()}, job: stored}
 	switch {
 	case l.order == idOrder:
 	case j.Booked():
@@ -68,11 +66,7 @@ func (l *lineup) sort() {
 // visitBefore visits, once they are sorted, the jobs that come before the first of a later ID.
 func (l *lineup) visitBefore(id job.ID) {
 	for ; len(l.places) > 0 && l.places[0].rank.Key.ID < id && l.failure == nil; l.places = l.places[1:] {
-		if p := l.places[0]; p.job != nil {
-			l.visit(p.job)
-		} else {
-			l.visit(l.view.Job(p.rank.Key))
-		}
+		l.visit(l.places[0].job.Open(l.scratch))
 	}
 }
 

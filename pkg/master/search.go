@@ -9,6 +9,7 @@ import (
 	"basalt/pkg/api"
 	"basalt/pkg/history"
 	"basalt/pkg/job"
+	"basalt/pkg/state"
 )
 
 // search finds the jobs of one query.
@@ -18,6 +19,7 @@ type search struct {
 	order   order
 	filter  selector
 	visit   func(*job.Job)
+	scratch *state.Scratch
 	failure error // of the visitor, which is then left alone
 	missing []job.Target
 	warning string
@@ -31,8 +33,9 @@ const (
 	idOrder
 )
 
-func (c *call) search(q api.JobQuery, order order, visit func(*job.Job) error) (s *search, err error) {
-	if s = (&search{call: c, query: q, order: order}); order == shownOrder && q.ByID && !q.EveryRun {
+// search takes a scratch only for a visitor that keeps no job.
+func (c *call) search(q api.JobQuery, order order, scratch *state.Scratch, visit func(*job.Job) error) (s *search, err error) {
+	if s = (&search{call: c, query: q, order: order, scratch: scratch}); order == shownOrder && q.ByID && !q.EveryRun {
 		s.order = idOrder
 	}
 	if s.filter, err = c.live(q.Filter); q.History {
@@ -142,11 +145,7 @@ func (s *search) all() (err error) {
 		}
 	}
 	ended := slices.Contains(q.Statuses, job.Done) || slices.Contains(q.Statuses, job.Exited)
-	if s.order == anyOrder {
-		offerEach(s.unfinished(), s.visit)
-	} else {
-		offerEach(s.unfinished(), line.add)
-	}
+	s.offerUnfinished(line)
 	if ended && s.order == idOrder {
 		offerEach(s.view.Ended(), line.add)
 	}
@@ -167,25 +166,50 @@ func (s *search) all() (err error) {
 	return err
 }
 
-// unfinished yields, by key, at least the unfinished records that the query takes.
-func (s *search) unfinished() iter.Seq[*job.Job] {
+// offerUnfinished visits or lines up, by key, the unfinished records that the query takes.
+func (s *search) offerUnfinished(line *lineup) {
+	var stored state.Stored
+	var opened *job.Job
+	take := func(j *job.Job) {
+		kept := stored
+		if j != opened { // it is an element
+			kept = state.Unpacked(j)
+		}
+		if s.order == anyOrder {
+			s.visit(kept.Open(s.scratch))
+		} else {
+			line.addStored(kept, j)
+		}
+	}
+	var scratch state.Scratch
+	for stored = range s.unfinished() {
+		opened = stored.Open(&scratch)
+		s.offer(opened, take)
+	}
+}
+
+// manyPending is where a user's running jobs are sooner found among everybody's.
+const manyPending = 32768
+
+// unfinished yields at least those.
+func (s *search) unfinished() iter.Seq[state.Stored] {
 	wants := func(some ...job.Status) bool {
 		return len(s.query.Statuses) == 0 || slices.ContainsFunc(some, func(status job.Status) bool { return slices.Contains(s.query.Statuses, status) })
 	}
 	queued, user := wants(job.Pending, job.Held), s.filter.oneUser()
 	switch {
 	case !queued && !wants(job.Running, job.UserSuspended, job.SystemSuspended):
-		return slices.Values([]*job.Job(nil))
+		return slices.Values([]state.Stored(nil))
 	case s.query.Arrays:
-		return func(yield func(*job.Job) bool) {
-			s.view.Arrays()(func(j *job.Job) bool { return j.End != nil || yield(j) })
+		return func(yield func(state.Stored) bool) {
+			s.view.Arrays()(func(j *job.Job) bool { return j.End != nil || yield(state.Unpacked(j)) })
 		}
-	case (!queued || s.filter.Host != "") && (user == "" || s.view.User(user).Pending > heldJobs):
-		return s.view.Placed()
-	case user != "":
-		return s.view.UnfinishedOf(user)
+	case (!queued || s.filter.Host != "") && (user == "" || s.view.User(user).Pending > manyPending):
+		return func(yield func(state.Stored) bool) {
+			s.view.Placed()(func(j *job.Job) bool { return yield(state.Unpacked(j)) })
+		}
 	}
-	return s.view.Unfinished()
+	return s.view.AllStored(user)
 }
 
 // scanPast visits history: every run, or else the jobs that the state no longer has.

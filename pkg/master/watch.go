@@ -102,7 +102,7 @@ func (w *watcher) catchUp() (err error) {
 		err = &api.Error{Message: api.StaleCursor}
 	case len(w.named) > 0:
 		var s *search
-		if s, err = w.search(api.JobQuery{Filter: w.wanted, History: true}, idOrder, w.offer); err == nil && len(s.missing) > 0 {
+		if s, err = w.search(api.JobQuery{Filter: w.wanted, History: true}, idOrder, nil, w.offer); err == nil && len(s.missing) > 0 {
 			err = errNoJob(s.missing[0])
 		}
 	}
@@ -131,9 +131,10 @@ func (w *watcher) offerMissed(after api.Cursor) error {
 			return err
 		}
 	}
-	for j := range w.candidates() {
-		if j.End == nil && changedAt(j) >= after.At {
-			if err := w.offer(j); err != nil {
+	var scratch state.Scratch
+	for stored := range w.candidates() {
+		if j := stored.Open(&scratch); j.End == nil && changedAt(j) >= after.At {
+			if err := w.offer(stored.Open(nil)); err != nil {
 				return err
 			}
 		}
@@ -142,13 +143,15 @@ func (w *watcher) offerMissed(after api.Cursor) error {
 }
 
 // candidates yields at least the unfinished records that the filter takes.
-func (w *watcher) candidates() iter.Seq[*job.Job] {
+func (w *watcher) candidates() iter.Seq[state.Stored] {
 	if len(w.named) == 0 {
 		return (&search{call: w.call, filter: w.filter}).unfinished()
 	}
-	var records []*job.Job
+	var records []state.Stored
 	for _, id := range slices.Sorted(maps.Keys(w.named)) {
-		records = append(records, w.view.Family(id)...)
+		for _, j := range w.view.Family(id) {
+			records = append(records, state.Unpacked(j))
+		}
 	}
 	return slices.Values(records)
 }

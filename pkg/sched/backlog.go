@@ -160,12 +160,10 @@ func (r *round) file(key state.Bucket, rank job.Rank) {
 	case b == nil && empty:
 		return
 	case b == nil:
-		if r.scratch == nil {
-			r.scratch, r.requests = &job.Job{Spec: &job.Spec{}}, map[state.Shape]*request{}
-		}
-		first, shape := r.State.Glance(rank.Key, r.scratch)
+		stored := r.State.Stored(rank.Key)
+		first := stored.Open(&r.scheduler.scratch)
 		queue, meters := r.config.Queue(first.Spec.Queue), r.config.Meters(first.Spec)
-		b = &bucket{key: key, request: r.requestOf(first, shape, queue, meters)}
+		b = &bucket{key: key, request: r.requestOf(first, stored.Shape(), queue, meters)}
 		b.party, all.buckets[key] = r.partyOf(first.Spec, queue, meters, b.request.scope), b
 	case b.rank == rank:
 		b.depth = 0

@@ -32,6 +32,7 @@ type Scheduler struct {
 	weather    weather
 	prospects  Prospects
 	market     *market
+	scratch    state.Scratch
 	thoroughAt job.Time // of the latest pass that was not quick
 	restedAt   job.Time // when the surveys made so far are paid for
 }
@@ -98,7 +99,6 @@ type round struct {
 	refusing     map[*request]hostSet
 	rankings     map[rankingKey]*ranking
 	words        []hostWord
-	scratch      *job.Job
 	requests     map[state.Shape]*request // of the buckets filed so far, unless their owners matter
 	rivals       map[*level][]*account    // at the top of the tree, of the MIG jobs that wait; nil until that matters
 }
@@ -106,7 +106,10 @@ type round struct {
 // newRound brings the indexes up to date.
 func (s *Scheduler) newRound(in Input) *round {
 	s.serial++
-	r := &round{pass: newPass(in), scheduler: s, serial: s.serial, before: s.outlook, next: &Outlook{}, refusing: map[*request]hostSet{}}
+	r := &round{
+		pass: newPass(in), scheduler: s, serial: s.serial, before: s.outlook, next: &Outlook{},
+		refusing: map[*request]hostSet{}, requests: map[state.Shape]*request{},
+	}
 	anew := s.config != r.config
 	if anew {
 		s.config, s.atlas, s.backlog = r.config, newAtlas(r.pass), newBacklog(r.config)

@@ -183,22 +183,18 @@ func (s *State) orderAt(c *Control, j *job.Job) int64 {
 	if c.Actor.Admin || slices.Contains(c.Actor.Queues, j.Spec.Queue) {
 		user = ""
 	}
-	s.scanUnfinished(user, func(k keyed) bool {
-		var spec *job.Spec
+	s.offerFew(user, j.Spec.Queue, max(c.Action.Position, 1), c.Action.Verb == job.Bottom, func(k keyed) bool {
+		var in lineKey
 		order := int64(k.key.ID) * job.OrderGap
 		if k.untouched() {
-			spec = &k.packed.shape.spec
+			in = k.packed.line()
 		} else if k.job.Queued() {
-			spec, order = k.job.Spec, k.job.Rank().Order
+			in, order = lineKey{k.job.Spec.Queue, k.job.Spec.Priority}, k.job.Rank().Order
 		}
-		switch {
-		case spec == nil || k.key == j.Key() || spec.Queue != j.Spec.Queue || spec.Priority != j.Spec.Priority:
-		case c.Action.Position <= 1 && len(orders) == 2: // only the ends matter
-			orders[0], orders[1] = min(orders[0], orders[1], order), max(orders[0], orders[1], order)
-		default:
+		if k.key != j.Key() && in == (lineKey{j.Spec.Queue, j.Spec.Priority}) {
 			orders = append(orders, order)
 		}
-		return true
+		return k.key != j.Key()
 	})
 	slices.Sort(orders)
 	before := min(max(c.Action.Position, 1)-1, len(orders))

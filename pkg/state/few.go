@@ -38,6 +38,10 @@ func (s *State) countInLine(k keyed, sign int) {
 // OfferFew offers the unfinished records of a user and a queue, where "" is any. Of each line's untouched jobs
 // it offers the oldest or the newest, until enough are taken. It may offer those of other queues too.
 func (s *State) OfferFew(user, queue string, enough int, newest bool, offer func(*job.Job) (taken bool)) {
+	s.offerFew(user, queue, enough, newest, func(k keyed) bool { return offer(k.record()) })
+}
+
+func (s *State) offerFew(user, queue string, enough int, newest bool, offer func(keyed) (taken bool)) {
 	type progress struct{ unseen, wanted int }
 	open := map[lineKey]*progress{}
 	s.lines.Scan(func(l line) bool {
@@ -48,7 +52,7 @@ func (s *State) OfferFew(user, queue string, enough int, newest bool, offer func
 	})
 	offerTouched := func(k keyed) bool {
 		if k.of(user) && !k.untouched() {
-			offer(k.job)
+			offer(k)
 		}
 		return true
 	}
@@ -56,7 +60,7 @@ func (s *State) OfferFew(user, queue string, enough int, newest bool, offer func
 		if !k.untouched() {
 			return true
 		} else if p := open[k.packed.line()]; p != nil {
-			if p.unseen--; k.of(user) && offer(k.record()) {
+			if p.unseen--; k.of(user) && offer(k) {
 				p.wanted--
 			}
 			if p.unseen == 0 || p.wanted == 0 {

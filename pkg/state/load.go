@@ -20,7 +20,7 @@ type loader struct {
 	senders []*sender
 	shapes2 []job.Spec
 	seen    repeats
-	scratch *job.Job
+	scratch Scratch
 }
 
 type unsorted struct {
@@ -35,7 +35,7 @@ func Load(from io.Reader) (_ *State, err error) {
 			err = fmt.Errorf("the snapshot is damaged: %v", cause)
 		}
 	}()
-	l := loader{State: New(), scratch: &job.Job{Spec: &job.Spec{}}}
+	l := loader{State: New()}
 	l.unsorted = &unsorted{}
 	batches, stop := make(chan decoded, 8), make(chan struct{})
 	defer func() {
@@ -161,20 +161,15 @@ func (l *loader) restorePacked(run *packedRun) error {
 	}
 	for _, saved := range run.Jobs {
 		p := &packed{l.shapes[saved.Shape], l.senders[saved.Sender], saved.Text, saved.Submitted, saved.Held, saved.Rest != nil}
-		switch j := saved.Rest; {
-		case j != nil:
+		entry := keyed{job.Key{ID: saved.ID}, saved.Rest, p}
+		if j := saved.Rest; j != nil {
 			j.Spec = new(job.Spec)
-			if p.unpackSpec(j.Spec); j.Allocation != nil {
+			if p.unpackSpec(j.Spec, nil); j.Allocation != nil {
 				l.borrowTexts(j.Spec, j.Allocation)
 				borrowStartTexts(j)
 			}
-			l.putPacked(j, p, true)
-		case l.keepsPacked(saved.ID):
-			p.unpackInto(l.scratch, saved.ID)
-			l.putPacked(l.scratch, p, false)
-		default:
-			l.putPacked(p.unpack(saved.ID), p, true)
 		}
+		l.putEntry(nil, entry.stored().Open(&l.scratch), entry)
 	}
 	return nil
 }

@@ -45,9 +45,6 @@ func ownOption(o job.Option) bool {
 	return o.Name == "J" || o.Name == "o" || o.Name == "oo" || o.Name == "e" || o.Name == "eo" || o.Name == "dialect"
 }
 
-// keepsPacked spares a small cluster the unpacking. Some jobs are always packed, so that it is never untried.
-func (s *State) keepsPacked(id job.ID) bool { return s.active.Len() > 1<<15 || id%8 == 0 }
-
 // pack returns nil for a job that has more to it.
 func (s *State) pack(j *job.Job) *packed {
 	spec := *j.Spec
@@ -101,18 +98,13 @@ func (s *State) senderOf(from sender) *sender {
 }
 
 func (p *packed) unpack(id job.ID) *job.Job {
-	j := &job.Job{Spec: new(job.Spec)}
-	p.unpackInto(j, id)
+	j := &job.Job{ID: id, Spec: new(job.Spec), SubmittedAt: p.submitted, Held: p.held}
+	p.unpackSpec(j.Spec, nil)
 	return j
 }
 
-// unpackInto overwrites a job's spec.
-func (p *packed) unpackInto(j *job.Job, id job.ID) {
-	p.unpackSpec(j.Spec)
-	j.ID, j.SubmittedAt, j.Held = id, p.submitted, p.held
-}
-
-func (p *packed) unpackSpec(spec *job.Spec) {
+// unpackSpec may overwrite the memory of room, and returns what the next call may.
+func (p *packed) unpackSpec(spec *job.Spec, room []job.Option) []job.Option {
 	rest := fields(p.text)
 	*spec = p.shape.spec
 	spec.User, spec.FromHost, spec.UID, spec.Env = p.sender.User, p.sender.Host, p.sender.UID, p.sender.Env
@@ -120,27 +112,15 @@ func (p *packed) unpackSpec(spec *job.Spec) {
 		*field = rest.next()
 	}
 	if !p.shape.ownOptions {
-		return
+		return room
 	}
-	spec.Options = slices.Clone(spec.Options)
+	spec.Options = append(room[:0], spec.Options...)
 	for i, o := range spec.Options {
 		if ownOption(o) {
 			spec.Options[i].Value = rest.next()
 		}
 	}
-}
-
-// Shape is equal for jobs whose specs differ only in their owners, environments and texts. It is zero if that is not known.
-type Shape struct{ of *shape }
-
-// Glance is Job, but may return scratch, overwritten. That must have a Spec.
-func (s *State) Glance(key job.Key, scratch *job.Job) (*job.Job, Shape) {
-	k := s.entry(key)
-	if !k.untouched() {
-		return s.Job(key), Shape{}
-	}
-	k.packed.unpackInto(scratch, key.ID)
-	return scratch, Shape{k.packed.shape}
+	return spec.Options
 }
 
 // fields is texts, each after its length.
@@ -159,22 +139,11 @@ func (f *fields) next() string {
 	return string(field)
 }
 
-// putPacked adds a job that j is the unpacked form of. The state keeps j only if keep is set.
-func (s *State) putPacked(j *job.Job, p *packed, keep bool) {
-	entry := keyed{key: j.Key(), packed: p}
-	if keep {
-		entry.job = j
-	}
-	s.putEntry(nil, j, entry)
-}
-
 // putSubmitted adds a job to which nothing has happened.
 func (s *State) putSubmitted(j *job.Job) {
 	if p := s.pack(j); p == nil {
 		s.put(nil, j)
-	} else if s.keepsPacked(j.ID) {
-		s.putPacked(j, p, false)
 	} else {
-		s.putPacked(p.unpack(j.ID), p, true) // which shares its shape's memory
+		s.putEntry(nil, j, keyed{key: j.Key(), packed: p})
 	}
 }

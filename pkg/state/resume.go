@@ -137,7 +137,7 @@ func (s *State) takeOver(current *State, id job.ID) {
 			j.Allocation.At = s.Now
 		}
 		if stored, _ := current.active.Get(keyed{key: j.Key()}); stored.untouched() {
-			s.putPacked(j, stored.packed, false)
+			s.putEntry(nil, j, stored)
 		} else {
 			s.put(nil, j)
 		}
