@@ -33,6 +33,9 @@ type level struct {
 	priority int
 	queues   []*switches
 	parties  []*party
+	fronts   []scopeFront // of all its shelves, and perhaps of some buckets that have gone
+	frontOf  map[*scope]int
+	summedAt job.Time
 	line     line // of the latest pass, for its memory
 }
 
@@ -80,6 +83,7 @@ type party struct {
 	level      *level
 	place      int // in its level
 	shelves    []*shelf
+	first      job.Rank // of its first bucket
 	migBuckets int
 	scout      scout
 }
@@ -127,7 +131,7 @@ func newBacklog(c *conf.Config) *backlog {
 	}
 	for _, q := range slices.SortedFunc(slices.Values(c.Queues), func(x, y conf.Queue) int { return y.Priority - x.Priority }) {
 		if len(b.levels) == 0 || b.levels[len(b.levels)-1].priority != q.Priority {
-			b.levels = append(b.levels, &level{priority: q.Priority})
+			b.levels = append(b.levels, &level{priority: q.Priority, frontOf: map[*scope]int{}})
 		}
 		last := b.levels[len(b.levels)-1]
 		last.queues = append(last.queues, &switches{name: q.Name})
@@ -356,7 +360,10 @@ func (p *party) insert(b *bucket) {
 		i, at = p.find(b)
 	}
 	s, e := p.shelves[i], entry{b.request.floor, b.request, b}
-	s.entries = slices.Insert(s.entries, at, e)
+	if s.entries = slices.Insert(s.entries, at, e); i == 0 && at == 0 {
+		p.first = b.rank
+	}
+	p.level.note(p.key.scope, e.floor)
 	if s.note(e); len(s.entries) == maxShelf {
 		upper := &shelf{entries: slices.Clone(s.entries[maxShelf/2:])}
 		s.entries, p.shelves = slices.Clone(s.entries[:maxShelf/2]), slices.Insert(p.shelves, i+1, upper)
@@ -376,6 +383,9 @@ func (p *party) remove(b *bucket) {
 	s := p.shelves[i]
 	if s.entries, s.loose = slices.Delete(s.entries, at, at+1), true; len(s.entries) == 0 {
 		p.shelves = slices.Delete(p.shelves, i, i+1)
+	}
+	if i == 0 && at == 0 && len(p.shelves) > 0 {
+		p.first = p.shelves[0].entries[0].bucket.rank
 	}
 }
 

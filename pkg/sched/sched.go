@@ -192,10 +192,14 @@ func (r *round) serveLevel(level *level, standing []*node) {
 	for _, q := range level.queues {
 		q.starts = r.State.Queue(q.name).Starts()
 	}
-	l := &level.line
+	if len(level.parties) > manyParties && r.Now >= level.summedAt.Add(time.Second) {
+		level.summedAt = r.Now
+		level.summarize()
+	}
+	l, spent := &level.line, r.spent(level)
 	leaves := append(l.leaves[:0], standing...)
 	for i := 0; i < len(level.parties) && r.shares < maxPlan; i++ {
-		if p := level.parties[i]; p.switches.starts && r.sendScout(p) {
+		if p := level.parties[i]; p.switches.starts && r.sendScout(p, spent) {
 			leaves = append(leaves, &p.scout.node)
 		}
 	}
@@ -208,9 +212,13 @@ func (r *round) serveLevel(level *level, standing []*node) {
 	for idle := 0; r.shares < maxPlan && l.first() != nil; {
 		if r.serveFirst(l) {
 			idle = 0
-		} else if idle++; idle > len(leaves)/32+8 {
+			continue
+		}
+		if idle++; idle > len(leaves)/32+8 || idle == 1 && !spent && r.spent(level) {
 			// The room has run out. It is quicker to ask all scouts at once than each in its turn.
-			leaves, idle = slices.DeleteFunc(l.root.leaves(leaves[:0]), func(n *node) bool { return n.scout != nil && !r.seek(n.scout) }), 0
+			spent = r.spent(level)
+			done := func(n *node) bool { return n.scout != nil && (spent && !n.scout.stopAt || !r.seek(n.scout)) }
+			leaves, idle = slices.DeleteFunc(l.root.leaves(leaves[:0]), done), 0
 			l.arrange(leaves)
 		}
 	}

@@ -15,14 +15,16 @@ type scout struct {
 const manyParties = 64
 
 // sendScout reports whether a party may have a bucket that is worth a turn.
-func (r *round) sendScout(p *party) bool {
+func (r *round) sendScout(p *party, spent bool) bool {
+	lazy := len(p.level.parties) > manyParties && len(p.meters) == 0
+	if lazy && spent {
+		return false
+	}
 	s := &p.scout
 	*s = scout{node: node{position: position{party: p}, scout: s}}
-	if len(p.level.parties) > manyParties && len(p.meters) == 0 {
-		s.rank = s.bucket().rank // none of its buckets comes sooner, and it seeks once that matters
-		return r.looks != [reservings]int{} || slices.ContainsFunc(p.shelves, func(sh *shelf) bool {
-			return slices.ContainsFunc(sh.front, func(f floor) bool { return r.mayFit(p.key.scope, f) })
-		})
+	if lazy {
+		s.rank = p.first // none of its buckets comes sooner, and it seeks once that matters
+		return true
 	} else if !r.seek(s) {
 		return false
 	}
@@ -31,6 +33,41 @@ func (r *round) sendScout(p *party) bool {
 		s.rank = s.bucket().rank
 	}
 	return true
+}
+
+// spent reports whether none of a crowded level's buckets has room or may reserve, without asking each party.
+func (r *round) spent(l *level) bool {
+	if len(l.parties) <= manyParties || r.looks[withoutGPUs] > 0 || r.looks[withGPUs] > 0 {
+		return false
+	}
+	return !slices.ContainsFunc(l.fronts, func(lowest scopeFront) bool {
+		return slices.ContainsFunc(lowest.front, func(f floor) bool { return r.mayFit(lowest.scope, f) })
+	})
+}
+
+type scopeFront struct {
+	scope *scope
+	front front
+}
+
+func (l *level) note(sc *scope, f floor) {
+	at, known := l.frontOf[sc]
+	if !known {
+		at, l.fronts = len(l.fronts), append(l.fronts, scopeFront{scope: sc})
+		l.frontOf[sc] = at
+	}
+	l.fronts[at].front.add(f)
+}
+
+func (l *level) summarize() {
+	l.fronts, l.frontOf = nil, map[*scope]int{}
+	for _, p := range l.parties {
+		for _, shelf := range p.shelves {
+			for _, f := range shelf.front {
+				l.note(p.key.scope, f)
+			}
+		}
+	}
 }
 
 func (s *scout) bucket() *bucket { return s.party.shelves[s.shelf].entries[s.at].bucket }

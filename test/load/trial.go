@@ -24,6 +24,7 @@ type trial struct {
 	leader    string
 	term      uint64
 	submitted int
+	missing   int
 	someJob   job.ID
 	idle      map[string]float64 // the median milliseconds of each command
 }
@@ -36,7 +37,7 @@ func (t *trial) run() error {
 	if *masters > 1 {
 		phases = append(phases, phase{"failover", t.failOver})
 	} else {
-		phases = append(phases, []phase{{"steady", t.churn}, {"refill", t.refill}, {"snapshot", t.timeSnapshot}, {"restart", t.restart}}...)
+		phases = append(phases, []phase{{"steady", t.churn}, {"top-up", t.topUp}, {"refill", t.refill}, {"snapshot", t.timeSnapshot}, {"restart", t.restart}}...)
 	}
 	for _, p := range phases {
 		if err := t.account(p); err != nil {
@@ -229,8 +230,12 @@ func (t *trial) churn() error {
 		return err
 	}
 	report("Starts, as 10,000 jobs end a second", startRate(began, starts), "/s", "≥ 5000")
-	return t.submit(len(starts))
+	t.missing = len(starts)
+	return nil
 }
+
+// topUp replaces the pending jobs that have started since.
+func (t *trial) topUp() error { return t.submit(t.missing) }
 
 // refill frees a slice on each of many hosts, and times the next start there.
 func (t *trial) refill() error {
