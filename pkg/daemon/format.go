@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,7 +8,7 @@ import (
 	"path/filepath"
 
 	"basalt/pkg/conf"
-	"basalt/pkg/patch"
+	"basalt/pkg/disk"
 )
 
 // Each host keeps the cluster's format in a file that all may read, so that patchinstall knows it while the cluster is down.
@@ -20,15 +19,7 @@ func NoteFormat(dirs conf.Dirs, format int) error {
 	if noted, _ := readFormat(formatFile(dirs)); noted == format {
 		return nil
 	}
-	file, err := os.Create(formatFile(dirs) + ".new")
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintln(file, format)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return cmp.Or(os.Rename(file.Name(), formatFile(dirs)), patch.SyncPath(dirs.Local))
+	return disk.Replace(formatFile(dirs), fmt.Appendln(nil, format), 0o644)
 }
 
 // NotedFormat returns the latest format that a host on this machine has heard of, or 0 if none has.

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"basalt/pkg/codec"
-	"basalt/pkg/patch"
+	"basalt/pkg/disk"
 	"basalt/pkg/trust"
 )
 
@@ -21,7 +21,7 @@ import (
 func (m *master) foundationFile() string { return filepath.Join(m.dirs.Local, "foundation") }
 
 func (m *master) writeFoundation(foundation uint32) error {
-	return writeSynced(m.foundationFile(), fmt.Appendln(nil, foundation))
+	return disk.Replace(m.foundationFile(), fmt.Appendln(nil, foundation), 0o600)
 }
 
 func (m *master) readFoundation() (foundation uint32, err error) {
@@ -76,5 +76,5 @@ func (m *master) setAside(names ...string) error {
 			return err
 		}
 	}
-	return patch.SyncPath(m.dirs.Local)
+	return disk.Sync(m.dirs.Local)
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
-	"basalt/pkg/patch"
+	"basalt/pkg/disk"
 	"basalt/pkg/trust"
 )
 
@@ -55,7 +55,7 @@ func (p *peers) isNovice() bool {
 	if goal := p.goal.Load(); goal > 0 && p.master.raft.CommitIndex() >= goal && p.novice.CompareAndSwap(true, false) {
 		slog.Info("caught up with the other masters")
 		// Should it come back after a power cut, two novices would leave no majority.
-		if err := errors.Join(os.Remove(noviceFile(p.master.raftDir())), patch.SyncPath(p.master.raftDir())); err != nil {
+		if err := errors.Join(os.Remove(noviceFile(p.master.raftDir())), disk.Sync(p.master.raftDir())); err != nil {
 			slog.Error("cannot note that", "error", err)
 		}
 	}

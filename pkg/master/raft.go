@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"basalt/pkg/patch"
+	"basalt/pkg/disk"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -46,7 +46,7 @@ func (m *master) openStores(logger hclog.Logger) (s stores, err error) {
 	if s.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, 2, logger); err != nil {
 		return s, errors.Join(err, s.log.Close())
 	}
-	return s, errors.Join(patch.SyncPath(dir), patch.SyncPath(m.dirs.Local))
+	return s, errors.Join(disk.Sync(dir), disk.Sync(m.dirs.Local))
 }
 
 func errBadLog(dir string, cause error) error {
@@ -68,7 +68,7 @@ func (m *master) openRaft(ctx context.Context) (closeRaft func() error, err erro
 		// One that has joined may be about to take over from a master that is not listed.
 		if len(masters) == 1 && m.keys.Identity().Generation == 0 {
 			return nil, fmt.Errorf("the raft log in %s is gone, and there is no other master; run basalt recover with a backup", dir)
-		} else if err := writeSynced(noviceFile(dir), nil); err != nil {
+		} else if err := disk.Replace(noviceFile(dir), nil, 0o600); err != nil {
 			return nil, err
 		}
 		slog.Warn("this master has no raft log, and waits for a leader to send one; if there will be none, run basalt recover with a backup")
@@ -91,7 +91,7 @@ func (m *master) openRaft(ctx context.Context) (closeRaft func() error, err erro
 		err := raft.BootstrapCluster(config, stores.log, stores.log, stores.snapshots, m.peers, votersNamed(masters...))
 		if err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
 			return nil, err
-		} else if err := errors.Join(os.Remove(m.dirs.Founder()), patch.SyncPath(m.dirs.Local)); err != nil {
+		} else if err := errors.Join(os.Remove(m.dirs.Founder()), disk.Sync(m.dirs.Local)); err != nil {
 			return nil, err
 		}
 	}
@@ -141,11 +141,4 @@ func (m *master) raftConfig() *raft.Config {
 	config.Logger = hclog.FromStandardLogger(slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 		&hclog.LoggerOptions{Name: "raft", Level: hclog.Warn})
 	return config
-}
-
-func writeSynced(path string, content []byte) error {
-	if err := errors.Join(os.WriteFile(path+".new", content, 0o600), patch.SyncPath(path+".new")); err != nil {
-		return err
-	}
-	return errors.Join(os.Rename(path+".new", path), patch.SyncPath(filepath.Dir(path)))
 }

@@ -13,6 +13,7 @@ import (
 	"basalt/pkg/api"
 	"basalt/pkg/conf"
 	"basalt/pkg/daemon"
+	"basalt/pkg/disk"
 	"basalt/pkg/history"
 	"basalt/pkg/job"
 	"basalt/pkg/state"
@@ -134,7 +135,7 @@ func (m *master) refound(ctx context.Context, fromBackup bool, goOn func(*state.
 	} else if err := os.MkdirAll(m.raftDir(), 0o700); err != nil {
 		return err
 	} else if !hadLog {
-		if err := writeSynced(m.recoveringFile(), nil); err != nil {
+		if err := disk.Replace(m.recoveringFile(), nil, 0o600); err != nil {
 			return err
 		}
 	}
@@ -157,7 +158,7 @@ func (m *master) refound(ctx context.Context, fromBackup bool, goOn func(*state.
 		if next, err = goOn(own); err != nil {
 			return nil, err
 		}
-		return next, writeSynced(m.recoveringFile(), nil)
+		return next, disk.Replace(m.recoveringFile(), nil, 0o600)
 	}}
 	if err := raft.RecoverCluster(config, replay, stores.log, stores.log, stores.snapshots, transport, alone); err != nil {
 		return err

@@ -53,22 +53,3 @@ func replace(path string, create func(at string) error) error {
 func replaceLink(path, target string) error {
 	return replace(path, func(at string) error { return os.Symlink(target, at) })
 }
-
-// SyncPath puts a file on disk, or the names in a directory.
-func SyncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(file.Sync(), file.Close())
-}
-
-// SyncAll puts a directory on disk, with its name and all that it holds.
-func SyncAll(dir string) error {
-	return cmp.Or(filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.Type() == fs.ModeSymlink {
-			return err
-		}
-		return SyncPath(path)
-	}), SyncPath(filepath.Dir(dir)))
-}

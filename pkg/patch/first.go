@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"basalt/pkg/disk"
 )
 
 // Begin gives a new LSF_TOP its first build, which assemble puts in a directory that does not exist yet.
@@ -26,7 +28,7 @@ func (i *Installation) Begin(assemble func(dir string) (*Tree, error)) error {
 
 // Sync puts a new LSF_TOP on disk, with its configuration. Begin does not wait for that.
 func (t Top) Sync() error {
-	return cmp.Or(SyncAll(t.Path("patch")), SyncAll(t.EnvDir()))
+	return cmp.Or(disk.SyncAll(t.Path("patch")), disk.SyncAll(t.EnvDir()))
 }
 
 // LastPlainFormat is the newest that a build could read whose programs lay in 10.1 itself.
@@ -54,7 +56,7 @@ func (i *Installation) Adopt() error {
 			return nil, err
 		}
 		tree, err := Seal(dir, number, info.ModTime(), Formats{1, LastPlainFormat})
-		return tree, cmp.Or(err, SyncAll(dir))
+		return tree, cmp.Or(err, disk.SyncAll(dir))
 	})
 }
 

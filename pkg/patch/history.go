@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"basalt/pkg/disk"
 )
 
 // Record is one switch.
@@ -46,7 +48,7 @@ func (t Top) writeHistory(history []Record) error {
 	if err != nil {
 		return err
 	}
-	return replace(t.historyFile(), func(at string) error { return cmp.Or(writeBytes(at, content), SyncPath(at)) })
+	return replace(t.historyFile(), func(at string) error { return cmp.Or(writeBytes(at, content), disk.Sync(at)) })
 }
 
 // InEffect returns the first installation, and then the patches that have not been rolled back.

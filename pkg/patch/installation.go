@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"basalt/pkg/disk"
 )
 
 // Installation is an LSF_TOP that nobody else is changing.
@@ -74,7 +76,7 @@ func (i *Installation) Stage(r io.Reader, accept func(*Package) error) (*Tree, e
 		return nil, err
 	}
 	defer os.RemoveAll(i.staging())
-	if err := SyncAll(tree.Dir); err != nil {
+	if err := disk.SyncAll(tree.Dir); err != nil {
 		return nil, err
 	} else if number, err := buildOf(filepath.Join(tree.Dir, "bin", "basalt")); err != nil {
 		return nil, err
@@ -83,7 +85,7 @@ func (i *Installation) Stage(r io.Reader, accept func(*Package) error) (*Tree, e
 	} else if err := i.settle(tree); err != nil {
 		return nil, err
 	}
-	return tree, SyncAll(tree.Dir)
+	return tree, disk.SyncAll(tree.Dir)
 }
 
 // buildOf asks a basalt program for its number, which also shows that it runs here.
@@ -172,8 +174,8 @@ func (i *Installation) switchTo(tree *Tree, history []Record, rollback bool) err
 
 func (i *Installation) point(tree *Tree, history []Record, rollback bool) error {
 	record := Record{tree.ID(), tree.Build, tree.Built, rollback, time.Now().Truncate(time.Second)}
-	if err := cmp.Or(i.writeHistory(append(history, record)), SyncPath(i.Path("patch"))); err != nil {
+	if err := cmp.Or(i.writeHistory(append(history, record)), disk.Sync(i.Path("patch"))); err != nil {
 		return err
 	}
-	return cmp.Or(replaceLink(i.currentLink(), tree.ID()), SyncPath(i.Path("patch")))
+	return cmp.Or(replaceLink(i.currentLink(), tree.ID()), disk.Sync(i.Path("patch")))
 }

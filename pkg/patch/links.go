@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"basalt/pkg/disk"
 )
 
 // Place returns where in 10.1 a build's file is seen.
@@ -42,7 +44,7 @@ func (t Top) link(tree *Tree) error {
 		}
 	}
 	for dir := range changed {
-		if err := SyncPath(dir); err != nil {
+		if err := disk.Sync(dir); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"basalt/pkg/disk"
 )
 
 func certFile(dir, name string) string { return filepath.Join(dir, name+".crt") }
@@ -54,14 +56,6 @@ func writeCert(dir, name string, cert []byte) error {
 	return replace(certFile(dir, name), &pem.Block{Type: "CERTIFICATE", Bytes: cert})
 }
 
-// replace leaves the old file or the new one, whatever happens.
 func replace(path string, block *pem.Block) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".new")
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(pem.Encode(file, block), file.Sync(), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return os.Rename(file.Name(), path)
+	return disk.Replace(path, pem.EncodeToMemory(block), 0o600)
 }

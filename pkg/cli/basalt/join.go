@@ -21,6 +21,7 @@ import (
 	"basalt/pkg/api"
 	"basalt/pkg/client"
 	"basalt/pkg/conf"
+	"basalt/pkg/disk"
 	"basalt/pkg/patch"
 	"basalt/pkg/text"
 	"basalt/pkg/trust"
@@ -121,7 +122,7 @@ func makeKeysDir(dirs conf.Dirs) error {
 
 // syncKeys makes them outlast a power cut, since a token works only once.
 func syncKeys(dirs conf.Dirs) error {
-	return cmp.Or(patch.SyncAll(dirs.Keys()), patch.SyncPath(filepath.Dir(dirs.Local)))
+	return cmp.Or(disk.SyncAll(dirs.Keys()), disk.Sync(filepath.Dir(dirs.Local)))
 }
 
 func apply(ctx context.Context, settings *conf.Settings, applicant *trust.Applicant) (membership trust.Membership, err error) {
@@ -214,7 +215,7 @@ func found(ctx context.Context) error {
 	// Its own name in the founder's file lets it lead alone, until the others have keys.
 	if err := cmp.Or(authority.Enrol(dirs.Keys(), name, trust.Host), authority.Enrol(dirs.Keys(), name, trust.Master), os.WriteFile(dirs.Founder(), []byte(name), 0o600)); err != nil {
 		return err
-	} else if err := cmp.Or(patch.SyncPath(dirs.Founder()), syncKeys(dirs)); err != nil {
+	} else if err := cmp.Or(disk.Sync(dirs.Founder()), syncKeys(dirs)); err != nil {
 		return err
 	}
 	fmt.Printf("%s has the keys of the new cluster %s, in %s. Start its daemons.\n", name, config.Cluster, dirs.Keys())

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 
+	"basalt/pkg/disk"
 	"basalt/pkg/patch"
 )
 
@@ -18,7 +19,7 @@ func markUnfinished(i *patch.Installation, to *patch.Tree) error {
 	}
 	file := markFile(i)
 	// One that root has left can be removed by the owner of LSF_TOP, but not overwritten.
-	return cmp.Or(markFinished(i), os.WriteFile(file, []byte(to.ID()), 0o644), os.Chmod(file, 0o644), patch.SyncPath(file), patch.SyncPath(i.Path("patch")))
+	return cmp.Or(markFinished(i), os.WriteFile(file, []byte(to.ID()), 0o644), os.Chmod(file, 0o644), disk.Sync(file), disk.Sync(i.Path("patch")))
 }
 
 func unfinished(i *patch.Installation, to *patch.Tree) bool {
@@ -32,5 +33,5 @@ func markFinished(i *patch.Installation) error {
 	} else if err != nil {
 		return err
 	}
-	return patch.SyncPath(i.Path("patch"))
+	return disk.Sync(i.Path("patch"))
 }
