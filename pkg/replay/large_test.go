@@ -131,3 +131,28 @@ func TestManyUsersEachGetATurnBeforeAnyGetsTwo(t *testing.T) {
 		t.Errorf("the jobs end at %v", ends)
 	}
 }
+
+// Beyond 64 users a pass first asks whether anybody's job has room, by a summary that must miss none.
+func TestAmongManyUsersEachJobStartsAsSoonAsItFits(t *testing.T) {
+	const users = 80
+	c := cluster(t, hardware(40, 1, 0, 0), map[string]string{"lsb.queues": section("Queue", "QUEUE_NAME=normal", "FAIRSHARE=USER_SHARES[[default,1]]")})
+	rapid.Check(t, func(t *rapid.T) {
+		rows := []string{"job,submit,run,user,resreq"}
+		for user := range users {
+			rows = append(rows, fmt.Sprintf("never,0,1,u%d,rusage[mem=99999999]", user))
+		}
+		rows = append(rows, "never,5,1,u0,rusage[mem=99999999]") // its pass makes the summary anew
+		for range rapid.IntRange(1, 40).Draw(t, "jobs") { // there is a slot for each
+			rows = append(rows, fmt.Sprintf("fits,5,1,u%d,%s", rapid.IntRange(0, users).Draw(t, "user"), maybe(t, "rusage[mem=10]", "select[hname!=none]")))
+		}
+		jobs := trace(t, c, rows...)
+		for i := range jobs[users:] { // in a burst, so that most passes are quick ones
+			jobs[users+i].Submit += job.Time(20 * i)
+		}
+		for _, o := range mustPlay(t, c, jobs) {
+			if (o.Label == "fits") != (o.Shares != nil && o.Start == o.Submit) {
+				t.Fatalf("%s came at %v, and started at %v", o.Label, o.Submit, o.Start)
+			}
+		}
+	})
+}
