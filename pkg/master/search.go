@@ -175,10 +175,13 @@ func (s *search) offerUnfinished(line *lineup) {
 		if j != opened { // it is an element
 			kept = state.Unpacked(j)
 		}
-		if s.order == anyOrder {
-			s.visit(kept.Open(s.scratch))
-		} else {
+		switch {
+		case s.order != anyOrder:
 			line.addStored(kept, j)
+		case s.scratch == nil:
+			s.visit(kept.Open(nil))
+		default:
+			s.visit(j)
 		}
 	}
 	var scratch state.Scratch
@@ -191,7 +194,7 @@ func (s *search) offerUnfinished(line *lineup) {
 // manyPending is where a user's running jobs are sooner found among everybody's.
 const manyPending = 32768
 
-// unfinished yields at least those.
+// unfinished yields, by key, at least the unfinished records that the query takes.
 func (s *search) unfinished() iter.Seq[state.Stored] {
 	wants := func(some ...job.Status) bool {
 		return len(s.query.Statuses) == 0 || slices.ContainsFunc(some, func(status job.Status) bool { return slices.Contains(s.query.Statuses, status) })

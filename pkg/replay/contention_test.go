@@ -94,3 +94,12 @@ func TestManyRunLimitsWinNoLargerShare(t *testing.T) {
 		t.Errorf("shares of 3 to 1 gave %.2f to 1", ratio)
 	}
 }
+
+func TestOneUsersLimitOnAHostHoldsUpNobodyWithTheSameRequest(t *testing.T) {
+	c := cluster(t, hardware(1, 4, 0, 0), map[string]string{"lsb.resources": section("Limit", "PER_USER=all", "PER_HOST=all", "SLOTS=1")})
+	for _, o := range mustPlay(t, c, trace(t, c, "job,submit,run,user", "runs,0,100,ann", "waits,5,100,ann", "runs,5,100,bo")) {
+		if (o.Label == "runs") != (o.Start == o.Submit) {
+			t.Errorf("the job of %s that %s came at %v, and started at %v", o.Spec.User, o.Label, o.Submit, o.Start)
+		}
+	}
+}

@@ -142,7 +142,7 @@ func TestAmongManyUsersEachJobStartsAsSoonAsItFits(t *testing.T) {
 			rows = append(rows, fmt.Sprintf("never,0,1,u%d,rusage[mem=99999999]", user))
 		}
 		rows = append(rows, "never,5,1,u0,rusage[mem=99999999]") // its pass makes the summary anew
-		for range rapid.IntRange(1, 40).Draw(t, "jobs") { // there is a slot for each
+		for range rapid.IntRange(1, 40).Draw(t, "jobs") {        // there is a slot for each
 			rows = append(rows, fmt.Sprintf("fits,5,1,u%d,%s", rapid.IntRange(0, users).Draw(t, "user"), maybe(t, "rusage[mem=10]", "select[hname!=none]")))
 		}
 		jobs := trace(t, c, rows...)

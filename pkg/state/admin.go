@@ -83,14 +83,16 @@ func (s *State) configure(config *conf.Config) Result {
 	}
 
 	for _, h := range hosts {
+		s.hosts.Delete(s.hostPlaces[h.Name])
 		s.changes.noteHost(h.Name)
+	}
+	if len(hosts) > 0 {
+		s.changeToken(&TokenChange{}) // drops theirs, which must not come back with them
 	}
 	for _, q := range queues {
 		s.queues.Delete(q.Name)
 	}
-	if s.recount(config); len(hosts) > 0 {
-		s.changeToken(&TokenChange{}) // drops theirs, which must not come back with them
-	}
+	s.recount(config)
 	s.changes.Reconfigured = true
 	return Result{}
 }

@@ -104,3 +104,29 @@ func TestAFewJobsAreTheFirstOrLastOfEachLine(t *testing.T) {
 		}
 	})
 }
+
+func TestAJobIsMovedToThePositionAskedFor(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		s := crowded(t, rt)
+		all := slices.DeleteFunc(slices.Collect(s.Unfinished()), func(j *job.Job) bool { return !j.Queued() || j.Spec.Array != nil })
+		if len(all) == 0 {
+			return
+		}
+		j, verb := all[rapid.IntRange(0, len(all)-1).Draw(rt, "job")], rapid.SampledFrom([]job.Verb{job.Top, job.Bottom}).Draw(rt, "verb")
+		c := &Control{Action: job.Action{Verb: verb, Position: rapid.IntRange(1, 300).Draw(rt, "position")}, Actor: Actor{User: j.Spec.User, Admin: rapid.Bool().Draw(rt, "admin")}}
+		order, before, level, others := s.orderAt(c, j), 0, 0, 0
+		for k := range s.Unfinished() {
+			if !k.Queued() || k.ID == j.ID || k.Spec.Priority != j.Spec.Priority || !c.Actor.Admin && k.Spec.User != j.Spec.User {
+				continue
+			}
+			if others++; k.Rank().Order == order { // earlier moves have left no room between them
+				level++
+			} else if k.Rank().Order < order == (verb == job.Top) {
+				before++
+			}
+		}
+		if want := min(c.Action.Position-1, others); before > want || before+level < want {
+			rt.Fatalf("%d of %d come before it, and %d level with it; want %d", before, others, level, want)
+		}
+	})
+}

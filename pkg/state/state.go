@@ -22,7 +22,7 @@ type State struct {
 
 	active      *btree.BTreeG[keyed]
 	ended       *btree.BTreeG[keyed]
-	hosts       *btree.Map[int, *Host] // by their places in the configuration
+	hosts       *btree.Map[int, *Host] // by their places in the configuration, which has them by name
 	queues      *btree.Map[string, Queue]
 	blobs       *btree.Map[job.Digest, blob]
 	receipts    *btree.Map[RequestKey, *receipt]
