@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
+	"strings"
 	"time"
 	"unsafe"
 
@@ -22,10 +23,10 @@ const (
 
 // tendHeap lets a very small heap grow by more than Go's default, which saves time, and a larger one by less. A large one gets huge pages.
 func tendHeap(ctx context.Context) {
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	setting, _ := os.ReadFile("/sys/kernel/mm/transparent_hugepage/enabled")
 	// Where they are always on there is nothing to ask for, and "never" is the administrator's word.
-	mayAsk := bytes.Contains(setting, []byte("[madvise]"))
+	mayAsk := bytes.Contains(setting, []byte("[madvise]")) && !strings.Contains(os.Getenv("GODEBUG"), "disablethp=1")
 	for percent, askedAt := 0, uint64(0); ; {
 		metrics.Read(samples)
 		live := max(samples[0].Value.Uint64(), 4<<20)
@@ -33,10 +34,15 @@ func tendHeap(ctx context.Context) {
 			percent = next
 			debug.SetGCPercent(percent)
 		}
-		// The runtime breaks huge pages up as it returns memory, so a master at work asks again.
-		if allocated := samples[1].Value.Uint64(); mayAsk && live > largeHeap && allocated > askedAt+live/2 {
+		// The runtime breaks huge pages up as it returns memory, so a master at work asks again. One that
+		// has shrunk stops, since the kernel would fill in what has been returned.
+		inHeap, allocated := uintptr(unsafe.Pointer(&samples[0])), samples[1].Value.Uint64()
+		if wanted := mayAsk && live > largeHeap && samples[2].Value.Uint64() < live/2; wanted && allocated > askedAt+live/2 {
 			askedAt = allocated
-			askForHugePages(uintptr(unsafe.Pointer(&samples[0])))
+			adviseHeap(inHeap, unix.MADV_HUGEPAGE, unix.MADV_COLLAPSE)
+		} else if !wanted && askedAt > 0 {
+			askedAt = 0
+			adviseHeap(inHeap, unix.MADV_NOHUGEPAGE)
 		}
 		select {
 		case <-ctx.Done():
@@ -46,8 +52,8 @@ func tendHeap(ctx context.Context) {
 	}
 }
 
-// askForHugePages does so for the mappings near an address, which are the heap. A refusal costs only speed.
-func askForHugePages(inHeap uintptr) {
+// adviseHeap takes the mappings near an address for the heap. A refusal costs only speed.
+func adviseHeap(inHeap uintptr, advices ...uintptr) {
 	const near = 1 << 38
 	self, err := procfs.Self()
 	if err != nil {
@@ -56,7 +62,7 @@ func askForHugePages(inHeap uintptr) {
 	mappings, _ := self.ProcMaps()
 	for _, m := range mappings {
 		if m.Inode == 0 && m.Perms.Write && max(m.StartAddr, inHeap)-min(m.StartAddr, inHeap) < near {
-			for _, advice := range [...]uintptr{unix.MADV_HUGEPAGE, unix.MADV_COLLAPSE} {
+			for _, advice := range advices {
 				_, _, _ = unix.Syscall(unix.SYS_MADVISE, m.StartAddr, m.EndAddr-m.StartAddr, advice)
 			}
 		}
