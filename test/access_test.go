@@ -111,7 +111,7 @@ func TestEveryCallIsAllowedToExactlyThoseWhoMay(t *testing.T) {
 	}
 }
 
-// A follower forwards nothing. A call that is sent to it waits until it leads, and then meets the same check.
+// A follower forwards nothing. A host is welcomed once it leads, and its call then meets the same check.
 func TestAFollowerCarriesOutNoCall(t *testing.T) {
 	c := startCluster(t, "--masters", "3", "--hosts", "2")
 	c.kill(daemon.Lim, "host2")

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"syscall"
@@ -58,6 +59,12 @@ func TestARevokedHostIsShutOutUntilItJoinsAgain(t *testing.T) {
 	c.up()
 	if err := callAs(c, c.work+"/stolen", api.Caller{User: "guest", UID: 1000}, string(api.Identify), api.None{}); err == nil || !strings.Contains(err.Error(), "revoked") {
 		t.Errorf("the old keys get %v", err)
+	}
+	// Nor do they get a session, which would end that of the new keys.
+	thief := sure(linkAs(c, "master1", c.work+"/stolen"))(t)
+	defer thief.Close()
+	if _, err := thief.callAtOnce(api.Caller{User: "guest", UID: 1000}, string(api.Identify), api.None{}); err == nil || errors.As(err, new(*api.Error)) {
+		t.Errorf("a call with the old keys is answered: %v", err)
 	}
 	c.touch("finish")
 	c.awaitJob(id, "stat exit_code", "EXIT 3")

@@ -47,7 +47,13 @@ func TestAHostsCallsLastOnlyAsLongAsItsLink(t *testing.T) {
 	c.succeeds(identify(first))
 	second := connect()
 	c.succeeds(identify(second))
-	<-first.CloseChan()
+	c.await("the earlier session to end", func() error {
+		if identify(first) == nil {
+			return errors.New("it is served")
+		}
+		return nil
+	})
+	c.succeeds(identify(second)) // so it was not the link's silence that ended it
 	link.Close()
 	<-second.CloseChan()
 }

@@ -53,7 +53,7 @@ func (l *leader) follow(link *daemon.HostLink, reign api.Reign) (done func(), er
 	l.reign, l.link, l.ended, l.ready = reign, link, ended, nil
 	l.mu.Unlock()
 	if earlier != nil {
-		earlier.Close()
+		earlier.Cut()
 		<-earlierEnded
 	}
 	return func() {

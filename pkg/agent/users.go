@@ -114,7 +114,7 @@ func (a *agent) relay(conn *net.UnixConn, allowed allowance) *api.Error {
 	defer end()
 	stream, err := link.Call()
 	if err != nil {
-		return unsent("the link to the leader has just closed")
+		return unsent(a.settings.Host + " cannot call the leader: " + rootCause(err))
 	}
 	defer stream.Close()
 	// From here the command notices a failure by the answer that does not come.

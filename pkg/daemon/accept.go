@@ -20,7 +20,7 @@ const (
 // Accept serves each connection that shakes hands, on a goroutine of its own, until the listener is closed.
 func Accept(ctx context.Context, listener net.Listener, keys *trust.Credentials, serve func(net.Conn, trust.Protocol, trust.Identity)) {
 	all, byAddress := make(chan struct{}, maxAllStrangers), NewQuota[string](MaxStrangers)
-	hosts := NewTurnstile()
+	turnstiles := map[trust.Protocol]Turnstile{trust.Link: NewTurnstile(), trust.Calls: NewTurnstile()} // so that no command waits behind all links
 	var logged atomic.Int64
 	refuse := func(raw net.Conn, err error) {
 		if now := time.Now().Unix(); logged.Swap(now) != now { // strangers must not fill the disk
@@ -45,7 +45,7 @@ func Accept(ctx context.Context, listener net.Listener, keys *trust.Credentials,
 		all <- struct{}{}
 		go func() {
 			leave := func() {}
-			conn, protocol, peer, err := keys.Accept(ctx, raw, func() { leave = hosts.Enter() })
+			conn, protocol, peer, err := keys.Accept(ctx, raw, func(p trust.Protocol) { leave = turnstiles[p].Enter() })
 			leave()
 			switch {
 			case err != nil:

@@ -19,11 +19,13 @@ type HostLink struct {
 	net.Conn
 	dial   func() (net.Conn, error)
 	ctx    context.Context
-	cancel context.CancelFunc
+	cancel context.CancelCauseFunc
 
-	mu      sync.Mutex
-	session *yamux.Session
-	called  bool // since the session was last looked at
+	mu       sync.Mutex
+	session  *yamux.Session
+	called   bool  // since the session was last looked at
+	failure  error // of the latest dial
+	failedAt time.Time
 }
 
 // idleSession is how long a session stays without a call, at least.
@@ -36,7 +38,7 @@ func DialLink(ctx context.Context, keys *trust.Credentials, master api.MasterAdd
 		return nil, err
 	}
 	l := &HostLink{Conn: conn}
-	l.ctx, l.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	l.ctx, l.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	l.dial = func() (net.Conn, error) {
 		return keys.Dial(l.ctx, master.Name, conn.RemoteAddr().String(), trust.Calls)
 	}
@@ -59,10 +61,18 @@ func (l *HostLink) share() (err error) {
 	return err
 }
 
-// Close ends the link and all calls.
+// Close ends the link. Answers that are on their way still arrive, since the link's end may have overtaken them.
 func (l *HostLink) Close() error {
-	l.cancel()
+	l.cancel(nil)
 	return l.Conn.Close()
+}
+
+var errCut = errors.New("another master leads")
+
+// Cut ends a link that stands, and its calls with it. Its master may hang.
+func (l *HostLink) Cut() {
+	l.cancel(errCut)
+	l.Conn.Close()
 }
 
 // Closed is closed once the link has been.
@@ -78,13 +88,17 @@ func (l *HostLink) Call() (net.Conn, error) {
 }
 
 func (l *HostLink) openSession() (*yamux.Session, error) {
+	began := time.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.called = true; l.session != nil && !l.session.IsClosed() {
 		return l.session, nil
+	} else if l.failedAt.After(began) { // those who waited for one dial do not each make another
+		return nil, l.failure
 	}
 	conn, err := l.dial()
 	if err != nil {
+		l.failure, l.failedAt = err, time.Now()
 		return nil, err
 	} else if l.session, err = hostSession(conn); err != nil {
 		return nil, errors.Join(err, conn.Close())
@@ -98,6 +112,12 @@ func (l *HostLink) keepWhileUsed(session *yamux.Session) {
 	for {
 		select {
 		case <-l.Closed():
+			if !errors.Is(context.Cause(l.ctx), errCut) {
+				select {
+				case <-session.CloseChan():
+				case <-time.After(LinkTimeout):
+				}
+			}
 			return
 		case <-session.CloseChan():
 			return

@@ -18,7 +18,6 @@ const LinkTimeout = 15 * time.Second
 func sessionConfig() *yamux.Config {
 	config := yamux.DefaultConfig()
 	config.EnableKeepAlive, config.ConnectionWriteTimeout = false, LinkTimeout
-	config.StreamOpenTimeout = 0 // a goroutine and a timer for each call
 	config.MaxStreamWindowSize = 4 << 20
 	config.LogOutput = io.Discard // each end logs why its link ended
 	return config
@@ -39,6 +38,24 @@ type SharedLink struct{ *yamux.Stream }
 // Close ends the whole session.
 func (l SharedLink) Close() error { return l.Session().Close() }
 
+// Read and Write keep yamux's buffers small, which it would keep for good at the size of the largest message.
+func (l SharedLink) Read(p []byte) (int, error) {
+	defer l.Shrink()
+	return l.Stream.Read(p)
+}
+
+func (l SharedLink) Write(p []byte) (int, error) { return writeParts(p, 4096, l.Stream.Write) }
+
+func writeParts(p []byte, size int, write func([]byte) (int, error)) (written int, err error) {
+	for part := range slices.Chunk(p, size) {
+		n, err := write(part)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
 // PatientConn lets a transfer last for as long as it moves. Each read or write has so long, unless that is 0.
 type PatientConn struct {
 	net.Conn
@@ -52,17 +69,13 @@ func (c PatientConn) Read(p []byte) (int, error) {
 	return c.Conn.Read(p)
 }
 
-func (c PatientConn) Write(p []byte) (written int, err error) {
-	for part := range slices.Chunk(p, 1<<20) {
+func (c PatientConn) Write(p []byte) (int, error) {
+	return writeParts(p, 1<<20, func(part []byte) (int, error) {
 		if c.Writes > 0 {
 			_ = c.SetWriteDeadline(time.Now().Add(c.Writes)) // likewise
 		}
-		n, err := c.Conn.Write(part)
-		if written += n; err != nil {
-			return written, err
-		}
-	}
-	return written, nil
+		return c.Conn.Write(part)
+	})
 }
 
 // frameJoiner saves system calls and wake-ups. yamux writes a frame's header and its body apart, and

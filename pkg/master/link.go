@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -80,7 +79,7 @@ func (l *link) serve(reports io.Reader, welcomed func()) error {
 		var report heard
 		_ = l.conn.SetReadDeadline(time.Now().Add(daemon.LinkTimeout)) // a failure shows in the read
 		readErr := codec.Read(reports, api.MaxRequest, &report)
-		if errors.Is(readErr, os.ErrDeadlineExceeded) {
+		if failure, ok := errors.AsType[net.Error](readErr); ok && failure.Timeout() {
 			readErr = errors.New("it has stopped reporting")
 		}
 		if err := l.work(func() error {

@@ -47,8 +47,8 @@ func (l *Ledger) Inventory() *host.Inventory { return l.inventory }
 
 // Share lets go of the ledger's own copy of the inventory, once the state has an equal one.
 func (l *Ledger) Share(s *state.State) {
-	if h := s.Host(l.host); h != nil && reflect.DeepEqual(l.offered, h.Inventory) {
-		l.inventory, l.offered = s.Compact(l.inventory, l.host), h.Inventory
+	if h := s.Host(l.host); h != nil && reflect.DeepEqual(l.inventory, h.Inventory) {
+		l.inventory, l.offered = h.Inventory, h.Inventory
 	}
 }
 

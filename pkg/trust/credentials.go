@@ -87,11 +87,11 @@ func (c *Credentials) Install(der []byte) error {
 	key, now, next := c.cert.Load().PrivateKey.(ed25519.PrivateKey), c.Identity(), identityOf(cert)
 	if !key.Public().(ed25519.PublicKey).Equal(cert.PublicKey) || next.Name != now.Name || next.Role != now.Role {
 		return errors.New("the certificate is another's")
-	} else if stored, err := loadPair(c.dir, string(now.Role)); err != nil || !key.Equal(stored.PrivateKey) {
-		return errors.Join(errors.New("the key has been replaced; restart the daemon"), err)
-	} else if err := writeCert(c.dir, string(now.Role), der); err != nil {
-		return err
 	}
+	// A link that stands needs it for its calls, even if the disk is full.
 	c.cert.Store(&tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: cert})
-	return nil
+	if stored, err := loadPair(c.dir, string(now.Role)); err != nil || !key.Equal(stored.PrivateKey) {
+		return errors.Join(errors.New("the key has been replaced; restart the daemon"), err)
+	}
+	return writeCert(c.dir, string(now.Role), der)
 }

@@ -58,13 +58,19 @@ func checkRoles(s tls.ConnectionState, caller, server Identity) error {
 const handshakeTimeout = 5 * time.Second
 
 // Accept shakes hands as a server. The peer's role allows the protocol that it returns.
-// Thousands of links may come at once, so one calls awaitTurn before any of the costly work.
-func (c *Credentials) Accept(ctx context.Context, raw net.Conn, awaitTurn func()) (net.Conn, Protocol, Identity, error) {
+// Thousands of hosts may come at once, so one calls awaitTurn, with Link or Calls, before any of the costly work.
+func (c *Credentials) Accept(ctx context.Context, raw net.Conn, awaitTurn func(Protocol)) (net.Conn, Protocol, Identity, error) {
 	began := time.Now()
 	conn := tls.Server(raw, &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		if !slices.Contains(hello.SupportedProtos, string(SharedLink)) && !slices.Contains(hello.SupportedProtos, string(Link)) {
+		switch offers := func(p Protocol) bool { return slices.Contains(hello.SupportedProtos, string(p)) }; {
+		case offers(Link), offers(SharedLink):
+			awaitTurn(Link)
+		case offers(Calls):
+			awaitTurn(Calls)
+		default:
 			return c.serverConfig(hello), nil
-		} else if awaitTurn(); time.Since(began) > handshakeTimeout/2 { // work for a host that is about to give up would be wasted
+		}
+		if time.Since(began) > handshakeTimeout/2 { // work for a host that is about to give up would be wasted
 			return nil, errors.New("too many hosts are connecting, so this one must try again")
 		}
 		return c.serverConfig(hello), nil

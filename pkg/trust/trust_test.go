@@ -28,7 +28,7 @@ func handshake(t *testing.T, caller, server *Credentials, protocol Protocol) err
 	go func() {
 		raw, err := listener.Accept()
 		if err == nil {
-			_, _, _, err = server.Accept(t.Context(), raw, func() {})
+			_, _, _, err = server.Accept(t.Context(), raw, func(Protocol) {})
 			raw.Close()
 		}
 		accepted <- err
