@@ -28,7 +28,7 @@ type Profile struct {
 	MaxCount  int    `cbor:"7,keyasint,omitempty"`
 }
 
-// SameProfiles reports whether two lists say the same.
+// SameProfiles reports whether two lists say the same. Snapshots leave out what it takes for a repeat, so it must compare every field.
 func SameProfiles(a, b []Profile) bool {
 	return slices.EqualFunc(a, b, func(p, q Profile) bool {
 		return p.ID == q.ID && p.Name == q.Name && p.Slices == q.Slices && p.Span == q.Span && slices.Equal(p.Starts, q.Starts) &&

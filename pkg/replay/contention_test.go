@@ -95,9 +95,10 @@ func TestManyRunLimitsWinNoLargerShare(t *testing.T) {
 	}
 }
 
-func TestOneUsersLimitOnAHostHoldsUpNobodyWithTheSameRequest(t *testing.T) {
-	c := cluster(t, hardware(1, 4, 0, 0), map[string]string{"lsb.resources": section("Limit", "PER_USER=all", "PER_HOST=all", "SLOTS=1")})
-	for _, o := range mustPlay(t, c, trace(t, c, "job,submit,run,user", "runs,0,100,ann", "waits,5,100,ann", "runs,5,100,bo")) {
+func TestOneUsersFailureHoldsUpNobodyWhoMayShareAnInstance(t *testing.T) {
+	const shared = "mig=7/1:mode=shared"
+	c := cluster(t, hardware(1, 4, 1, 0), nil)
+	for _, o := range mustPlay(t, c, trace(t, c, "job,submit,run,limit,user,gpu", "runs,0,600,600,bo,"+shared, "waits,5,9,60,ann,"+shared, "runs,5,9,60,bo,"+shared)) {
 		if (o.Label == "runs") != (o.Start == o.Submit) {
 			t.Errorf("the job of %s that %s came at %v, and started at %v", o.Spec.User, o.Label, o.Submit, o.Start)
 		}

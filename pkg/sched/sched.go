@@ -197,7 +197,8 @@ func (r *round) serveLevel(level *level, standing []*node) {
 		level.summarize()
 	}
 	l, spent := &level.line, r.spent(level)
-	leaves := append(l.leaves[:0], standing...)
+	leaves := l.leaves[:0]
+	leaves = append(leaves, standing...)
 	for i := 0; i < len(level.parties) && r.shares < maxPlan; i++ {
 		if p := level.parties[i]; p.switches.starts && r.sendScout(p, spent) {
 			leaves = append(leaves, &p.scout.node)

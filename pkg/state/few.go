@@ -79,8 +79,7 @@ func (s *State) offerFew(user, queue string, enough int, newest bool, offer func
 		if newest {
 			slices.Reverse(own)
 		}
-		for i := 0; i < len(own) && offerUntouched(own[i]); i++ {
-		}
+		slices.Values(own)(offerUntouched)
 	case newest:
 		s.scanUnusual(offerTouched)
 		s.active.Reverse(offerUntouched)

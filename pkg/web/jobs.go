@@ -219,7 +219,9 @@ func listWaits(r *request, in filter) (out waitList, err error) {
 	for _, sum := range list.Sums {
 		out.Waits = append(out.Waits, wait{sum.Status, valid(sum.Reason), sum.Jobs, sum.Slots})
 	}
-	slices.SortStableFunc(out.Waits, func(a, b wait) int { return b.Jobs - a.Jobs })
+	slices.SortFunc(out.Waits, func(a, b wait) int {
+		return cmp.Or(b.Jobs-a.Jobs, cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Status, b.Status))
+	})
 	return out, err
 }
 
