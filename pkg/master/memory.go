@@ -16,12 +16,12 @@ import (
 
 const (
 	// leastRoom is how far a small heap may grow between collections.
-	leastRoom = 12 << 20
+	leastRoom = 16 << 20
 	// largeHeap is where finding a page begins to cost as much as reading it.
 	largeHeap = 128 << 20
 )
 
-// tendHeap lets a very small heap grow by more than Go's default, which saves time, and a larger one by less. A large one gets huge pages.
+// tendHeap lets a very small heap grow by more than Go's default, which saves time, and a very large one by less. A large one gets huge pages.
 func tendHeap(ctx context.Context) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	setting, _ := os.ReadFile("/sys/kernel/mm/transparent_hugepage/enabled")
@@ -30,7 +30,7 @@ func tendHeap(ctx context.Context) {
 	for percent, askedAt := 0, uint64(0); ; {
 		metrics.Read(samples)
 		live := max(samples[0].Value.Uint64(), 4<<20)
-		if next := int(100 * max(live*11/20, leastRoom) / live); next != percent && os.Getenv("GOGC") == "" {
+		if next := int(100 * max(live/2, min(live, 2*largeHeap), leastRoom) / live); next != percent && os.Getenv("GOGC") == "" {
 			percent = next
 			debug.SetGCPercent(percent)
 		}
