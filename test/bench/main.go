@@ -114,22 +114,46 @@ func (s suite) run(ctx context.Context, t *table) (err error) {
 		}
 	}
 	for _, g := range groups {
-		for column, a := range agents {
-			if a == nil || ctx.Err() != nil {
-				continue
+		taken := make([][]figure, len(agents))
+		for round := 0; round == 0 || round < rounds && slices.Contains(repeated, g.name); round++ {
+			for column, a := range agents {
+				if a == nil || ctx.Err() != nil {
+					continue
+				}
+				began := time.Now()
+				figures, failure := a.ask(g.name)
+				progress(g.name+", "+s.clusters[column].name, began)
+				if taken[column] = append(taken[column], figures...); failure != nil {
+					err, agents[column] = errors.Join(err, fmt.Errorf("%s, %s: %w", g.name, s.clusters[column].name, failure)), nil
+				}
 			}
-			began := time.Now()
-			figures, failure := a.ask(g.name)
-			progress(g.name+", "+s.clusters[column].name, began)
-			if failure != nil {
-				err, agents[column] = errors.Join(err, fmt.Errorf("%s, %s: %w", g.name, s.clusters[column].name, failure)), nil
-			}
-			for _, f := range figures {
+		}
+		for column, figures := range taken {
+			for _, f := range medians(figures) {
 				s.merge(t, column, f)
 			}
 		}
 	}
 	return err
+}
+
+// These groups take only seconds, in which the machine may be slow or quick. So the clusters take several turns at them.
+var repeated = []string{"latency", "rate", "start", "throughput", "array"}
+
+const rounds = 3
+
+// medians returns one figure for each row, in the order in which they first come.
+func medians(figures []figure) (rows []figure) {
+	values := map[string][]float64{}
+	for _, f := range figures {
+		if values[f.Row] = append(values[f.Row], f.Value); len(values[f.Row]) == 1 {
+			rows = append(rows, f)
+		}
+	}
+	for i := range rows {
+		rows[i].Value = median(values[rows[i].Row])
+	}
+	return rows
 }
 
 func progress(what string, began time.Time) {

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -75,7 +76,7 @@ func (b *bench) array() error {
 }
 
 func (b *bench) runJobs(f figure, submissions int, submit string) error {
-	file, began := filepath.Join(b.dir, fmt.Sprint("runs", submissions)), time.Now()
+	file, began := filepath.Join(b.dir, fmt.Sprint("runs", rand.Uint64())), time.Now()
 	if _, _, err := timed(submissions, clients, submit, "echo x >>"+file); err != nil {
 		return err
 	}
