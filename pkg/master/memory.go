@@ -21,7 +21,14 @@ const (
 	largeHeap = 128 << 20
 )
 
-// tendHeap lets a very small heap grow by more than Go's default, which saves time, and a very large one by less. A large one gets huge pages.
+// roomFor returns how far a heap may grow between collections. It is half where memory counts, in the
+// smallest clusters and the largest, and between them up to nearly all, which saves time.
+func roomFor(live uint64) uint64 {
+	const small, generous = 32 << 20, 256 << 20
+	return max(live/2, min(max(live, small)-small, generous), leastRoom)
+}
+
+// tendHeap paces the collector, and gets a large heap huge pages.
 func tendHeap(ctx context.Context) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	setting, _ := os.ReadFile("/sys/kernel/mm/transparent_hugepage/enabled")
@@ -30,7 +37,7 @@ func tendHeap(ctx context.Context) {
 	for percent, askedAt := 0, uint64(0); ; {
 		metrics.Read(samples)
 		live := max(samples[0].Value.Uint64(), 4<<20)
-		if next := int(100 * max(live/2, min(live, 2*largeHeap), leastRoom) / live); next != percent && os.Getenv("GOGC") == "" {
+		if next := int(100 * roomFor(live) / live); next != percent && os.Getenv("GOGC") == "" {
 			percent = next
 			debug.SetGCPercent(percent)
 		}
