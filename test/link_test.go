@@ -65,10 +65,15 @@ func TestLimServesUnderAMasterThatARollingPatchHasYetToReach(t *testing.T) {
 	settings, _, err := client.ReadSettings(c.path("conf"))
 	c.succeeds(err)
 	files := c.dirs("master1").Keys() + "/master"
-	listener := sure(tls.Listen("tcp", settings.MasterAddress("master1"), &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	config := &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		cert, err := tls.LoadX509KeyPair(files+".crt", files+".key")
 		return &tls.Config{Certificates: []tls.Certificate{cert}, NextProtos: hello.SupportedProtos[:1]}, err
-	}}))(t)
+	}}
+	var listener net.Listener
+	c.await("the master's port", func() (err error) { // which may outlast its lock
+		listener, err = tls.Listen("tcp", settings.MasterAddress("master1"), config)
+		return err
+	})
 	defer listener.Close()
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
