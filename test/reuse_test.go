@@ -75,7 +75,8 @@ func TestOneUsersShortJobsShareOneReshaping(t *testing.T) {
 	c.must("bsub", "-K", "-gpu", "mig=7/7", "-J", "run[1-5]", "echo $CUDA_VISIBLE_DEVICES >>devices")
 	c.expect("the jobs and their devices", c.sh("wc -l <devices; sort -u devices | wc -l"), "5\n1")
 	c.await("the idle instance to go", func() error { return differs(shapeOf(c.hardware()), "") })
-	c.expect("the calls that made and destroyed instances", fmt.Sprint(c.reshapes()), "4")
+	// The layout shows compute instances, and the GPU instance goes a moment later.
+	c.await("the calls that made and destroyed instances", func() error { return differs(fmt.Sprint(c.reshapes()), "4") })
 
 	// An idle instance is in nobody's way, and outlasts neither its lim nor its cluster.
 	c.must("bsub", "-K", "-gpu", "mig=7/7", "true")
