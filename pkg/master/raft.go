@@ -12,12 +12,12 @@ import (
 	"slices"
 	"time"
 
-	"basalt/pkg/disk"
-
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+
+	"basalt/pkg/disk"
 )
 
 // stores is what raft keeps on disk.

@@ -24,7 +24,8 @@ func (s *State) Likes(user string, apart []job.Key, count func(like *job.Job, jo
 			if k.untouched() && !slices.Contains(apart, k.key) {
 				crowds.add(k)
 			} else {
-				count(k.record(), k.record().Count())
+				j := k.record()
+				count(j, j.Count())
 			}
 			return true
 		})
@@ -51,9 +52,10 @@ func (s *State) Likes(user string, apart []job.Key, count func(like *job.Job, jo
 func (s *State) countBuckets(user string, apart []job.Key, count func(*job.Job, int)) {
 	singled := map[Bucket]int{}
 	for _, key := range apart {
-		if k := s.entry(key); k.record() != nil && k.record().Waiting() && k.of(user) {
-			singled[BucketOf(k.record())]++
-			count(k.record(), 1)
+		k := s.entry(key)
+		if j := k.record(); j != nil && j.Waiting() && k.of(user) {
+			singled[BucketOf(j)]++
+			count(j, 1)
 		}
 	}
 	for first, records := range s.heads() {

@@ -41,6 +41,11 @@ func crowded(t *testing.T, rt *rapid.T) *State {
 	return s
 }
 
+// unfinishedOf uses none of the indexes that are under test.
+func unfinishedOf(s *State, user string) []*job.Job {
+	return slices.DeleteFunc(slices.Collect(s.Unfinished()), func(j *job.Job) bool { return user != "" && j.Spec.User != user })
+}
+
 func TestLikesCountEachJobOnce(t *testing.T) {
 	type kind struct {
 		user   string
@@ -66,7 +71,7 @@ func TestLikesCountEachJobOnce(t *testing.T) {
 				counts[k] += jobs
 			}
 		}
-		for j := range s.UnfinishedOf(user) {
+		for _, j := range unfinishedOf(s, user) {
 			countInto(singly)(j, j.Count())
 		}
 		if s.Likes(user, apart, countInto(together)); !maps.Equal(singly, together) {
@@ -80,7 +85,7 @@ func TestAFewJobsAreTheFirstOrLastOfEachLine(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		s, user, newest := crowded(t, rt), rapid.SampledFrom([]string{"", "ann", "cy"}).Draw(rt, "of"), rapid.Bool().Draw(rt, "newest")
 		takes := func(j *job.Job) bool { return j.ID%3 != 0 }
-		all := slices.Collect(s.UnfinishedOf(user))
+		all := unfinishedOf(s, user)
 		if newest {
 			slices.Reverse(all)
 		}

@@ -21,7 +21,7 @@ func (a keyed) stored() Stored { return Stored{a.key.ID, a.job, a.packed} }
 // Stored returns the record under exactly that key, which must exist.
 func (s *State) Stored(key job.Key) Stored { return s.entry(key).stored() }
 
-// AllStored is UnfinishedOf, with nothing unpacked.
+// AllStored yields a user's unfinished records, or with "" everybody's, oldest first.
 func (s *State) AllStored(user string) iter.Seq[Stored] {
 	return func(yield func(Stored) bool) { s.scanUnfinished(user, func(k keyed) bool { return yield(k.stored()) }) }
 }

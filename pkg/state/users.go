@@ -186,13 +186,6 @@ func (a owned) less(b owned) bool {
 	return a.owner < b.owner || a.owner == b.owner && (a.id < b.id || a.id == b.id && a.index < b.index)
 }
 
-// UnfinishedOf yields one user's records of Unfinished.
-func (s *State) UnfinishedOf(user string) iter.Seq[*job.Job] {
-	return func(yield func(*job.Job) bool) {
-		s.scanUnfinished(user, func(k keyed) bool { return yield(k.record()) })
-	}
-}
-
 // hasFew reports whether it is quicker to search for each of a user's jobs than to scan everybody's.
 func (s *State) hasFew(user string) bool {
 	return user != "" && s.User(user).Jobs.Total <= s.active.Len()/8
