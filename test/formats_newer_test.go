@@ -19,7 +19,6 @@ import (
 
 	"basalt/pkg/codec"
 	"basalt/pkg/daemon"
-	"basalt/pkg/state"
 )
 
 const newerVersion = 99
@@ -84,7 +83,7 @@ func TestANewerFormatIsRefusedUntouched(t *testing.T) {
 		"spool":    {"host1", daemon.Lim, "spool", addNewerJournal},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := clusterOf(t, strconv.Itoa(state.FormatVersion))
+			c := clusterOf(t, strconv.Itoa(releasedFormat))
 			dir := c.dirs(tc.host).Local
 			tc.spoil(t, dir)
 			defer os.RemoveAll(filepath.Join(dir, tc.store)) // basalt down reads the spool

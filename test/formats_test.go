@@ -121,9 +121,14 @@ func (c *cluster) answers() string {
 	return strings.ReplaceAll(all.String(), string(job.TermPeer), string(job.TermReboot)) // whichever host reports first
 }
 
-func TestThisBuildsFormatHasAFixture(t *testing.T) {
-	if _, err := os.Stat(filepath.Join(fixtures, strconv.Itoa(state.FormatVersion), "stored.zip")); err != nil {
-		t.Errorf("%v; run go test ./test -run WriteAFixture -fixture %d", err, state.FormatVersion)
+// releasedFormat is the latest that no longer grows. A format gets its fixture when it is released.
+const releasedFormat = 3
+
+func TestEachReleasedFormatHasAFixture(t *testing.T) {
+	for format := 1; format <= max(releasedFormat, state.FormatVersion-1); format++ {
+		if _, err := os.Stat(filepath.Join(fixtures, strconv.Itoa(format), "stored.zip")); err != nil {
+			t.Errorf("%v; run go test ./test -run WriteAFixture -fixture %d", err, format)
+		}
 	}
 }
 

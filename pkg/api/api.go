@@ -43,6 +43,7 @@ type Caller struct {
 	UID    uint32   `cbor:"2,keyasint,omitempty"`
 	Groups []string `cbor:"3,keyasint,omitempty"` // looked up by name, and never taken from the process
 	Token  string   `cbor:"4,keyasint,omitempty"` // the ID of the token that stands for the user, in a call through the JSON API
+	Group  string   `cbor:"5,keyasint,omitempty"` // the process's, if that is not the one in the user's account
 }
 
 // Call is a Request as lim forwards it. The host is known by its certificate.

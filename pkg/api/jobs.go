@@ -23,6 +23,7 @@ type Submission struct {
 	Options   []job.Option `cbor:"6,keyasint,omitempty"` // bsub's; the times of -b and -t are @ and the seconds since 1970
 	Arguments string       `cbor:"7,keyasint,omitempty"` // with Script: shell words to pass to it
 	Origin    string       `cbor:"8,keyasint,omitempty"` // with Script: its absolute path, from which it runs if that is unchanged
+	OpenFiles uint64       `cbor:"9,keyasint,omitempty"` // the submitter's soft limit, which the job inherits
 }
 
 // Submitted says that a quorum of the masters has the job on disk.

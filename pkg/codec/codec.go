@@ -30,17 +30,21 @@ var (
 		String:    cbor.StringToByteString,
 		OmitEmpty: cbor.OmitEmptyGoValue,
 	}.UserBufferEncMode())
-	decoder = decoderOf(1 << 24)
+	decoder       = decoderOf(1<<24, cbor.ExtraDecErrorNone)
+	strictDecoder = decoderOf(1<<24, cbor.ExtraDecErrorUnknownField)
 	// An element of one byte may become hundreds in memory.
-	requestDecoder = decoderOf(1 << 18)
+	requestDecoder = decoderOf(1<<18, cbor.ExtraDecErrorNone)
 )
 
 // A frame with a limit below trustedLimit is read as a request.
 const trustedLimit = 128 << 20
 
-func decoderOf(maxElements int) cbor.DecMode {
+func decoderOf(maxElements int, refuse cbor.ExtraDecErrorCond) cbor.DecMode {
 	// Basalt writes no tags, and a bad one in a Raw could not be encoded again.
-	return must(cbor.DecOptions{TagsMd: cbor.TagsForbidden, ByteStringToString: cbor.ByteStringToStringAllowed, MaxArrayElements: maxElements}.DecMode())
+	return must(cbor.DecOptions{
+		TagsMd: cbor.TagsForbidden, ByteStringToString: cbor.ByteStringToStringAllowed,
+		MaxArrayElements: maxElements, ExtraReturnErrors: refuse,
+	}.DecMode())
 }
 
 func must[T any](v T, err error) T {
@@ -55,6 +59,18 @@ func Marshal(v any) []byte { return must(encoder.Marshal(v)) }
 
 // Unmarshal decodes data into v.
 func Unmarshal(data []byte, v any) error { return decoder.Unmarshal(data, v) }
+
+// ErrUnknownField reports data that holds more than the type that it is decoded into.
+var ErrUnknownField = errors.New("unknown field")
+
+// UnmarshalStrict is Unmarshal, except that a field which v lacks is ErrUnknownField.
+func UnmarshalStrict(data []byte, v any) error {
+	err := strictDecoder.Unmarshal(data, v)
+	if _, unknown := errors.AsType[*cbor.UnknownFieldError](err); unknown {
+		return ErrUnknownField
+	}
+	return err
+}
 
 // UnmarshalRequest is Unmarshal for what a user or a host sends, whose lists are shorter.
 func UnmarshalRequest(data []byte, v any) error { return requestDecoder.Unmarshal(data, v) }

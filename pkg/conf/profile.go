@@ -3,6 +3,7 @@ package conf
 import (
 	"errors"
 	"strings"
+	"time"
 
 	"basalt/pkg/job"
 	"basalt/pkg/resreq"
@@ -25,6 +26,10 @@ type Profile struct {
 	MaxRequeues int        `cbor:"12,keyasint,omitempty"`
 	MaxPreExec  int        `cbor:"13,keyasint,omitempty"`
 	Nice        *int       `cbor:"14,keyasint,omitempty"`
+
+	PreemptDelay *time.Duration `cbor:"15,keyasint,omitempty" format:"4,PREEMPT_DELAY"`
+	WarnBefore   time.Duration  `cbor:"16,keyasint,omitempty" format:"4,JOB_ACTION_WARNING_TIME"`
+	WarnSignal   int            `cbor:"17,keyasint,omitempty" format:"4,JOB_WARNING_ACTION"`
 }
 
 // TaskLimit bounds a job's tasks. A field is 0 if it is not set.
@@ -42,7 +47,7 @@ func (p *Profile) Level() resreq.Level {
 	return resreq.Level{GPU: p.GPUReq, ResReqs: []string{p.ResReq}}
 }
 
-func (l *loader) setProfile(p *Profile, key, value string) error {
+func (l *loader) setProfile(p *Profile, key, value string) (err error) {
 	switch value = text.Unquote(value); key {
 	case "DESCRIPTION":
 		p.Description = value
@@ -76,12 +81,19 @@ func (l *loader) setProfile(p *Profile, key, value string) error {
 	case "NICE":
 		p.Nice = new(int)
 		return setInt(p.Nice, value, -20, 40)
+	case "PREEMPT_DELAY":
+		p.PreemptDelay = new(time.Duration)
+		return setDuration(p.PreemptDelay, value, time.Second, 0, maxInt)
+	case "JOB_ACTION_WARNING_TIME":
+		p.WarnBefore, err = job.ParseMinutes(value)
+	case "JOB_WARNING_ACTION":
+		p.WarnSignal, err = job.ParseSignal(value)
 	case "ABS_RUNLIMIT", "JOB_INCLUDE_POSTPROC":
 		return alwaysSo(value, true)
 	default:
 		return l.setLimit(p, key, strings.Fields(value))
 	}
-	return nil
+	return err
 }
 
 func (t *TaskLimit) set(fields []string) error {

@@ -27,6 +27,8 @@ type Queue struct {
 	Shares         []Share            `cbor:"13,keyasint,omitempty"` // empty without FAIRSHARE
 	Preemption     Preemption         `cbor:"14,keyasint,omitempty"`
 	MemoryPerSlot  int64              `cbor:"15,keyasint,omitempty"` // MiB, for a job that reserves none
+
+	HostsPerJob int `cbor:"16,keyasint,omitempty" format:"4,HOSTLIMIT_PER_JOB"` // 0 is no limit
 }
 
 // Interactive is a queue's policy on interactive jobs. It is empty if the queue takes both kinds.
@@ -115,6 +117,8 @@ func (l *loader) setQueue(q *Queue, name, key, value string) (err error) {
 		limit, err := l.slotLimit(Limit{Name: name, Queues: Consumers{Words: []string{name}}}, LimitKey(key), value)
 		l.Limits = append(l.Limits, limit)
 		return err
+	case "HOSTLIMIT_PER_JOB":
+		return setInt(&q.HostsPerJob, value, 1, maxInt)
 	case "FAIRSHARE":
 		q.Shares, err = parseFairShare(value)
 	case "PREEMPTION":

@@ -61,6 +61,9 @@ type Spec struct {
 	Description string         `cbor:"37,keyasint,omitempty"`
 	Origin      string         `cbor:"39,keyasint,omitempty"` // the file that Script was read from, if it was named
 	UnixGroups  []string       `cbor:"40,keyasint,omitempty"` // those of its owner's that limits or shares name
+
+	UnixGroup string `cbor:"41,keyasint,omitempty" format:"4"` // the submitter's, if newgrp had changed it
+	OpenFiles uint64 `cbor:"42,keyasint,omitempty" format:"4"` // the submitter's soft limit; 0 if it is not known
 }
 
 // Setup is what a host does besides running the command.

@@ -22,7 +22,13 @@ type proposal struct {
 
 // propose queues a command behind those proposed before it. If it fails, the reign ends.
 func (r *reign) propose(command state.Command) <-chan state.Result {
-	p := proposal{codec.Marshal(&command), make(chan state.Result, 1)}
+	p := proposal{done: make(chan state.Result, 1)}
+	storable, err := state.InFormat(&command, r.state().Format())
+	if err != nil {
+		p.done <- state.Result{Refusal: err.Error()}
+		return p.done
+	}
+	p.command = codec.Marshal(storable)
 	select {
 	case r.proposals <- p:
 	case <-r.ctx.Done():

@@ -121,6 +121,7 @@ func (c *call) respecify(j *job.Job, request api.JobChange) (*job.Spec, error) {
 	base := job.Spec{
 		User: old.User, UID: old.UID, Root: old.Root, FromHost: old.FromHost, Dir: old.Dir, Umask: old.Umask, Options: options,
 		Command: old.Command, Arguments: old.Arguments, Origin: old.Origin, Script: old.Script, Env: old.Env,
+		UnixGroup: old.UnixGroup, OpenFiles: old.OpenFiles,
 	}
 	if request.Command != "" {
 		base.Command, base.Script, base.Arguments, base.Origin = request.Command, "", "", ""

@@ -98,10 +98,11 @@ func (r *reign) begin() error {
 			r.stop(fatalError{err})
 			return err
 		}
-		if _, err := r.commit(state.Command{Configure: config}); err != nil {
+		// The format comes first, since the configuration may need it.
+		if _, err := r.commit(state.Command{Finalize: &state.Finalize{Format: state.FormatVersion}}); err != nil {
 			return err
 		}
-		_, err := r.commit(state.Command{Finalize: &state.Finalize{Format: state.FormatVersion}})
+		_, err := r.commit(state.Command{Configure: config})
 		return err
 	}
 	return nil

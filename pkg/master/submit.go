@@ -95,6 +95,7 @@ func (in *intake) add(next api.BatchJob) error {
 	base := job.Spec{
 		User: in.Caller.User, UID: in.Caller.UID, Root: in.root(), FromHost: in.from, Dir: s.Dir, Umask: s.Umask & 0o777, Options: s.Options,
 		Command: cmp.Or(s.Command, admit.Summarize(s.Script)), Arguments: s.Arguments, Origin: s.Origin, Script: script.Digest, Env: env.Digest,
+		UnixGroup: in.Caller.Group, OpenFiles: s.OpenFiles,
 	}
 	admitted, err := admit.Resolve(in.context(conf.Person{Name: in.Caller.User, Groups: in.Caller.Groups}), base)
 	if err != nil {

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"errors"
 	"fmt"
 	"runtime/debug"
 
@@ -78,18 +79,11 @@ func (c *Changes) noteHost(name string) {
 // Apply carries out an entry. An error means that this build cannot read it;
 // nothing has changed then, and the master must not go on.
 func (s *State) Apply(data []byte) ([]Result, error) {
-	var entry Entry
-	if err := codec.Unmarshal(data, &entry); err != nil && entry.Version <= FormatVersion {
-		return nil, fmt.Errorf("decoding a raft entry: %w", err)
-	}
-	if err := checkVersion("raft entry", entry.Version); err != nil {
+	entry, commands, err := decodeEntry(data)
+	if errors.Is(err, codec.ErrUnknownField) {
+		return nil, errors.New("a raft entry holds a command or field that this build does not know: this build is too old; run the build that wrote it")
+	} else if err != nil {
 		return nil, err
-	}
-	commands := make([]Command, len(entry.Commands))
-	for i, raw := range entry.Commands {
-		if err := codec.Unmarshal(raw, &commands[i]); err != nil {
-			return nil, fmt.Errorf("decoding a raft command: %w", err)
-		}
 	}
 	results, fault := s.try(entry.At, commands)
 	if fault == "" {
@@ -104,6 +98,23 @@ func (s *State) Apply(data []byte) ([]Result, error) {
 		results = append(results, result...)
 	}
 	return results, nil
+}
+
+// decodeEntry is strict, since a master that skipped a field would hold a state of its own.
+func decodeEntry(data []byte) (entry Entry, commands []Command, err error) {
+	if err := codec.UnmarshalStrict(data, &entry); err != nil && entry.Version <= FormatVersion {
+		return entry, nil, fmt.Errorf("decoding a raft entry: %w", err)
+	}
+	if err := checkVersion("raft entry", entry.Version); err != nil {
+		return entry, nil, err
+	}
+	commands = make([]Command, len(entry.Commands))
+	for i, raw := range entry.Commands {
+		if err := codec.UnmarshalStrict(raw, &commands[i]); err != nil {
+			return entry, nil, fmt.Errorf("decoding a raft command: %w", err)
+		}
+	}
+	return entry, commands, nil
 }
 
 // Failed refuses a command on which this build has a fault.
@@ -159,14 +170,14 @@ func (s *State) do(c Command) Result {
 	switch s.parts = nil; {
 	case c.Configure != nil:
 		return s.configure(c.Configure)
+	case c.Finalize != nil:
+		return s.finalize(c.Finalize)
 	case s.Config == nil:
 		return Result{Refusal: "The cluster has no configuration yet"}
 	case c.Submit != nil:
 		return s.submit(c.Submit)
 	case c.Batch != nil:
 		return s.submitBatch(c.Batch)
-	case c.Finalize != nil:
-		return s.finalize(c.Finalize)
 	case c.Token != nil:
 		return s.changeToken(c.Token)
 	case c.Rekey != nil:

@@ -8,7 +8,7 @@ import (
 )
 
 // FormatVersion is the latest version of entries and snapshots that this build knows.
-const FormatVersion = 3
+const FormatVersion = 4
 
 // firstPatched is the format of the first release that had patchinstall. It needs no
 // Finalize, so a rollback to a build that reads less is refused.
