@@ -129,7 +129,8 @@ type Progress struct {
 	Run      RunID  `cbor:"1,keyasint,omitempty"`
 	Start    *Start `cbor:"2,keyasint,omitempty"`
 	End      *End   `cbor:"3,keyasint,omitempty"`
-	Declined bool   `cbor:"4,keyasint,omitempty"` // the host could not start it, and never will: the job may run elsewhere
+	Declined bool   `cbor:"4,keyasint,omitempty"`            // the host could not start it, and never will: the job may run elsewhere
+	Why      string `cbor:"5,keyasint,omitempty" format:"4"` // with Declined, if the host failed
 }
 
 // Record is a run that is over, or a job that ended without one, as history keeps it.

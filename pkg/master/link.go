@@ -139,7 +139,8 @@ func (l *link) receive(message heard) error {
 		l.noteLoad(name)
 	}
 	// The news of a run that is booked wakes the link once it is applied.
-	if h := l.state().Host(name); first || h == nil || slices.ContainsFunc(report.Runs, func(p job.Progress) bool { return !h.Books(p.Run) }) {
+	h := l.state().Host(name)
+	if first || h == nil || l.ledger.Blocked() || slices.ContainsFunc(report.Runs, func(p job.Progress) bool { return !h.Books(p.Run) }) {
 		return l.reconcile()
 	}
 	return nil

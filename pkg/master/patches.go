@@ -72,9 +72,7 @@ func handOver(c *call, from string) (none api.None, err error) {
 		return none, nil
 	}
 	heir := masters[i].Host
-	if _, err := c.change(func() (state.Command, error) {
-		return state.Command{Deed: c.deed(state.OfMaster, "was told to hand over to <"+heir+">", "", from)}, nil
-	}); err != nil {
+	if err := c.audit(c.deed(state.OfMaster, "was told to hand over to <"+heir+">", "", from)); err != nil {
 		return none, err
 	}
 	var endLull func()
@@ -110,9 +108,7 @@ func finalize(c *call, format int) (absent []string, err error) {
 		return nil, err
 	}
 	// This entry has the new format, so an earlier build refuses the log before it writes to it.
-	_, err = c.change(func() (state.Command, error) {
-		return state.Command{Deed: c.deed(state.OfMaster, fmt.Sprint("was finalized to format ", format), "", c.settings.Host)}, nil
-	})
+	err = c.audit(c.deed(state.OfMaster, fmt.Sprint("was finalized to format ", format), "", c.settings.Host))
 	c.hosts.mu.RLock()
 	defer c.hosts.mu.RUnlock()
 	for _, l := range c.hosts.links {
@@ -126,7 +122,10 @@ func (l *link) sendFormat() error {
 	if l.ledger.Inventory() == nil {
 		return nil
 	}
-	return l.send(l.blankOrders())
+	if err := l.send(l.blankOrders()); err != nil {
+		return err
+	}
+	return l.reconcile() // the state can now hold more of its inventory
 }
 
 // auditControl enters the trail before the ticket is given, since the errand may stop the masters.
@@ -142,8 +141,15 @@ func (c *call) auditControl(host string, control *api.DaemonControl) error {
 	if control.Package != "" {
 		deed.Action += " with the package " + control.Package
 	}
-	_, err := c.change(func() (state.Command, error) {
-		return state.Command{Deed: deed}, checkSize("comment", "", len(control.Comment)+len(control.Package), admit.MaxText)
-	})
+	if err := checkSize("comment", "", len(control.Comment)+len(control.Package), admit.MaxText); err != nil {
+		return err
+	}
+	return c.audit(deed)
+}
+
+// audit records an action that takes place outside the state. It has no request ID:
+// the action is carried out even if its ID was used before, so each try gets a line.
+func (c *call) audit(deed *state.Deed) error {
+	_, err := c.commitFairly(state.Command{Deed: deed})
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 
 	"basalt/pkg/api"
 	"basalt/pkg/codec"
@@ -29,12 +30,15 @@ type Ledger struct {
 	config       *conf.Config   // at the latest orders
 	modesSent    map[string]int // the attempt, by GPU
 	rebootSent   job.Time       // the attempt
+	offeredIn    int            // the format
+	blocked      bool           // at the latest Reconcile
 }
 
 // hostRun is how far a link has got with one run.
 type hostRun struct {
 	steering *api.Steering // the latest sent
 	over     bool          // the host has reported its end
+	killedAt job.Time      // when it was found to be no longer booked
 }
 
 // NewLedger begins a link.
@@ -98,7 +102,13 @@ const maxStarts = 32
 // Reconcile compares what is booked on a host with what it has. It may be called at any time, and any number of times.
 func (l *Ledger) Reconcile(s *state.State, h *state.Host, now job.Time) (due Due) {
 	orders, settled := api.Orders{Reign: l.reign, Modes: l.dueModes(h), Policy: PolicyOf(&s.Config.Policy)}, state.Report{Host: l.host}
-	blocked := l.dropStaleRuns(h, &orders)
+	for _, leftover := range h.Leftovers {
+		if _, known := l.runs[leftover.Run]; !known {
+			settled.Runs = append(settled.Runs, job.Progress{Run: leftover.Run, Declined: true})
+		}
+	}
+	blocked := l.dropStaleRuns(h, &orders, now)
+	l.blocked = blocked
 	for _, b := range h.Bookings {
 		j, a, id := b.Job, b.Job.Allocation, b.Job.RunID()
 		// After a restore, a run may have come and gone without the state's knowing.
@@ -121,7 +131,8 @@ func (l *Ledger) Reconcile(s *state.State, h *state.Host, now job.Time) (due Due
 			l.runs[id], orders.Start = hostRun{steering: new(start.Steering)}, append(orders.Start, start)
 		}
 	}
-	if due.Reconfigured, l.config = l.config != s.Config, s.Config; l.offeredUnder != s.Config {
+	due.Reconfigured, l.config = l.config != s.Config, s.Config
+	if l.offeredUnder != s.Config || l.offeredIn != s.Format() {
 		settled.Inventory = l.changedOffer(s)
 	}
 	if settled.Inventory != nil || len(settled.Runs) > 0 {
@@ -137,8 +148,14 @@ func (l *Ledger) Reconcile(s *state.State, h *state.Host, now job.Time) (due Due
 	return due
 }
 
+// Blocked reports whether starts wait for a killed run. Time alone may end that wait, so Reconcile must be called again.
+func (l *Ledger) Blocked() bool { return l.blocked }
+
+// leftoverWait is how long a host's starts wait for a leftover to give back its memory and CPUs. One that takes longer hangs.
+const leftoverWait = 3 * time.Second
+
 // dropStaleRuns ends the runs that are no longer booked, and reports whether one may still hold what is booked for another.
-func (l *Ledger) dropStaleRuns(h *state.Host, orders *api.Orders) (blocked bool) {
+func (l *Ledger) dropStaleRuns(h *state.Host, orders *api.Orders, now job.Time) (blocked bool) {
 	var stale []job.RunID
 	for id := range l.runs {
 		if !h.Books(id) {
@@ -151,7 +168,9 @@ func (l *Ledger) dropStaleRuns(h *state.Host, orders *api.Orders) (blocked bool)
 			delete(l.runs, id)
 			orders.Forget = append(orders.Forget, id)
 		} else {
-			blocked = true
+			run.killedAt = cmp.Or(run.killedAt, now)
+			l.runs[id] = run
+			blocked = blocked || !h.HasLeftover(id) || now < run.killedAt.Add(leftoverWait)
 			l.steer(orders, id, run, api.Steering{Kill: job.TermForceAdmin})
 		}
 	}
@@ -186,7 +205,10 @@ func (l *Ledger) changedOffer(s *state.State) *host.Inventory {
 		l.offered = h.Inventory
 	}
 	offer := offerOf(l.inventory, s.Config.Policy)
-	l.offeredUnder = s.Config
+	if storable, err := state.InFormat(offer, s.Format()); err == nil { // else the leader refuses to propose it
+		offer = storable
+	}
+	l.offeredUnder, l.offeredIn = s.Config, s.Format()
 	if reflect.DeepEqual(offer, l.offered) || bytes.Equal(codec.Marshal(offer), codec.Marshal(l.offered)) {
 		return nil
 	}

@@ -145,6 +145,9 @@ func (s *State) kill(j *job.Job, a job.Action, by string) {
 	if j.Kill == nil || j.Kill.Requeue || a.Force || kill.Now {
 		j.Kill = kill
 	}
+	if j.Booked() && a.Force {
+		s.abandon(j)
+	}
 	if j.Queued() || a.Force {
 		s.endUnplaced(j, j.Kill.Reason)
 	}

@@ -17,6 +17,7 @@ type Host struct {
 	OutsideWindow bool             `cbor:"5,keyasint,omitempty"`
 	Modes         []host.GPUIntent `cbor:"6,keyasint,omitempty"`
 	Reboot        *Reboot          `cbor:"7,keyasint,omitempty"`
+	Leftovers     []Leftover       `cbor:"8,keyasint,omitempty" format:"4"`
 
 	Conf      conf.Host `cbor:"-"`
 	Bookings  []Booking `cbor:"-"` // by key

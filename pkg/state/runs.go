@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -112,7 +113,10 @@ func (s *State) report(c *Report) {
 		})
 	}
 	for _, p := range c.Runs {
-		if h := s.Host(c.Host); h != nil && h.Books(p.Run) {
+		h := s.Host(c.Host)
+		if h != nil && (p.End != nil || p.Declined) && h.HasLeftover(p.Run) {
+			s.dropLeftover(c.Host, p.Run)
+		} else if h != nil && h.Books(p.Run) {
 			j, ordered := h.Bookings[h.position(p.Run.Key)].Job, len(s.changes.Ordered)
 			s.update(j, func(j *job.Job) { s.advance(j, j.Allocation.On(c.Host), p) })
 			// Only a job's other hosts wait for word of a start.
@@ -137,6 +141,9 @@ func (s *State) advance(j *job.Job, at int, p job.Progress) {
 	}
 	if p.End == nil && (!p.Declined || share.Ready) {
 		return
+	}
+	if p.Why != "" {
+		s.noteOnce(j, fmt.Sprintf("Returned by <%s>, which could not start it: %s", share.Host, p.Why))
 	}
 	share.Over, a.Outcome = true, s.outcome(j, at, p.End)
 	if a.Closing = true; !slices.ContainsFunc(a.Shares, func(share job.Share) bool { return !share.Over }) {
@@ -248,6 +255,7 @@ type GiveUp struct {
 func (s *State) giveUp(c *GiveUp) {
 	for _, run := range c.Runs {
 		if j := s.record(run.Key); j != nil && j.Booked() && j.Run == run.Run && j.Spec.Rerunnable {
+			s.abandon(j)
 			s.update(j, func(j *job.Job) {
 				j.Allocation = j.Allocation.Edit()
 				if !j.Allocation.Shares[0].Over || j.Allocation.Outcome == nil {

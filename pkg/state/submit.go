@@ -157,3 +157,10 @@ const maxEvents = 100
 func (s *State) note(j *job.Job, format string, args ...any) {
 	j.Events = append(slices.Clip(j.Events[max(len(j.Events)-maxEvents+1, 0):]), job.Event{At: s.Now, Text: fmt.Sprintf(format, args...)})
 }
+
+// noteOnce does not repeat the job's latest event, so that a loop does not push out the others.
+func (s *State) noteOnce(j *job.Job, event string) {
+	if len(j.Events) == 0 || j.Events[len(j.Events)-1].Text != event {
+		s.note(j, "%s", event)
+	}
+}
