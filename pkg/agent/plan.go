@@ -58,6 +58,7 @@ func (a *agent) plan(order api.Start, policy api.HostPolicy, account launch.Acco
 	}
 	p.bind()
 	p.listHosts()
+	p.listBindings()
 	if order.Hosts[0].Host == a.settings.Host {
 		if setup.OutDir != "" {
 			p.OutDir = inDir(setup.OutDir)
@@ -96,15 +97,31 @@ func (p planner) listHosts() {
 	p.addFile(".hosts", list, "LSB_DJOB_HOSTFILE", "LSB_DJOB_RANKFILE")
 }
 
+// listBindings writes a line for each of the run's tasks, in rank order: its host, and its CPUs if it is bound.
+func (p planner) listBindings() {
+	if len(p.TaskCPUs) == 0 && len(p.Share.CPUs) == 0 {
+		return
+	}
+	var list []byte
+	for i, h := range p.Hosts {
+		var bound [][]int
+		if h.Host == p.settings.Host {
+			bound = p.Share.CPUs
+		} else if i < len(p.TaskCPUs) {
+			bound = p.TaskCPUs[i]
+		}
+		for _, cpus := range bound {
+			list = fmt.Appendf(list, "%s %s\n", h.Host, commas(cpus))
+		}
+		list = append(list, strings.Repeat(h.Host+"\n", max(h.Tasks-len(bound), 0))...)
+	}
+	p.addFile(".affinity", list, "LSB_AFFINITY_HOSTFILE")
+}
+
 // bind confines the job to its own CPUs, or else to those near its GPUs if they are enough.
 func (p planner) bind() {
 	share, threads := p.Share, p.probe.Inventory().Threads
 	if p.CPUs = slices.Concat(share.CPUs...); len(p.CPUs) > 0 {
-		var list []byte
-		for _, cpus := range share.CPUs {
-			list = fmt.Appendf(list, "%s %s\n", p.settings.Host, commas(cpus))
-		}
-		p.addFile(".affinity", list, "LSB_AFFINITY_HOSTFILE")
 		for _, t := range threads {
 			if share.LocalMemory && slices.Contains(p.CPUs, t.CPU) {
 				p.Nodes = append(p.Nodes, t.Node)

@@ -95,6 +95,7 @@ type Start struct {
 	Requirement string      `cbor:"8,keyasint,omitempty"`
 	Again       bool        `cbor:"9,keyasint,omitempty"` // the job has run before
 	Steering    Steering    `cbor:"10,keyasint,omitempty"`
+	TaskCPUs    [][][]int   `cbor:"11,keyasint,omitempty"` // of each task on each of Hosts, if any task is bound
 }
 
 // HostTasks is a host and its number of a run's tasks.

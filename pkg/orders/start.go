@@ -2,6 +2,7 @@ package orders
 
 import (
 	"cmp"
+	"slices"
 
 	"basalt/pkg/api"
 	"basalt/pkg/conf"
@@ -48,6 +49,11 @@ func startOf(s *state.State, b state.Booking) api.Start {
 	}
 	for _, share := range j.Allocation.Shares {
 		start.Hosts = append(start.Hosts, api.HostTasks{Host: share.Host, Tasks: share.Tasks})
+	}
+	if slices.ContainsFunc(j.Allocation.Shares, func(share job.Share) bool { return len(share.CPUs) > 0 }) {
+		for _, share := range j.Allocation.Shares {
+			start.TaskCPUs = append(start.TaskCPUs, share.CPUs)
+		}
 	}
 	return start
 }
