@@ -54,6 +54,7 @@ type agent struct {
 	tickets               spentTickets
 	callers               cache[uint32, api.Caller]
 	accounts              cache[string, launch.Account]
+	refusals              refusals
 
 	mu                      sync.Mutex
 	runs                    orders.Roster[*run]

@@ -81,6 +81,7 @@ type HostPolicy struct {
 	MailTo         string          `cbor:"4,keyasint,omitempty"`
 	NoReport       bool            `cbor:"5,keyasint,omitempty"`
 	Unenforced     conf.Unenforced `cbor:"6,keyasint,omitempty"`
+	RootJobs       bool            `cbor:"7,keyasint,omitempty"` // the cluster allows root's jobs
 }
 
 // Start orders one host's share of a run.

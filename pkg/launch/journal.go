@@ -91,8 +91,9 @@ type Origin struct {
 
 // File is written with the owner's rights before the job starts, and removed after it.
 type File struct {
-	Path    string `cbor:"1,keyasint,omitempty"`
-	Content []byte `cbor:"2,keyasint,omitempty"`
+	Path     string `cbor:"1,keyasint,omitempty"`
+	Content  []byte `cbor:"2,keyasint,omitempty"`
+	OnDemand bool   `cbor:"3,keyasint,omitempty"` // the job makes it if it needs it, and it is only removed
 }
 
 // TaskPlan is what is one task's own.

@@ -52,7 +52,9 @@ func (p *Plan) writeFiles() error {
 		return p.Account.act(func() (err error) {
 			syscall.Umask(0o077)
 			for _, file := range p.Files {
-				err = cmp.Or(err, write(file.Path, os.O_TRUNC, 0o700, file.Content))
+				if !file.OnDemand {
+					err = cmp.Or(err, write(file.Path, os.O_TRUNC, 0o700, file.Content))
+				}
 			}
 			if syscall.Umask(int(p.Umask)); p.KeptOutput {
 				err = cmp.Or(err, write(p.Stdout.Path, os.O_APPEND, 0o666, nil))

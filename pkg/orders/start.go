@@ -13,7 +13,8 @@ import (
 // PolicyOf returns the part that hosts follow.
 func PolicyOf(p *conf.Policy) api.HostPolicy {
 	return api.HostPolicy{
-		ManageMIG: p.ManageMIG, JobMemoryLimit: p.JobMemoryLimit, MailProgram: p.MailProgram, MailTo: p.MailTo, NoReport: p.NoReport, Unenforced: p.Unenforced,
+		ManageMIG: p.ManageMIG, JobMemoryLimit: p.JobMemoryLimit, MailProgram: p.MailProgram, MailTo: p.MailTo,
+		NoReport: p.NoReport, Unenforced: p.Unenforced, RootJobs: p.RootJobs,
 	}
 }
 
