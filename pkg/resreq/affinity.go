@@ -3,6 +3,7 @@ package resreq
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -10,10 +11,12 @@ import (
 type Affinity struct {
 	Unit        ProcessorUnit `cbor:"1,keyasint,omitempty"`
 	Count       int           `cbor:"2,keyasint,omitempty"` // for each task
-	Within      ProcessorUnit `cbor:"3,keyasint,omitempty"` // a task's units must share one of these, if not empty
+	Within      ProcessorUnit `cbor:"3,keyasint,omitempty"` // the units of a group must share one of these, if not empty
 	Balance     bool          `cbor:"4,keyasint,omitempty"` // spread the tasks over the sockets
 	LocalMemory bool          `cbor:"5,keyasint,omitempty"` // membind=localonly
 	Text        string        `cbor:"6,keyasint,omitempty"`
+	// Groups is how many equal groups a task's units form. 0 means one.
+	Groups int `cbor:"7,keyasint,omitempty" format:"4"`
 }
 
 // ProcessorUnit is a level of a host's topology.
@@ -27,8 +30,12 @@ const (
 	NUMA   ProcessorUnit = "numa"
 )
 
+// within reports whether every unit u lies inside one unit other. Sockets and NUMA nodes nest either way, by the machine.
+func (u ProcessorUnit) within(other ProcessorUnit) bool {
+	return u == other || u == Thread || u == Core && other != Thread
+}
+
 func parseUnitName(s string) (ProcessorUnit, error) {
-	s = strings.TrimSpace(s)
 	return ProcessorUnit(s), oneOf(s, string(Thread), string(Core), string(Socket), string(NUMA))
 }
 
@@ -39,49 +46,66 @@ func (a *Affinity) format() string {
 	return " affinity[" + a.Text + "]"
 }
 
-// parseAffinity reads core(2,same=socket)*3:cpubind=core:membind=localonly:distribute=balance.
-func parseAffinity(body string) (*Affinity, error) {
+// parseAffinity reads core(2,same=socket)*3:cpubind=core:membind=localonly:distribute=balance, of which every part is optional.
+func (s Site) parseAffinity(body string) (*Affinity, error) {
 	a := &Affinity{Unit: Core, Count: 1, Text: strings.TrimSpace(body)}
-	for _, item := range splitOutside(strings.ToLower(strings.ReplaceAll(body, " ", "")), ":") {
+	var bind ProcessorUnit
+	var seen []string
+	for _, item := range splitOutside(strings.ToLower(strings.Join(strings.Fields(body), "")), ":") {
+		if item == "" {
+			continue
+		}
 		var err error
-		switch key, value, _ := strings.Cut(item, "="); key {
+		key, value, _ := strings.Cut(item, "=")
+		switch key {
 		case "cpubind":
-			_, err = parseUnitName(value) // a task is bound to exactly its own units
+			bind, err = parseUnitName(value)
 		case "membind":
 			a.LocalMemory, err = value == "localonly", oneOf(value, "localonly", "localprefer")
 		case "distribute":
-			value, _, _ = strings.Cut(value, "(")
-			a.Balance, err = value == "balance", oneOf(value, "pack", "balance", "any")
+			policy, _, narrowed := strings.Cut(value, "(")
+			a.Balance, err = policy == "balance", oneOf(policy, "pack", "balance", "any")
+			if narrowed {
+				s.warn("In affinity[], %s is taken as distribute=%s: the tasks may not fit in one such unit", item, policy)
+			}
 		default:
+			key = "the units"
 			err = a.setUnits(item)
 		}
 		if err != nil {
 			return nil, badSyntax("%s in affinity[]: %w", item, err)
 		}
+		if slices.Contains(seen, key) {
+			s.warn("affinity[] gives %s twice, and only %s counts", key, item)
+		}
+		seen = append(seen, key)
+	}
+	if bind != "" && !bind.within(a.Unit) {
+		s.warn("In affinity[], cpubind=%s binds a task only to the %ss that it is given; ask for %s(1) to have a whole one", bind, a.Unit, bind)
 	}
 	return a, nil
 }
 
+// setUnits reads unit[(count[,option]...)][*groups].
 func (a *Affinity) setUnits(item string) (err error) {
 	item, times, repeated := strings.Cut(item, "*")
-	name, inside, _ := strings.Cut(item, "(")
+	name, inside, opened := strings.Cut(item, "(")
 	inside, closed := strings.CutSuffix(inside, ")")
-	if a.Unit, err = parseUnitName(name); err != nil || !closed {
-		return errors.New("want units such as core(2), or cpubind, membind or distribute")
+	a.Unit, err = parseUnitName(name)
+	if err != nil || opened != closed {
+		return errors.New("want units such as core or core(2), or cpubind, membind or distribute")
 	}
-	options := splitOutside(inside, ",")
-	if a.Count, err = parseCount(options[0], MaxGPUs); err != nil {
-		return err
-	}
-	for _, option := range options[1:] {
-		switch key, value, _ := strings.Cut(option, "="); key {
-		case "same":
+	a.Count, a.Within, a.Groups = 1, "", 0
+	for i, option := range splitOutside(inside, ",") {
+		key, value, hasValue := strings.Cut(option, "=")
+		switch {
+		case option == "":
+		case i == 0 && !hasValue:
+			a.Count, err = parseCount(option, MaxGPUs)
+		case key == "same":
 			a.Within, err = parseUnitName(value)
-		case "exclusive":
-			// Units are always exclusive. Keeping a larger one free is not implemented.
-			if level, _, _ := strings.Cut(strings.TrimPrefix(value, "("), ","); ProcessorUnit(level) != a.Unit {
-				err = fmt.Errorf("only exclusive=(%s,...) is implemented here; ask for whole units of the larger kind", a.Unit)
-			}
+		case key == "exclusive":
+			err = a.checkExclusive(value)
 		default:
 			err = errors.New("want same= or exclusive=")
 		}
@@ -89,10 +113,23 @@ func (a *Affinity) setUnits(item string) (err error) {
 			return err
 		}
 	}
-	if repeated {
-		n, err := parseCount(times, MaxGPUs)
-		a.Count *= n
-		return err
+	if !repeated {
+		return nil
 	}
-	return nil
+	groups, err := parseCount(times, MaxGPUs)
+	a.Count *= groups
+	if a.Within != "" && groups > 1 {
+		a.Groups = groups
+	}
+	return err
+}
+
+// checkExclusive reads (level[,scope]). Units are always exclusive, and keeping a larger one free is not implemented.
+func (a *Affinity) checkExclusive(value string) error {
+	name, _, _ := strings.Cut(strings.Trim(value, "()"), ",")
+	level, err := parseUnitName(name)
+	if err == nil && !level.within(a.Unit) {
+		return fmt.Errorf("only exclusive=(%s,...) is implemented here; ask for whole units of the larger kind", a.Unit)
+	}
+	return err
 }

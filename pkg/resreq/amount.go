@@ -31,9 +31,9 @@ func (u Unit) String() string { return unitLetters[u+1:u+2] + "B" }
 // MiB returns the size of the unit.
 func (u Unit) MiB() float64 { return math.Pow(1024, float64(u)) }
 
-// of returns the MiB in a bare amount of a resource. As in LSF, tmp is always in MB.
+// of returns the MiB in a bare amount of a resource. As in LSF, tmp and a GPU's memory are always in MB.
 func (u Unit) of(resource string) float64 {
-	if strings.HasSuffix(resource, "tmp") {
+	if strings.HasSuffix(resource, "tmp") || isGPUMemory(resource) {
 		return 1
 	}
 	return u.MiB()

@@ -64,18 +64,8 @@ func (c Condition) Holds(value func(resource string) Value) bool {
 	stack := make([]Value, 0, 8)
 	for _, step := range c.Steps {
 		switch last := len(stack) - 1; step.Op {
-		case pushNumber:
-			stack = append(stack, Value{Number: step.Number})
-		case pushText:
-			stack = append(stack, Value{Text: step.Name})
-		case pushResource:
-			v := value(step.Name)
-			stack = append(stack, Value{v.Number / step.Number, v.Text})
-		case pushHost:
-			stack = append(stack, Truth(value("hname").Text == step.Name))
-		case pushDefined:
-			v := value(step.Name)
-			stack = append(stack, Truth(v.Text != "" || !math.IsNaN(v.Number)))
+		case pushNumber, pushText, pushResource, pushHost, pushDefined:
+			stack = append(stack, step.operand(value))
 		case "!":
 			stack[last] = Truth(!stack[last].true())
 		case "negate":
@@ -85,6 +75,23 @@ func (c Condition) Holds(value func(resource string) Value) bool {
 		}
 	}
 	return stack[0].true()
+}
+
+// operand returns what a step that is no operator pushes.
+func (s Step) operand(value func(resource string) Value) Value {
+	switch s.Op {
+	case pushText:
+		return Value{Text: s.Name}
+	case pushResource:
+		v := value(s.Name)
+		return Value{v.Number / s.Number, v.Text}
+	case pushHost:
+		return Truth(value("hname").Text == s.Name)
+	case pushDefined:
+		v := value(s.Name)
+		return Truth(v.Text != "" || !math.IsNaN(v.Number))
+	}
+	return Value{Number: s.Number}
 }
 
 func apply(op string, a, b Value) Value {
@@ -176,8 +183,8 @@ func (p *conditionParser) take(tokens ...string) string {
 	return ""
 }
 
-// precedence lists the operators, loosest first. The old form a:b means a && b.
-var precedence = [][]string{{"||"}, {"&&", ":"}, {"==", "!=", "<=", ">=", "<", ">", "="}, {"+", "-"}, {"*", "/"}}
+// precedence lists the operators, loosest first. The old forms a:b and a,b mean a && b.
+var precedence = [][]string{{"||"}, {"&&", ":", ","}, {"==", "!=", "<=", ">=", "<", ">", "="}, {"+", "-"}, {"*", "/"}}
 
 const comparisons = 2
 
@@ -197,7 +204,7 @@ func (p *conditionParser) binary(level int) error {
 			return nil
 		case "=":
 			op = "=="
-		case ":":
+		case ":", ",":
 			op = "&&"
 		}
 		bare := p.bareVersion == len(p.Steps)
@@ -299,7 +306,7 @@ func (p *conditionParser) name(word string) error {
 	if err != nil {
 		return err
 	}
-	step := Step{Op: pushResource, Name: r.Name, Number: 1, memory: IsMemory(strings.TrimPrefix(r.Name, "max"))}
+	step := Step{Op: pushResource, Name: r.Name, Number: 1, memory: IsMemory(strings.TrimPrefix(r.Name, "max")) || isGPUMemory(r.Name)}
 	if r.Kind == HostName {
 		step.Op = pushHost
 	}
@@ -319,6 +326,9 @@ func (p *conditionParser) name(word string) error {
 			return p.unexpected("a word, or text in quotes")
 		}
 		value, p.rest, _ = strings.Cut(p.rest, quote)
+	}
+	if each, _, _ := PerGPU(r.Name); each.Name == GPUModel && r.Description == each.Description { // and not the site's own
+		value = ModelName(value)
 	}
 	if p.Steps = append(p.Steps, Step{Op: pushText, Name: value}, Step{Op: "is"}); op == "!=" {
 		p.Steps = append(p.Steps, Step{Op: "!"})

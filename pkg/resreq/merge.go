@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 )
 
 // Level is what one of the job, its application and its queue asks for, as written.
@@ -46,7 +47,11 @@ func (s Site) Resolve(clusterGPU string, levels ...Level) (Request, error) {
 		} else if s.Syntax != SyntaxOff {
 			level.GPU = clusterGPU
 		}
-		p, err := s.parseLevel(level)
+		reader := s
+		if i > 0 {
+			reader.Warn = nil
+		}
+		p, err := reader.parseLevel(level)
 		if err != nil {
 			err.Level = i
 			return Request{}, err
@@ -118,7 +123,8 @@ func (s Site) join(a, b []Choice) (_ []Choice, err error) {
 		for i := range choice.Parts {
 			part := &choice.Parts[i]
 			part.Select, part.Order = append(part.Select, other.Select...), append(part.Order, other.Order...)
-			part.Same, part.Affinity = append(part.Same, other.Same...), cmp.Or(other.Affinity, part.Affinity)
+			part.Same, part.zeroGPUs = append(part.Same, other.Same...), part.zeroGPUs || other.zeroGPUs
+			s.setAffinity(part, other.Affinity)
 			err = cmp.Or(err, part.setSpan(other.Span))
 			for _, u := range other.Usage {
 				err = cmp.Or(err, part.addUsage(u))
@@ -168,8 +174,21 @@ func (s Site) mergeLevels(levels []parsed, parts []*Part, shaper int) Part {
 		})
 	if k, wanted := s.mergeGPU(levels, parts); wanted && !countsElsewhere {
 		merged.GPU = s.build(k)
+		s.warnOfOverrides(levels[0].gpu, merged.GPU)
+	} else if parts[0].gpuKeys.get("gtile") != "" {
+		s.warn("span[gtile] has no effect without GPUs; ask for some, or leave it out")
 	}
 	return merged
+}
+
+// warnOfOverrides names the keys of a -gpu that other keys have made void.
+func (s Site) warnOfOverrides(written keys, g *GPU) {
+	if strings.EqualFold(written.get("j_exclusive"), "no") && !g.Shares() {
+		s.warn("j_exclusive=no has no effect without mode=shared, so the job has its GPUs to itself")
+	}
+	if strings.EqualFold(written.get("aff"), "yes") && g.Block {
+		s.warn("aff=yes has no effect with block=yes; leave one out")
+	}
 }
 
 // mergeGPU follows GPU_REQ_MERGE. Without it the strongest -gpu or GPU_REQ
@@ -180,6 +199,9 @@ func (s Site) mergeGPU(levels []parsed, parts []*Part) (merged keys, wanted bool
 	var haveString, haveDevices bool
 	for i, level := range levels {
 		own := parts[i].gpuKeys
+		if parts[i].zeroGPUs && !wanted && level.gpu == nil && own.get("num") == "" {
+			return nil, false // a count of 0 overrides the weaker levels, as any other count does
+		}
 		if byKey || !haveString {
 			own = append(slices.Clip(level.gpu), own...) // of a key that is in both, the first is taken
 		}

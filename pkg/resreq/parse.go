@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
+	"regexp"
 	"strings"
-	"time"
 	"unicode"
 
 	"basalt/pkg/text"
@@ -28,6 +27,9 @@ func (s Site) parse(written string) (choices []Choice, err error) {
 			choices = append(choices, Choice{parts[i : i+1 : i+1]})
 		}
 		return choices, err
+	}
+	if delayedChoice.MatchString(written) {
+		return nil, errors.New("a delay before an alternative, @N, is not implemented; leave it out, and the first that fits is taken")
 	}
 	alternatives, parts := splitOutside(written, "||"), 0
 	if len(alternatives) > maxChoices {
@@ -145,12 +147,17 @@ func (s Site) branch(parts []Part, usages []string) (all []Part, err error) {
 	return all, err
 }
 
+var (
+	tilesByKind   = regexp.MustCompile(`ptile *=(.*,)? *[A-Za-z]\w* *: *\d`)
+	delayedChoice = regexp.MustCompile(`} *@ *\d`)
+)
+
 var errTooManyChoices = fmt.Errorf("there are more than %d alternatives, which is the limit; leave some out", maxChoices)
 
 func (s Site) addSection(p *Part, name, body string) (err error) {
 	switch name {
 	case "select":
-		if strings.TrimSpace(body) != "" {
+		if body = strings.TrimSpace(body); body != "" && body != "-" { // which stands for no requirement
 			var c Condition
 			c, err = s.parseCondition(body)
 			p.Select = append(p.Select, c)
@@ -171,16 +178,16 @@ func (s Site) addSection(p *Part, name, body string) (err error) {
 			}
 		}
 	case "rusage":
-		for group := range strings.SplitSeq(body, ",") {
-			from := len(p.Usage)
-			if err := eachItem(group, ":", func(key, value string) error { return s.addUsage(p, from, key, value) }); err != nil {
-				return err
-			}
-		}
+		err = s.addUsages(p, body)
 	case "span":
+		if tilesByKind.MatchString(body) {
+			return errors.New("a ptile for each host type or model is not implemented; give one number, or '!'")
+		}
 		err = eachItem(body, ":,", func(key, value string) error { return s.addSpan(p, strings.ToLower(key), value) })
 	case "affinity":
-		p.Affinity, err = parseAffinity(body)
+		var a *Affinity
+		a, err = s.parseAffinity(body)
+		s.setAffinity(p, a)
 	case "cu":
 		err = errors.New("compute units, cu[], are not implemented; use same[] with a resource of the site's")
 	default:
@@ -189,73 +196,12 @@ func (s Site) addSection(p *Part, name, body string) (err error) {
 	return err
 }
 
-// addUsage adds one item. A duration covers the items of its group, which start at from.
-func (s Site) addUsage(p *Part, from int, key, value string) error {
-	switch lower := strings.ToLower(key); lower {
-	case "ngpus_physical", "ngpus_shared", "ngpus_excl_p", "ngpus_excl_t":
-		var err error
-		if lower == "ngpus_shared" {
-			err = s.add(&p.gpuKeys, "mode", string(Shared))
-		} else if lower != "ngpus_physical" {
-			err = s.add(&p.gpuKeys, "mode", string(ExclusiveProcess))
-		}
-		return errors.Join(err, s.add(&p.gpuKeys, "num", value))
-	case "mig", "gmodel", "gmem", "glink", "nvlink":
-		if s.Syntax != SyntaxExtended {
-			return errors.New("that needs LSB_GPU_NEW_SYNTAX=extend")
-		}
-		return s.add(&p.gpuKeys, lower, value)
-	case "mode", "mps", "j_exclusive":
-		return errors.New("not allowed in rusage[]; put it in -gpu")
-	case "decay":
-		return oneOf(value, "0", "1") // the whole amount is held until the duration ends
-	case "duration":
-		if strings.Trim(value, "0123456789.") == "" {
-			value += "m"
-		}
-		d, err := time.ParseDuration(strings.ToLower(value))
-		if err != nil || d < time.Second {
-			return errors.New("want minutes, or a time such as 30s or 2h")
-		}
-		for i := from; i < len(p.Usage); i++ {
-			p.Usage[i].Duration = d
-		}
-		return nil
+// setAffinity replaces any earlier one, unless a is nil.
+func (s Site) setAffinity(p *Part, a *Affinity) {
+	if a != nil && p.Affinity != nil && a.Text != p.Affinity.Text {
+		s.warn("affinity[%s] replaces affinity[%s]; keep one of them", a.Text, p.Affinity.Text)
 	}
-	u, err := s.parseUsage(key, value)
-	if err != nil {
-		return err
-	}
-	return p.addUsage(u)
-}
-
-func (p *Part) addUsage(u Usage) error {
-	if i := slices.IndexFunc(p.Usage, func(other Usage) bool { return other.Resource == u.Resource }); i < 0 {
-		p.Usage = append(p.Usage, u)
-	} else if p.Usage[i] != u {
-		return fmt.Errorf("%s is already given with another amount; keep one of them", u.Resource)
-	}
-	return nil
-}
-
-func (s Site) parseUsage(key, value string) (u Usage, err error) {
-	r, err := s.Find(key)
-	if err != nil {
-		return u, err
-	}
-	amount, scope, scoped := strings.Cut(strings.ToLower(value), "/")
-	if u = (Usage{Resource: r.Name, Per: PerJob}); IsMemory(r.Name) {
-		u.Per = PerHost
-	} else if r.Kind != Numeric || slices.Contains(builtIn, r) {
-		return u, errors.New("that cannot be reserved; rusage[] takes mem, swp, tmp, ngpus_physical and the site's numeric resources")
-	}
-	if u.Amount, err = s.ParseAmount(r.Name, amount); s.PerTask {
-		u.Per = PerTask
-	}
-	if scoped && err == nil {
-		u.Per, err = Scope(scope), oneOf("/"+scope, "/task", "/host", "/job")
-	}
-	return u, err
+	p.Affinity = cmp.Or(a, p.Affinity)
 }
 
 func (s Site) addSpan(p *Part, key, value string) (err error) {

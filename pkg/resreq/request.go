@@ -3,6 +3,7 @@
 package resreq
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -30,7 +31,9 @@ type Part struct {
 	Affinity *Affinity   `cbor:"7,keyasint,omitempty"`
 	GPU      *GPU        `cbor:"8,keyasint,omitempty"`
 
-	gpuKeys keys // from rusage[], until the levels are merged
+	// These come from rusage[], and last until the levels are merged.
+	gpuKeys  keys
+	zeroGPUs bool
 }
 
 // OrderKey is one item of order[].
@@ -111,6 +114,25 @@ func (c Choice) FixedTasks() (tasks int, open bool) {
 	}
 	return tasks, open
 }
+
+// FewestHosts returns how many hosts a job of so many tasks needs, however large they are.
+func (c Choice) FewestHosts(tasks int) (hosts int) {
+	fixed, _ := c.FixedTasks()
+	for _, part := range c.Parts {
+		hosts += part.Span.FewestHosts(cmp.Or(part.Tasks, max(tasks-fixed, 1)))
+	}
+	return hosts
+}
+
+// FewestHosts returns over how many hosts so many tasks are spread, at the least.
+func (s Span) FewestHosts(tasks int) int {
+	if each := max(s.Tile, s.Stripe); each > 0 {
+		return (tasks + each - 1) / each
+	}
+	return max(min(s.Hosts, tasks), 1)
+}
+
+func (s Span) String() string { return "span[" + strings.Join(s.items(), ":") + "]" }
 
 // Format returns the request as bjobs shows it, with memory in unit.
 func (r Request) Format(unit Unit) string {

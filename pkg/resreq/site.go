@@ -38,7 +38,7 @@ type Resource struct {
 }
 
 // BuiltIn returns the resources that every cluster has.
-func BuiltIn() []Resource { return slices.Clone(builtIn) }
+func BuiltIn() []Resource { return slices.Concat(builtIn, perGPU) }
 
 var builtIn = []Resource{
 	{"r15s", Numeric, true, true, "15-second CPU run queue length"},
@@ -79,6 +79,21 @@ type Site struct {
 	MergeGPU bool // GPU_REQ_MERGE
 	// Own finds a resource that the site defines, or a host. It may be nil.
 	Own func(name string) (Resource, bool)
+	// Warn, if not nil, hears of each thing that the strongest level asks for and does not get as written.
+	Warn func(warning string)
+}
+
+func (s Site) warn(format string, args ...any) {
+	if s.Warn != nil {
+		s.Warn(fmt.Sprintf(format, args...))
+	}
+}
+
+// IsReserved reports whether a site cannot define a resource of that name.
+// Many a site has a cuda or a gpu_model of its own, which stays.
+func IsReserved(name string) bool {
+	r, err := Site{}.Find(name)
+	return err == nil && r.Kind != Version && slices.Contains(builtIn, r)
 }
 
 // Find returns a resource by its name or an alias.
@@ -105,6 +120,10 @@ func (s Site) Find(name string) (Resource, error) {
 		if r.Name == usual {
 			return r, nil
 		}
+	}
+	if r, _, found := PerGPU(usual); found {
+		r.Name = usual
+		return r, nil
 	}
 	return Resource{}, fmt.Errorf("Unknown resource %q; lsinfo lists the resources", name) //nolint:staticcheck // a sentence that sites search for
 }
