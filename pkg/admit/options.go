@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -34,11 +35,31 @@ func checkText(o job.Option) error {
 	return nil
 }
 
+// rivals are the options that set one thing in different ways.
+var rivals = map[string]string{"o": "oo", "oo": "o", "e": "eo", "eo": "e", "r": "rn", "rn": "r", "N": "Ne", "Ne": "N"}
+
+// warnIfReplaced says so if a later option undoes this one.
+func (d *draft) warnIfReplaced(o job.Option) {
+	rival := rivals[o.Name]
+	if rival == "" {
+		return
+	}
+	for _, other := range slices.Backward(d.Spec.Options) {
+		if other.Name == rival {
+			d.warn("-%s has no effect, since -%s comes after it", o.Name, rival)
+		}
+		if other.Name == rival || other.Name == o.Name {
+			return
+		}
+	}
+}
+
 // set reads one option. Of two that are alike the later wins, except that -R adds up.
 func (d *draft) set(o job.Option) (err error) {
 	if err := checkText(o); err != nil {
 		return err
 	}
+	d.warnIfReplaced(o)
 	spec, value := d.Spec, o.Value
 	switch o.Name {
 	case "q":
@@ -170,7 +191,7 @@ func (d *draft) setSetup(o job.Option) (err error) {
 	case "Ep":
 		setup.PostExec = []string{value}
 	case "I":
-		setup.Terminal = job.Pipes
+		setup.Terminal = cmp.Or(setup.Terminal, job.Pipes) // beside -Ip or -Is it adds nothing
 	case "Ip", "Is":
 		setup.Terminal = job.Pty
 	case "u":
@@ -247,6 +268,9 @@ func (d *draft) setName(name string) error {
 	if throttled {
 		if d.Spec.Array.Throttle, err = strconv.Atoi(throttle); err != nil || d.Spec.Array.Throttle < 0 {
 			return refuse("Bad job name", fmt.Sprintf("In -J %s, %% takes the number of elements that may run at once.", name))
+		}
+		if d.Spec.Array.Throttle == 0 {
+			d.warn("%%0 sets no limit, so all elements may run at once; bstop holds them")
 		}
 	}
 	return nil

@@ -29,7 +29,10 @@ func (d *draft) enter(q *conf.Queue) error {
 	if err := d.mergeNeeds(app, q); err != nil {
 		return err
 	}
-	if err := cmp.Or(d.mergeTasks(app, q), d.mergeLimits(app, q)); err != nil {
+	if err := d.spreadOverNodes(); err != nil {
+		return err
+	}
+	if err := cmp.Or(d.mergeTasks(app, q), d.checkHostLimit(q), d.mergeLimits(app, q)); err != nil {
 		return err
 	}
 	d.defaultMemory(q)
@@ -37,15 +40,28 @@ func (d *draft) enter(q *conf.Queue) error {
 	return nil
 }
 
+// checkOwner refuses a user whom the queue does not serve.
+func (d *draft) checkOwner(q *conf.Queue) error {
+	switch {
+	case !d.Excuse && len(q.Users) > 0 && !d.config.Among(d.Owner, q.Users):
+		return d.blame("q", refuse("User cannot use the queue", "bqueues -l "+q.Name+" shows who may."))
+	case len(q.Shares) > 0 && len(d.config.SharePath(d.Spec)) == 0:
+		advice := "The FAIRSHARE of " + q.Name + " gives " + d.Spec.User + " no shares; bqueues -l shows who has some."
+		return d.blame("q", refuse("User cannot use the queue", advice))
+	}
+	return nil
+}
+
 func (d *draft) checkAccess(q *conf.Queue) error {
 	spec, interactive := d.Spec, d.setup.Terminal != ""
 	entering := d.Before == nil || d.Before.Spec.Queue != q.Name
+	if entering {
+		if err := d.checkOwner(q); err != nil {
+			return err
+		}
+	}
 	inQueue := func(c job.HostChoice) bool { return q.UsesHost(c.Name) }
 	switch {
-	case entering && !d.Excuse && len(q.Users) > 0 && !d.config.Among(d.Owner, q.Users):
-		return d.blame("q", refuse("User cannot use the queue", "bqueues -l "+q.Name+" shows who may."))
-	case entering && len(q.Shares) > 0 && len(d.config.SharePath(spec)) == 0:
-		return d.blame("q", refuse("User cannot use the queue", "The FAIRSHARE of "+q.Name+" gives "+spec.User+" no shares; bqueues -l shows who has some."))
 	case entering && d.State.Queue(q.Name).Closed:
 		return d.blame("q", refuse("Queue has been closed", q.Name+" takes no job at present; bqueues shows which queues are open."))
 	case spec.Exclusive && !q.Exclusive && spec.WholeHosts == 0:
@@ -57,13 +73,16 @@ func (d *draft) checkAccess(q *conf.Queue) error {
 	case len(spec.Hosts) > 0 && !slices.ContainsFunc(spec.Hosts, inQueue):
 		return d.blame("m", refuse(strings.Fields(spec.Written("m"))[0]+": Host or host group is not used by the queue", "bqueues -l "+q.Name+" shows its hosts."))
 	}
+	d.warnOfHostsOutside(q)
 	spec.Exclusive = spec.Exclusive || spec.WholeHosts > 0
 	return nil
 }
 
 func (d *draft) mergeNeeds(app *conf.App, q *conf.Queue) (err error) {
 	spec, site := d.Spec, d.config.Site()
-	if spec.Needs, err = site.Resolve(d.config.Policy.GPUReq, d.level, app.Profile.Level(), q.Profile.Level()); err != nil {
+	warning := site
+	warning.Warn = func(text string) { d.warn("%s", text) }
+	if spec.Needs, err = warning.Resolve(d.config.Policy.GPUReq, d.level, app.Profile.Level(), q.Profile.Level()); err != nil {
 		fault, _ := errors.AsType[*resreq.Error](err)
 		return blame(job.Option{Name: fault.Option, Value: fault.Value}, fault.Err)
 	}
@@ -132,8 +151,6 @@ func (d *draft) mergeTasks(app *conf.App, q *conf.Queue) error {
 			fixed++
 		}
 		switch {
-		case len(choice.Parts) > 1 && spec.WholeHosts > 0:
-			return d.blame("nnodes", refuse("-nnodes cannot go with a compound requirement; leave one out", ""))
 		case fixed > resreq.MaxTasks, asked && (fixed > max(spec.Tasks, spec.MaxTasks) || !open && fixed < spec.Tasks):
 			return d.blame("n", refuse(fmt.Sprintf("The parts of the resource requirement have %d tasks, which -n does not allow; change one of them", fixed), ""))
 		case !asked && (len(choice.Parts) > 1 || !open):
@@ -215,6 +232,9 @@ func (d *draft) mergeSetup(app *conf.App, queue *conf.Profile) {
 		spec.Setup = new(setup)
 	}
 	spec.Rerunnable = *cmp.Or(d.rerun, own.Rerunnable, queue.Rerunnable, new(false)) && setup.Terminal == ""
+	if setup.Terminal != "" && (d.rerun != nil && *d.rerun || spec.Requeue != nil) {
+		d.warn("An interactive job never runs again, so -r and -Q have no effect")
+	}
 	if written := strings.TrimSpace(own.Requeue + " " + queue.Requeue); spec.Requeue == nil && written != "" {
 		spec.Requeue, _ = job.ParseExitCodes(written) // the configuration has been checked
 	}
