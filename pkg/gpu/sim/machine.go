@@ -44,6 +44,7 @@ type GPU struct {
 	Events       []Event
 	Processes    []Process
 	Boots        int
+	NVLinkDomain int // 0 if NVLink reaches no other host
 	// What is installed is loaded at the next reboot.
 	Installed, Loaded Software
 }
@@ -75,6 +76,7 @@ type Compute struct {
 	Serial  int
 	Profile uint32
 	mig.Compute
+	ComputeMode nvml.ComputeMode
 }
 
 // NewGPU returns a GPU whose layout is mig, whole, or instances such as 3g+2g+1g+1g.
@@ -138,7 +140,7 @@ func (g *GPU) addCompute(in *Instance, profile uint32, size, start int) *Compute
 	if !g.RepeatsUUIDs {
 		seed = fmt.Sprint(g.UUID, " ", g.Serial)
 	}
-	c := &Compute{g.Serial, profile, mig.Compute{ID: id, Slices: size, Start: start, UUID: uuid("MIG", seed)}}
+	c := &Compute{Serial: g.Serial, Profile: profile, Compute: mig.Compute{ID: id, Slices: size, Start: start, UUID: uuid("MIG", seed)}}
 	in.Computes = append(in.Computes, c)
 	return c
 }
