@@ -42,6 +42,9 @@ type MasterInfo struct {
 	Behind  uint64     `cbor:"4,keyasint,omitempty"` // raft entries
 	Lacks   uint64     `cbor:"5,keyasint,omitempty"` // records of history
 	Expires job.Time   `cbor:"6,keyasint,omitempty"` // its certificate
+
+	Condition string `cbor:"7,keyasint,omitempty"` // a word for what ails it, or empty
+	Cause     string `cbor:"8,keyasint,omitempty"` // of the condition
 }
 
 // MasterRole is a master's part in the quorum.
