@@ -145,6 +145,7 @@ const (
 	Open      GPUTask = "open"
 	Reset     GPUTask = "reset"
 	SelfTest  GPUTask = "test"
+	Certify   GPUTask = "certify"
 )
 
 // FindMode returns a GPU's mode, which is off if nothing is known.

@@ -75,6 +75,40 @@ func (p Profile) Plain() bool { return strings.HasSuffix(p.Name, "gb") }
 // Media reports whether the profile takes the media engines, of which a GPU has one set.
 func (p Profile) Media() bool { return strings.Contains(p.Name, "+me") }
 
+// Suffix returns what follows the memory in the profile's name, such as +me.
+func (p Profile) Suffix() string {
+	_, suffix, _ := strings.Cut(p.Name, "gb")
+	return suffix
+}
+
+// Excludes reports whether instances of two profiles cannot stand on one GPU, wherever they are placed.
+// Beside a +me.all, which takes every media engine, only a -me can.
+func (p Profile) Excludes(q Profile) bool {
+	starves := func(a, b Profile) bool {
+		return strings.HasSuffix(a.Name, "+me.all") && !strings.HasSuffix(b.Name, "-me")
+	}
+	return p.Media() && q.Media() || starves(p, q) || starves(q, p)
+}
+
+// Unit returns how many of the driver's placement units make one memory slice: 1, or 3 on an RTX PRO 6000.
+func Unit(profiles []Profile) int {
+	unit := 0
+	for _, p := range profiles {
+		if unit == 0 || p.Span < unit {
+			unit = p.Span
+		}
+	}
+	return max(unit, 1)
+}
+
+// ComputeSlices returns how many a GPU with these profiles has.
+func ComputeSlices(profiles []Profile) (count int) {
+	for _, p := range profiles {
+		count = max(count, p.Slices)
+	}
+	return count
+}
+
 // Mask returns the memory slices that the place covers.
 func (p Place) Mask() Mask { return (1<<p.Span - 1) << p.Start }
 

@@ -26,6 +26,8 @@ func TestModelsHaveNVIDIAsProfileNames(t *testing.T) {
 		"H100-80GB": "1g.10gb 2g.20gb 3g.40gb 4g.40gb 7g.80gb 1g.10gb+me 1g.20gb",
 		"H200":      "1g.18gb 2g.35gb 3g.71gb 4g.71gb 7g.141gb 1g.18gb+me 1g.35gb",
 		"B200":      "1g.23gb 2g.45gb 3g.90gb 4g.90gb 7g.180gb 1g.23gb+me 1g.45gb",
+		"RTX-PRO-6000": "1g.24gb 2g.48gb 4g.96gb 1g.24gb+me 1g.24gb+gfx 2g.48gb+gfx 4g.96gb+gfx " +
+			"1g.24gb-me 2g.48gb-me 1g.24gb+me.all 2g.48gb+me.all",
 	}
 	for _, m := range Models() {
 		var names []string

@@ -24,6 +24,7 @@ func Models() []Model {
 		sevenSlices("H100-80GB", "NVIDIA H100 80GB HBM3", 9, 81559, [4]int64{9984, 20096, 40448, 81152}),
 		sevenSlices("H200", "NVIDIA H200", 9, 143771, [4]int64{16384, 33024, 71168, 143104}),
 		sevenSlices("B200", "NVIDIA B200", 10, 183359, [4]int64{20992, 45312, 91136, 182784}),
+		rtxPro6000(),
 	}
 }
 
@@ -59,6 +60,24 @@ func a30() Model {
 	m.add(0, 4, 4, 24000, "", 0)
 	m.add(21, 1, 1, 5952, "+me", 0, 1, 2, 3)
 	m.add(6, 2, 2, 11968, "+me", 0, 2)
+	return m
+}
+
+// rtxPro6000 has four slices, and the driver counts three placement units to each.
+func rtxPro6000() Model {
+	m := Model{Name: "RTX-PRO-6000", Product: "NVIDIA RTX PRO 6000 Blackwell Server Edition", MemoryMiB: 97887, Capability: [2]int{12, 0}}
+	const quarter, half, all = 24192, 48512, 97280
+	m.add(14, 1, 3, quarter, "", 0, 3, 6, 9)
+	m.add(5, 2, 6, half, "", 0, 6)
+	m.add(0, 4, 12, all, "", 0)
+	m.add(21, 1, 3, quarter, "+me", 0, 3, 6, 9)
+	m.add(47, 1, 3, quarter, "+gfx", 0, 3, 6, 9)
+	m.add(35, 2, 6, half, "+gfx", 0, 6)
+	m.add(32, 4, 12, all, "+gfx", 0)
+	m.add(67, 1, 3, quarter, "-me", 0, 3, 6, 9)
+	m.add(66, 2, 6, half, "-me", 0, 6)
+	m.add(65, 1, 3, quarter, "+me.all", 0, 3, 6, 9)
+	m.add(64, 2, 6, half, "+me.all", 0, 6)
 	return m
 }
 

@@ -144,11 +144,18 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *me
 }
 #endif
 
+// CUDA gives a UUID as 16 bytes, so a test that has both needs the usual form.
+#ifdef HEX_UUIDS
+#define UUID_STEM "00000000-0000-0000-0000-%012u"
+#else
+#define UUID_STEM "standin-%u"
+#endif
+
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned size) {
 	if (((handle *)device.handle)->kind == MIG_DEVICE)
-		snprintf(uuid, size, "MIG-standin-%u", instances[index_of(device.handle, MIG_DEVICE)].serial);
+		snprintf(uuid, size, "MIG-" UUID_STEM, instances[index_of(device.handle, MIG_DEVICE)].serial);
 	else
-		snprintf(uuid, size, "GPU-standin-%u", gpu(device));
+		snprintf(uuid, size, "GPU-" UUID_STEM, gpu(device));
 	return NVML_SUCCESS;
 }
 

@@ -9,7 +9,7 @@ cd "$(dirname "$0")"
 module=$(go list -m -f '{{.Dir}}' github.com/NVIDIA/go-nvml)
 
 mkdir -p "$dir/proc/driver/nvidia-caps"
-"$compiler" -shared -fPIC -Wall -Werror -isystem "$module/pkg/nvml" -DDRIVER="$release" -DDIR="\"$dir\"" -o "$dir/libnvidia-ml.so.1" standin.c
+"$compiler" -shared -fPIC -Wall -Werror ${STANDIN_FLAGS:-} -isystem "$module/pkg/nvml" -DDRIVER="$release" -DDIR="\"$dir\"" -o "$dir/libnvidia-ml.so.1" standin.c
 cd "$dir"
 mkfifo xids
 : >journal

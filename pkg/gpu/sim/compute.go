@@ -16,15 +16,30 @@ var computeSizes = []int{1, 2, 3, 4, 7}
 
 func computeProfileID(size int) uint32 { return uint32(slices.Index(computeSizes, size)) }
 
+// roomyProfile is the 1c with more SMs, which takes two of a GPU's eight compute slots.
+const roomyProfile = nvml.COMPUTE_INSTANCE_PROFILE_1_SLICE_REV1
+
+// roomyCount returns how many of that profile a GPU instance holds. Hopper and later offer it wherever it fits.
+func (g *GPU) roomyCount(in *Instance) int {
+	model := g.model()
+	switch {
+	case g.Faults.TwoCIProfiles && in.Place.Slices == 1:
+		return 1
+	case model.Capability[0] < hopper || mig.ComputeSlices(model.Profiles) != 7:
+		return 0
+	}
+	return in.Place.Span / 2
+}
+
 func (g *GPU) computeProfile(in *Instance, index int) (info nvml.ComputeInstanceProfileInfo, ret nvml.Return) {
-	// From Hopper on, a 1g with double memory has spare SMs that only this profile takes.
-	roomy := in.Place.Slices == 1 && (g.Faults.TwoCIProfiles || g.model().Capability[0] >= hopper && in.Place.Span == 2)
 	switch {
 	case index < 0 || index > nvml.COMPUTE_INSTANCE_PROFILE_1_SLICE_REV1:
 		return info, nvml.ERROR_INVALID_ARGUMENT
-	case index == nvml.COMPUTE_INSTANCE_PROFILE_1_SLICE_REV1 && roomy:
-		return nvml.ComputeInstanceProfileInfo{Id: uint32(index), SliceCount: 1, InstanceCount: 1, MultiprocessorCount: 26}, nvml.SUCCESS
-	case index >= len(computeSizes) || !slices.Contains(mig.CISizes(in.Place.Slices), computeSizes[index]):
+	case index == roomyProfile && g.roomyCount(in) > 0 && !slices.Contains(g.Faults.MissingComputeSizes, 1):
+		count := uint32(g.roomyCount(in))
+		return nvml.ComputeInstanceProfileInfo{Id: roomyProfile, SliceCount: 1, InstanceCount: count, MultiprocessorCount: 26}, nvml.SUCCESS
+	case index >= len(computeSizes) || !slices.Contains(mig.CISizes(in.Place.Slices), computeSizes[index]),
+		slices.Contains(g.Faults.MissingComputeSizes, computeSizes[index]):
 		return info, nvml.ERROR_NOT_SUPPORTED
 	}
 	size := uint32(computeSizes[index])
@@ -60,8 +75,8 @@ func (h gpuInstance) CreateComputeInstance(info *nvml.ComputeInstanceProfileInfo
 			return ret
 		}
 		size := int(profile.SliceCount)
-		start, free := in.freeStart(size)
-		if !free || g.Faults.CreateCIFails.strikes() {
+		start, free := in.freeStart(profile.Id, size)
+		if !free || in.count(profile.Id) >= int(profile.InstanceCount) || g.refusesCompute(in, size) || g.Faults.CreateCIFails.strikes() {
 			return nvml.ERROR_INSUFFICIENT_RESOURCES
 		}
 		made = computeInstance{h, g.addCompute(in, profile.Id, size, start).Serial}
@@ -70,10 +85,33 @@ func (h gpuInstance) CreateComputeInstance(info *nvml.ComputeInstanceProfileInfo
 	return made, ret
 }
 
+func (g *GPU) refusesCompute(in *Instance, size int) bool {
+	return slices.Contains(g.Faults.RefusedComputeSizes, size) || g.Faults.MostComputes > 0 && len(in.Computes) >= g.Faults.MostComputes
+}
+
+func (in *Instance) count(profile uint32) (n int) {
+	for _, c := range in.Computes {
+		if c.Profile == profile {
+			n++
+		}
+	}
+	return n
+}
+
+// slots returns how many of its GPU instance's compute slots a compute instance takes.
+func slots(profile uint32, size int) int {
+	if profile == roomyProfile {
+		return 2
+	}
+	return size
+}
+
 // freeStart finds room for a compute instance, which is aligned to a power of two.
-func (in *Instance) freeStart(size int) (int, bool) {
-	for start := 0; start+size <= in.Place.Slices; start += 1 << bits.Len(uint(size-1)) {
-		if !slices.ContainsFunc(in.Computes, func(c *Compute) bool { return c.Start < start+size && start < c.Start+c.Slices }) {
+func (in *Instance) freeStart(profile uint32, size int) (int, bool) {
+	width := slots(profile, size)
+	for start := 0; start+size <= in.Place.Slices; start += 1 << bits.Len(uint(width-1)) {
+		overlaps := func(c *Compute) bool { return c.Start < start+width && start < c.Start+slots(c.Profile, c.Slices) }
+		if !slices.ContainsFunc(in.Computes, overlaps) {
 			return start, true
 		}
 	}
@@ -123,7 +161,7 @@ func (h computeInstance) Destroy() nvml.Return {
 }
 
 func (d device) GetMaxMigDeviceCount() (int, nvml.Return) {
-	return get(d, func(g *GPU) int { return mig.Find(g.model().Profiles, wholeProfileID).Slices })
+	return get(d, func(g *GPU) int { return mig.ComputeSlices(g.model().Profiles) })
 }
 
 // GetMigDeviceHandleByIndex numbers a device by its first compute slice, so the indices have holes.
@@ -132,10 +170,10 @@ func (d device) GetMigDeviceHandleByIndex(index int) (nvml.Device, nvml.Return) 
 		if !g.MIG {
 			return nil, nvml.ERROR_NOT_SUPPORTED
 		}
-		newer := 0
+		newer, unit := 0, mig.Unit(g.model().Profiles)
 		for _, in := range slices.Backward(g.Instances) {
 			for _, c := range in.Computes {
-				if newer++; g.Faults.ShiftedIndices && newer-1 == index || !g.Faults.ShiftedIndices && in.Place.Start+c.Start == index {
+				if newer++; g.Faults.ShiftedIndices && newer-1 == index || !g.Faults.ShiftedIndices && in.Place.Start/unit+c.Start == index {
 					return migDevice{compute: computeInstance{gpuInstance{device: d, serial: in.Serial}, c.Serial}}, nvml.SUCCESS
 				}
 			}
@@ -163,4 +201,22 @@ func (m migDevice) GetGpuInstanceId() (int, nvml.Return) { //nolint:revive // NV
 
 func (m migDevice) GetComputeInstanceId() (int, nvml.Return) { //nolint:revive // NVML's name
 	return readCompute(m.compute, func(_ *Instance, c *Compute) int { return int(c.ID) })
+}
+
+func (m migDevice) GetComputeMode() (nvml.ComputeMode, nvml.Return) {
+	return readCompute(m.compute, func(_ *Instance, c *Compute) nvml.ComputeMode { return c.ComputeMode })
+}
+
+// SetComputeMode takes a MIG device, except on an old driver.
+func (m migDevice) SetComputeMode(mode nvml.ComputeMode) nvml.Return {
+	instance := m.compute.parent
+	return write(instance.device, func(_ *Machine, g *GPU) nvml.Return {
+		i := instance.find(g)
+		if instance.device.lib.old() || i < 0 || m.compute.find(g.Instances[i]) < 0 {
+			return nvml.ERROR_INVALID_ARGUMENT
+		}
+		in := g.Instances[i]
+		in.Computes[m.compute.find(in)].ComputeMode = mode
+		return nvml.SUCCESS
+	})
 }

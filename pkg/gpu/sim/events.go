@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
-
-	"basalt/pkg/host"
 )
 
 // Event is an XID that a GPU has raised.
@@ -24,10 +22,17 @@ func (g *GPU) raise(numbers []int) error {
 	if len(numbers) > 1 {
 		event.Instance = uint32(numbers[1])
 	}
-	const offTheBus = 79
-	if g.Events = append(g.Events, event); event.XID == offTheBus {
+	g.Events = append(g.Events, event)
+	// The driver asks for no recovery after the other XIDs, unless the fault recovery-N has it do so.
+	switch event.XID {
+	case 79:
 		g.Faults.Lost = true
-	} else if host.ClassOfXID(event.XID) == host.XIDHardware {
+	case 48:
+		g.Faults.Recovery = nvml.GPU_RECOVERY_ACTION_GPU_RESET
+		if event.Instance != noInstance { // the error was contained
+			g.Faults.Recovery = nvml.GPU_RECOVERY_ACTION_DRAIN_AND_RESET
+		}
+	case 46, 62, 64, 74, 95, 110, 119, 120, 136, 140, 143, 155, 156, 158:
 		g.Faults.Recovery = nvml.GPU_RECOVERY_ACTION_GPU_RESET
 	}
 	return nil

@@ -34,9 +34,19 @@ type Faults struct {
 	SlowMillis         int // every call
 	ReshapeMillis      int // creating or destroying a GPU instance
 	Recovery           nvml.DeviceGpuRecoveryAction
+	FabricDown         bool
+	RemapFailed        bool
 
-	OldDriver, Unloaded, WaitFails, MissingNodes bool
-	InitMillis                                   int
+	// What the driver lists, and yet will not make.
+	RefusedSizes, RefusedStarts              []int
+	RefusedComputeSizes, MissingComputeSizes []int
+	MostComputes                             int // in one GPU instance
+	OneInstance, Misplaces                   bool
+
+	CUDAFails, CUDAWrongDevice, CUDASeesAll, CUDAHalfMemory bool
+
+	OldDriver, Unloaded, WaitFails, MissingNodes, DriverReplaced bool
+	InitMillis                                                   int
 }
 
 // countdown is how many more calls fail. A negative one never runs out.
@@ -63,9 +73,16 @@ func flag(form string, field func(*GPU) *bool) fault {
 	}}
 }
 
-func number[N ~int](form string, field func(*GPU) *N) fault {
+func number[N ~int | ~int32](form string, field func(*GPU) *N) fault {
 	return fault{form, func(g *GPU, numbers []int) error {
 		*field(g) = N(append(numbers, -1)[0])
+		return nil
+	}}
+}
+
+func among(form string, field func(*GPU) *[]int) fault {
+	return fault{form, func(g *GPU, numbers []int) error {
+		*field(g) = append(*field(g), numbers[0])
 		return nil
 	}}
 }
@@ -84,6 +101,22 @@ func faults() []fault {
 		number("destroy-leaves-remnant[-N]", func(g *GPU) *countdown { return &g.Faults.LeavesRemnant }),
 		number("create-gi-fails[-N]", func(g *GPU) *countdown { return &g.Faults.CreateGIFails }),
 		number("create-ci-fails[-N]", func(g *GPU) *countdown { return &g.Faults.CreateCIFails }),
+		among("refuse-gi-N", func(g *GPU) *[]int { return &g.Faults.RefusedSizes }),
+		among("refuse-start-N", func(g *GPU) *[]int { return &g.Faults.RefusedStarts }),
+		among("refuse-ci-N", func(g *GPU) *[]int { return &g.Faults.RefusedComputeSizes }),
+		among("no-compute-size-N", func(g *GPU) *[]int { return &g.Faults.MissingComputeSizes }),
+		action("fewer-computes", func(g *GPU) { g.Faults.MostComputes = 2 }),
+		flag("one-instance", func(g *GPU) *bool { return &g.Faults.OneInstance }),
+		flag("misplace", func(g *GPU) *bool { return &g.Faults.Misplaces }),
+		flag("cuda-fails", func(g *GPU) *bool { return &g.Faults.CUDAFails }),
+		flag("cuda-wrong-device", func(g *GPU) *bool { return &g.Faults.CUDAWrongDevice }),
+		flag("cuda-sees-all", func(g *GPU) *bool { return &g.Faults.CUDASeesAll }),
+		flag("cuda-half-memory", func(g *GPU) *bool { return &g.Faults.CUDAHalfMemory }),
+		flag("fabric-down", func(g *GPU) *bool { return &g.Faults.FabricDown }),
+		flag("remap-failed", func(g *GPU) *bool { return &g.Faults.RemapFailed }),
+		flag("driver-replaced", func(g *GPU) *bool { return &g.Faults.DriverReplaced }),
+		number("recovery-N", func(g *GPU) *nvml.DeviceGpuRecoveryAction { return &g.Faults.Recovery }),
+		number("nvlink-domain-N", func(g *GPU) *int { return &g.NVLinkDomain }),
 		action("delete-instances", func(g *GPU) { g.Instances, g.Faults.StaleHandles = nil, true }),
 		{"stray-instance-N", (*GPU).addStray},
 		flag("needs-reset", func(g *GPU) *bool { return &g.Faults.NeedsReset }),
@@ -169,13 +202,14 @@ func (g *GPU) Reset() error {
 	if g.Faults.MonitorHolds || g.Faults.Lost {
 		return errors.New("the simulated GPU is held by another program, or lost")
 	}
-	g.MIG, g.Instances, g.ComputeMode, g.Faults = g.PendingMIG, nil, nvml.COMPUTEMODE_DEFAULT, Faults{}
+	g.MIG, g.Instances, g.ComputeMode = g.PendingMIG, nil, nvml.COMPUTEMODE_DEFAULT
+	g.Faults = Faults{RemapFailed: g.Faults.RemapFailed, FabricDown: g.Faults.FabricDown, DriverReplaced: g.Faults.DriverReplaced}
 	return nil
 }
 
 // reboot is a reset that always works. Only Ampere remembers its MIG mode.
 func (g *GPU) reboot() {
-	g.PendingMIG, g.Faults = g.PendingMIG && g.model().Capability[0] < hopper, Faults{}
+	g.PendingMIG, g.Faults = g.PendingMIG && g.model().Capability[0] < hopper, Faults{RemapFailed: g.Faults.RemapFailed}
 	g.Boots, g.Loaded = g.Boots+1, g.Installed
 	_ = g.Reset()
 }

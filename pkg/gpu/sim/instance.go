@@ -8,15 +8,20 @@ import (
 	"basalt/pkg/mig"
 )
 
-// knownProfiles is how many profile indices the simulated driver has heard of. Newer ones know more.
-const knownProfiles = nvml.GPU_INSTANCE_PROFILE_1_SLICE_REV2 + 1
-
 // profileIndex gives the constant by which a profile is looked up. It is not the profile's ID.
-func profileIndex(p mig.Profile) int {
-	switch {
-	case p.Media():
+func profileIndex(p mig.Profile, unit int) int {
+	switch suffix := p.Suffix(); {
+	case suffix == "+me":
 		return nvml.GPU_INSTANCE_PROFILE_1_SLICE_REV1 + p.Slices - 1
-	case p.Slices == 1 && p.Span == 2:
+	case suffix == "+me.all":
+		return nvml.GPU_INSTANCE_PROFILE_1_SLICE_ALL_ME + p.Slices - 1
+	case suffix == "-me":
+		return nvml.GPU_INSTANCE_PROFILE_1_SLICE_NO_ME + p.Slices - 1
+	case suffix == "+gfx" && p.Slices == 3:
+		return nvml.GPU_INSTANCE_PROFILE_3_SLICE_GFX
+	case suffix == "+gfx":
+		return nvml.GPU_INSTANCE_PROFILE_1_SLICE_GFX + p.Slices/2
+	case p.Slices == 1 && p.Span == 2*unit:
 		return nvml.GPU_INSTANCE_PROFILE_1_SLICE_REV2
 	case p.Slices == 7:
 		return nvml.GPU_INSTANCE_PROFILE_7_SLICE
@@ -24,17 +29,32 @@ func profileIndex(p mig.Profile) int {
 	return nvml.GPU_INSTANCE_PROFILE_1_SLICE + p.Slices - 1
 }
 
+func (g *GPU) profileAt(index int) (p mig.Profile, offered bool) {
+	profiles := g.model().Profiles
+	unit := mig.Unit(profiles)
+	for _, p := range profiles {
+		if profileIndex(p, unit) == index {
+			return p, true
+		}
+	}
+	return p, false
+}
+
+// ProfileName stands for NVML's versioned profile call, which go-nvml's interface gives no way to simulate.
+func (d device) ProfileName(id uint32) string {
+	name, _ := get(d, func(g *GPU) string { return mig.Find(g.model().Profiles, id).Name })
+	return name
+}
+
 func (d device) GetGpuInstanceProfileInfo(index int) (nvml.GpuInstanceProfileInfo, nvml.Return) {
 	return read(d, func(g *GPU) (info nvml.GpuInstanceProfileInfo, ret nvml.Return) {
-		if index < 0 || index >= knownProfiles || d.lib.old() && index > nvml.GPU_INSTANCE_PROFILE_7_SLICE {
+		if index < 0 || index >= nvml.GPU_INSTANCE_PROFILE_COUNT || d.lib.old() && index > nvml.GPU_INSTANCE_PROFILE_7_SLICE {
 			return info, nvml.ERROR_INVALID_ARGUMENT
 		}
-		model := g.model()
-		i := slices.IndexFunc(model.Profiles, func(p mig.Profile) bool { return profileIndex(p) == index })
-		if i < 0 || !g.MIG && model.Capability[0] < hopper {
+		p, offered := g.profileAt(index)
+		if !offered || !g.MIG && g.model().Capability[0] < hopper {
 			return info, nvml.ERROR_NOT_SUPPORTED
 		}
-		p := model.Profiles[i]
 		return nvml.GpuInstanceProfileInfo{
 			Id: p.ID, SliceCount: uint32(p.Slices), InstanceCount: uint32(p.MaxCount),
 			MultiprocessorCount: uint32(p.Slices * smsPerSlice), MemorySizeMB: uint64(g.memory(p.MemoryMiB)),
@@ -72,24 +92,48 @@ func (d device) GetGpuInstances(info *nvml.GpuInstanceProfileInfo) ([]nvml.GpuIn
 func (d device) CreateGpuInstanceWithPlacement(info *nvml.GpuInstanceProfileInfo, placement *nvml.GpuInstancePlacement) (made nvml.GpuInstance, ret nvml.Return) {
 	takeReshapeTime(d)
 	ret = reshape(d, func(g *GPU) nvml.Return {
-		profiles := g.model().Profiles
-		p := mig.Find(profiles, info.Id)
+		p := mig.Find(g.model().Profiles, info.Id)
 		at := p.At(int(placement.Start))
-		inTheWay := func(in *Instance) bool {
-			return in.Place.Mask()&at.Mask() != 0 || p.Media() && mig.Find(profiles, in.Place.Profile).Media()
-		}
 		switch {
 		case !g.MIG:
 			return nvml.ERROR_NOT_SUPPORTED
 		case !p.Allows(at) || int(placement.Size) != p.Span:
 			return nvml.ERROR_INVALID_ARGUMENT
-		case slices.ContainsFunc(g.Instances, inTheWay), g.Faults.CreateGIFails.strikes():
+		case !g.hasRoom(p, at), g.refuses(at), g.Faults.CreateGIFails.strikes():
 			return nvml.ERROR_INSUFFICIENT_RESOURCES
+		}
+		if g.Faults.Misplaces {
+			first := slices.IndexFunc(p.Starts, func(start int) bool { return g.hasRoom(p, p.At(start)) })
+			at = p.At(p.Starts[first])
 		}
 		made = gpuInstance{device: d, serial: g.addInstance(at).Serial}
 		return nvml.SUCCESS
 	})
 	return made, ret
+}
+
+// hasRoom has the driver's rules. It does not ask package mig, so that a mistake there shows.
+func (g *GPU) hasRoom(p mig.Profile, at mig.Place) bool {
+	alike := 0
+	for _, in := range g.Instances {
+		other := mig.Find(g.model().Profiles, in.Place.Profile)
+		suffixes := []string{p.Suffix(), other.Suffix()}
+		switch {
+		case in.Place.Mask()&at.Mask() != 0, p.Media() && other.Media():
+			return false
+		case slices.Contains(suffixes, "+me.all") && !slices.Contains(suffixes, "-me"):
+			return false
+		case other.ID == p.ID:
+			alike++
+		}
+	}
+	return alike < p.MaxCount
+}
+
+// refuses reports whether a fault rules out a place that the driver lists.
+func (g *GPU) refuses(at mig.Place) bool {
+	f := &g.Faults
+	return slices.Contains(f.RefusedSizes, at.Slices) || slices.Contains(f.RefusedStarts, at.Start) || f.OneInstance && len(g.Instances) > 0
 }
 
 // gpuInstance is a handle, which is invalid once its instance is gone.
