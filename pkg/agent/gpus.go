@@ -61,6 +61,9 @@ func Discover(settings *conf.Settings) ([]host.Check, error) {
 
 // watchGPUs makes every call to NVML that is not for one job. If one hangs, the rest of lim goes on.
 func (a *agent) watchGPUs(discovered chan<- struct{}) {
+	if a.settings.SimulatedGPUs {
+		go a.serveSimUse()
+	}
 	a.refreshGPUs()
 	close(discovered)
 	for usage := time.NewTimer(usagePeriod); ; {

@@ -29,7 +29,7 @@ const (
 
 // Main runs a daemon in the foreground until SIGTERM or SIGINT, and exits. Any of its own flags asks for a task instead.
 func Main(name, usage string, flags []cli.Flag, run func(*cli.Context, *conf.Settings) error) {
-	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	slog.SetDefault(slog.New(slog.NewTextHandler(NewLogWriter(os.Stderr), nil)))
 	syscall.Umask(0o022)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	restarts := make(chan os.Signal, 1)

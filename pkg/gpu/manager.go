@@ -248,6 +248,18 @@ func (m *Manager) Adopt(run job.RunID, user string, grants []job.Grant, want *re
 	}
 }
 
+// RunsOn returns those of a user's runs that hold a device, named as the host names it.
+func (m *Manager) RunsOn(name, user string) (runs []job.RunID) {
+	for _, c := range m.all() {
+		for _, h := range c.view.Load().holds {
+			if h.user == user && slices.ContainsFunc(h.devices, func(d job.Device) bool { return d.Visible == name }) {
+				runs = append(runs, h.run)
+			}
+		}
+	}
+	return runs
+}
+
 // Owes reports whether a run that was released has still to be cleared up after.
 func (m *Manager) Owes(run job.RunID, grants []job.Grant) bool {
 	return slices.ContainsFunc(grants, func(g job.Grant) bool {

@@ -82,7 +82,7 @@ func (c *card) shape(grant job.Grant) error {
 	return createComputes(handle, grant)
 }
 
-// createComputes takes, of the profiles with the right size, the one with most SMs.
+// createComputes takes, of the profiles with which the GPU instance can be filled, the one with most SMs.
 func createComputes(handle nvml.GpuInstance, grant job.Grant) error {
 	shapes, err := computeProfiles(handle)
 	if err != nil {
@@ -90,7 +90,8 @@ func createComputes(handle nvml.GpuInstance, grant job.Grant) error {
 	}
 	var best nvml.ComputeInstanceProfileInfo
 	for _, shape := range shapes {
-		if int(shape.SliceCount) == grant.CI && shape.MultiprocessorCount > best.MultiprocessorCount {
+		fills := int(shape.SliceCount) == grant.CI && int(shape.InstanceCount) >= grant.Place.Slices/grant.CI
+		if fills && shape.MultiprocessorCount > best.MultiprocessorCount {
 			best = shape
 		}
 	}

@@ -78,18 +78,25 @@ func changeGPU(c *cli.Context, change func(*sim.GPU, string) error) error {
 	})
 }
 
+// simUse goes through lim unless the user may change the hardware, since lim can tell which devices are a job's.
 func simUse(c *cli.Context) error {
 	memory, memoryErr := strconv.ParseUint(c.Args().Get(1), 10, 30)
 	percent, percentErr := strconv.ParseUint(c.Args().Get(2), 10, 7)
-	return changeMachine(c, func(m *sim.Machine) (err error) {
-		if memoryErr != nil || percentErr != nil || percent > 100 {
-			return fmt.Errorf("%q: want a number of MiB, and a percentage", c.Args().Tail())
-		}
-		for name := range strings.SplitSeq(os.Getenv("CUDA_VISIBLE_DEVICES_ORIG"), ",") {
-			err = cmp.Or(err, m.Use(name, sim.Process{PID: os.Getppid(), MemoryMiB: int64(memory), Percent: uint32(percent)}))
-		}
+	if memoryErr != nil || percentErr != nil || percent > 100 {
+		return fmt.Errorf("%q: want a number of MiB, and a percentage", c.Args().Tail())
+	}
+	use := sim.Use{
+		Devices: strings.Split(os.Getenv("CUDA_VISIBLE_DEVICES_ORIG"), ","),
+		Process: sim.Process{PID: os.Getppid(), MemoryMiB: int64(memory), Percent: uint32(percent)},
+	}
+	if err := changeMachine(c, use.Apply); !errors.Is(err, fs.ErrPermission) {
 		return err
-	})
+	}
+	cluster, err := openCluster(c)
+	if err != nil {
+		return err
+	}
+	return use.Send(cluster.settings.Dirs(c.Args().First()).Run)
 }
 
 func changeMachine(c *cli.Context, change func(*sim.Machine) error) error {
@@ -102,7 +109,10 @@ func changeMachine(c *cli.Context, change func(*sim.Machine) error) error {
 	if _, err := file.Read(); !slices.Contains(cluster.hosts, host) || errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("no host %q has simulated GPUs; lshosts -gpu -w lists those that have", host)
 	}
-	if err := file.Update(change); err != nil {
+	err = file.Update(change)
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("only the user who started the cluster may change its simulated GPUs: %w", err)
+	} else if err != nil {
 		return err
 	}
 	return file.Publish()

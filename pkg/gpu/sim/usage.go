@@ -19,6 +19,8 @@ type Process struct {
 	Percent           uint32
 }
 
+const maxProcesses = 1024
+
 // Use puts a process on a whole GPU or a MIG device, named as in CUDA_VISIBLE_DEVICES.
 func (m *Machine) Use(name string, p Process) error {
 	for index, g := range m.GPUs {
@@ -31,7 +33,9 @@ func (m *Machine) Use(name string, p Process) error {
 				}
 			}
 		}
-		if found {
+		if found && len(g.running(noInstance)) >= maxProcesses {
+			return fmt.Errorf("GPU %d has %d processes, which is the limit", index, maxProcesses)
+		} else if found {
 			g.Processes = append(g.running(noInstance), p)
 			return nil
 		}
