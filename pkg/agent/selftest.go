@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -62,18 +63,29 @@ func smallestGrant(g *host.GPU, managed bool) (job.Grant, error) {
 }
 
 func (a *agent) listFromInside(id job.RunID, grants []job.Grant, devices []job.Device) error {
-	account, s := launch.Account{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}, a.newService("test-"+id.String())
+	argv := []string{a.gpus.System.Program("nvidia-smi"), "-L"}
+	output, err := a.runInside("test-"+id.String(), serviceOrder{argv: argv, grants: grants, devices: devices})
+	if name := uuidOf(grants, devices[0]); err == nil && !strings.Contains(output, name) {
+		return fmt.Errorf("nvidia-smi -L does not list %s: %.500s", name, output)
+	}
+	return err
+}
+
+var errHangs = errors.New("hangs")
+
+// runInside runs a program as lim's own user, inside the fence of a job with those devices.
+// It returns the output, and after that the reason if the program was not run or was killed.
+func (a *agent) runInside(name string, order serviceOrder) (output string, err error) {
+	order.account = launch.Account{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}
+	s := a.newService(name)
 	defer s.close()
-	if err := a.startService(s, serviceOrder{account, []string{a.gpus.System.Program("nvidia-smi"), "-L"}, nil, grants, devices}); err != nil {
-		return err
+	if err := a.startService(s, order); err != nil {
+		return "", err
 	}
 	select {
 	case <-s.ended:
 	case <-time.After(a.gpus.Patience):
-		return errors.New("nvidia-smi hangs")
+		return "", fmt.Errorf("%s %s %w", filepath.Base(order.argv[0]), order.argv[1], errHangs)
 	}
-	if output, name := s.output(account), uuidOf(grants, devices[0]); !strings.Contains(output, name) {
-		return fmt.Errorf("nvidia-smi -L does not list %s: %.500s%s", name, output, cmp.Or(s.end, &job.End{}).Reason)
-	}
-	return nil
+	return fmt.Sprint(s.output(order.account), cmp.Or(s.end, &job.End{}).Reason), nil
 }

@@ -15,10 +15,12 @@ const (
 	DebugHardware DebugClass = "LC2_TOPOLOGY"
 )
 
-// Errand is what an administrator asks of one host's lim. Unless it sets the logging, it is a diagnosis.
+// Errand is what an administrator asks of one host's lim. With no field set, it is a diagnosis.
 type Errand struct {
 	SetDebug bool         `cbor:"1,keyasint,omitempty"`
 	Classes  []DebugClass `cbor:"2,keyasint,omitempty"`
 
 	Control *DaemonControl `cbor:"10,keyasint,omitempty"` // in place of those
+	Certify *Certification `cbor:"11,keyasint,omitempty"`
+	Capture bool           `cbor:"12,keyasint,omitempty"`
 }

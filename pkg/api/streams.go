@@ -64,6 +64,7 @@ type Pass struct {
 	Address string       `cbor:"2,keyasint,omitempty"`
 	Ticket  []byte       `cbor:"3,keyasint,omitempty"` // a signed Ticket
 	Checks  []host.Check `cbor:"4,keyasint,omitempty"` // what an Errand found
+	Capture []byte       `cbor:"5,keyasint,omitempty"` // the file, for an Errand that asks for it
 }
 
 // Ticket lets one user, from one host, reach one run on one host, once and soon.

@@ -23,12 +23,19 @@ type GPUProgress struct {
 // each until it is done on all. The task goes ahead even if the caller does not wait.
 func (c *Client) ChangeGPUs(ctx context.Context, change api.GPUChange, tell func(GPUProgress)) error {
 	pending, err := Call(ctx, c, api.ChangeGPUs, change)
+	if err != nil {
+		return err
+	}
+	return c.awaitGPUs(ctx, change.Host, pending, tell)
+}
+
+func (c *Client) awaitGPUs(ctx context.Context, name string, pending []host.GPUIntent, tell func(GPUProgress)) (err error) {
 	told := map[string]GPUProgress{}
-	for pause := time.Millisecond; err == nil && len(pending) > 0; pause = min(2*pause, time.Second) {
+	for pause := time.Millisecond; ctx.Err() == nil && len(pending) > 0; pause = min(2*pause, time.Second) {
 		time.Sleep(pause)
 		var list api.HostList
-		if list, err = Call(ctx, c, api.Hosts, api.HostQuery{Names: []string{change.Host}}); err != nil {
-			break
+		if list, err = Call(ctx, c, api.Hosts, api.HostQuery{Names: []string{name}}); err != nil {
+			return err
 		}
 		pending = slices.DeleteFunc(pending, func(wanted host.GPUIntent) bool {
 			p := progressOf(&list.Hosts[0], wanted)
@@ -39,7 +46,7 @@ func (c *Client) ChangeGPUs(ctx context.Context, change api.GPUChange, tell func
 			return p.Done
 		})
 	}
-	return err
+	return ctx.Err()
 }
 
 func progressOf(h *api.HostInfo, wanted host.GPUIntent) (p GPUProgress) {

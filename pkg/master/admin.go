@@ -95,11 +95,46 @@ func changeGPUs(c *call, change api.GPUChange) (pending []host.GPUIntent, err er
 		task = "mig on"
 	}
 	deed := c.deed(state.OfHost, fmt.Sprintf("had <%s> asked of GPUs %v", task, indices), change.Comment, h.Name)
-	_, err = c.change(func() (state.Command, error) { return state.Command{ChangeGPUs: command, Deed: deed}, nil })
-	for _, uuid := range command.GPUs {
-		pending = append(pending, host.GPUIntent{GPU: uuid, On: change.On, Task: change.Task})
+	_, err = c.change(func() (state.Command, error) {
+		return state.Command{ChangeGPUs: command, Deed: deed}, checkCertification(c.view, command)
+	})
+	if err != nil {
+		return nil, err
 	}
-	return pending, err
+	after := cmp.Or(c.state().Host(h.Name), h)
+	for _, uuid := range command.GPUs {
+		intent := host.GPUIntent{GPU: uuid, On: change.On, Task: change.Task}
+		if now := host.FindMode(after.Modes, uuid); now.Task == change.Task {
+			intent.Attempt = now.Attempt
+		}
+		pending = append(pending, intent)
+	}
+	return pending, nil
+}
+
+// checkCertification refuses one that could not run, before its GPU is drained for it. Any other task passes.
+func checkCertification(s *state.State, command *state.ChangeGPUs) error {
+	if command.Task != host.Certify {
+		return nil
+	}
+	h := s.Host(command.Host)
+	if h == nil || h.Inventory == nil {
+		return errNoHost(command.Host)
+	}
+	lim := api.Daemon{Host: h.Name, Build: h.Inventory.Build, Format: h.Inventory.Format}
+	if err := api.CheckCertifiable(lim, s.Format()); err != nil {
+		return err
+	}
+	for _, g := range h.Inventory.GPUs {
+		switch {
+		case !slices.Contains(command.GPUs, g.UUID):
+		case host.FindMode(h.Modes, g.UUID).Pending:
+			return api.Errorf("GPU %d of %s has another task; wait for that, or end it with badmin gpu open %[2]s:%[1]d", g.Index, h.Name)
+		case g.MIG && !s.Config.Policy.ManageMIG:
+			return api.ErrUnmanaged
+		}
+	}
+	return nil
 }
 
 func setDebug(c *call, classes []api.DebugClass) (api.None, error) {

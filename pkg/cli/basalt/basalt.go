@@ -47,13 +47,15 @@ func newApp() *cli.App {
 					&cli.IntFlag{Name: "masters", Value: 1, Usage: "1, 3 or 5 masters"},
 					&cli.IntFlag{Name: "hosts", Value: 1, Usage: "`N` hosts that run jobs"},
 					&cli.IntFlag{Name: "slots", Usage: "`N` job slots on each host", DefaultText: "one for each core"},
-					&cli.StringSliceFlag{Name: "gpus", Usage: "simulated GPUs on each host: `MODEL:COUNT[:LAYOUT]`, where LAYOUT is mig, whole or such as 3g+2g+1g"},
+					&cli.StringSliceFlag{Name: "gpus", Usage: "simulated GPUs on each host: `MODEL:COUNT[:LAYOUT]`, " +
+						"where LAYOUT is mig, whole or such as 3g+2g+1g, or a file that basalt doctor --capture wrote"},
 					&cli.StringSliceFlag{Name: "set", Usage: "a line of lsf.conf, `KEY=VALUE`"},
 					&cli.StringFlag{Name: "conf", Usage: "take the lsb.* files from `DIR`"},
 				},
 			},
 			{Name: "down", Usage: "stop the daemons and their jobs, and keep the state", Action: down, Flags: []cli.Flag{dir}},
 			doctorCommand(),
+			probeCommand(),
 			replayCommand(),
 			{Name: "sim", Usage: "see and change the simulated GPUs", Subcommands: []*cli.Command{
 				{

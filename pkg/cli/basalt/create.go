@@ -82,8 +82,8 @@ func (r *recipe) equipHosts(cluster string, settings *conf.Settings) error {
 		err := authority.Enrol(dirs.Keys(), name, trust.Host)
 		if slices.Contains(r.masters, name) {
 			err = errors.Join(err, authority.Enrol(dirs.Keys(), name, trust.Master), os.WriteFile(dirs.Founder(), nil, 0o600))
-		} else if len(r.gpus) > 0 {
-			machine, machineErr := r.machine()
+		} else if r.simulates() {
+			machine, machineErr := r.machine(name)
 			err = errors.Join(err, machineErr, (&sim.File{Path: dirs.Simulator()}).Write(machine))
 		}
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -22,6 +23,8 @@ func doctorCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "bundle", Usage: "also write what a support request needs, without secrets, to `FILE`.tar.gz"},
 			&cli.IntFlag{Name: "self-test", Usage: "once the `GPU` is idle, create a device on it, use that and destroy it", DefaultText: "none"},
+			&cli.IntFlag{Name: "certify", Usage: "once the `GPU` is idle, try every MIG device on it, and exit 1 if any fails", DefaultText: "none"},
+			&cli.StringFlag{Name: "capture", Usage: "write what NVML says of the host to `FILE`, for basalt up --gpus FILE"},
 		},
 	}
 }
@@ -33,15 +36,20 @@ func doctor(c *cli.Context) error {
 	if c.NArg() > 1 {
 		return fmt.Errorf("%q: want basalt doctor [options] [HOST]", c.Args().Slice())
 	}
+	given := slices.DeleteFunc([]string{"self-test", "certify", "capture", "bundle"}, func(name string) bool { return !c.IsSet(name) })
+	if len(given) > 1 {
+		return fmt.Errorf("--%s and --%s cannot be combined; run one after the other", given[0], given[1])
+	}
 	cluster, clusterErr := client.New()
-	if c.IsSet("self-test") {
-		if c.IsSet("bundle") {
-			return errors.New("--self-test and --bundle cannot be combined; run one after the other")
-		}
-		if clusterErr != nil {
-			return clusterErr
-		}
+	switch {
+	case c.IsSet("capture"):
+		return captureHost(c, cluster, clusterErr)
+	case (c.IsSet("self-test") || c.IsSet("certify")) && clusterErr != nil:
+		return clusterErr
+	case c.IsSet("self-test"):
 		return selfTest(c, cluster, cmp.Or(c.Args().First(), cluster.Settings.Host))
+	case c.IsSet("certify"):
+		return certify(c, cluster, cmp.Or(c.Args().First(), cluster.Settings.Host))
 	}
 	checks, err := examine(c, cluster, clusterErr)
 	if err != nil {
@@ -87,7 +95,7 @@ func selfTest(c *cli.Context, cluster *client.Client, name string) error {
 	change := api.GPUChange{Host: name, GPUs: []int{c.Int("self-test")}, Task: host.SelfTest}
 	err := cluster.ChangeGPUs(c.Context, change, func(p client.GPUProgress) {
 		if !p.Done {
-			fmt.Fprintln(os.Stderr, "The GPU takes no new job, and waits for", p.Obstacle)
+			showObstacle(p.Obstacle)
 		} else if p.Failure != "" {
 			failure = errors.New("the self-test failed: " + p.Failure)
 		}
@@ -96,4 +104,8 @@ func selfTest(c *cli.Context, cluster *client.Client, name string) error {
 		fmt.Printf("GPU %d of %s passed: a device was taken as for a job, nvidia-smi found it as that job would, and it was given back.\n", change.GPUs[0], name)
 	}
 	return err
+}
+
+func showObstacle(obstacle string) {
+	fmt.Fprintln(os.Stderr, "The GPU takes no new job, and waits for", obstacle)
 }

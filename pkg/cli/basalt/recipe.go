@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"basalt/pkg/conf"
+	"basalt/pkg/gpu/capture"
 	"basalt/pkg/gpu/sim"
 	"basalt/pkg/mig"
 	"basalt/pkg/text"
@@ -19,7 +20,7 @@ import (
 
 const (
 	maxHosts = 1000
-	maxGPUs  = 32
+	maxGPUs  = capture.MaxGPUs
 )
 
 // recipe is the cluster that the flags of up or install ask for.
@@ -32,7 +33,8 @@ type recipe struct {
 	workDir, runDir, logDir string
 	slots                   *int
 	gpus                    []gpuKind
-	settings                [][2]string // lines of lsf.conf; a later one wins
+	captured                *capture.Host // in place of those
+	settings                [][2]string   // lines of lsf.conf; a later one wins
 	siteDir                 string
 }
 
@@ -80,7 +82,11 @@ func localRecipe(c *cli.Context, t top) (r *recipe, err error) {
 			return nil, fmt.Errorf("--gpus %s: %w", value, err)
 		}
 	}
-	if r.gpuHosts = r.hosts[:1]; len(r.gpus) > 0 { // the machine's real GPUs cannot be on two hosts
+	if r.captured != nil && len(c.StringSlice("gpus")) > 1 {
+		return nil, errors.New("--gpus FILE is a whole host; give no other --gpus")
+	}
+	r.gpuHosts = r.hosts[:1] // the machine's real GPUs cannot be on two hosts
+	if r.simulates() {
 		r.gpuHosts = r.hosts
 		r.settings = append(r.settings, [2]string{"LSF_MANAGE_MIG", "Y"}, [2]string{"BASALT_SIMULATED_GPUS", "Y"})
 	}
@@ -99,10 +105,16 @@ func (r *recipe) setAll(lines []string) error {
 	return nil
 }
 
-func (r *recipe) addGPUs(value string) error {
+func (r *recipe) simulates() bool { return len(r.gpus) > 0 || r.captured != nil }
+
+func (r *recipe) addGPUs(value string) (err error) {
+	if _, missing := os.Stat(value); missing == nil || strings.Contains(value, "/") {
+		r.captured, err = capture.Read(value)
+		return err
+	}
 	parts := append(strings.Split(value, ":"), "mig")
 	if len(parts) < 3 || len(parts) > 4 {
-		return errors.New("want MODEL:COUNT[:LAYOUT], such as A100-80GB:2")
+		return errors.New("want MODEL:COUNT[:LAYOUT], such as A100-80GB:2, or a file that basalt doctor --capture wrote")
 	}
 	model, err := mig.FindModel(parts[0])
 	if err != nil {
@@ -134,7 +146,10 @@ func (r *recipe) set(line string) error {
 }
 
 // machine returns new simulated hardware for one host.
-func (r *recipe) machine() (*sim.Machine, error) {
+func (r *recipe) machine(host string) (*sim.Machine, error) {
+	if r.captured != nil {
+		return sim.FromCapture(r.captured, host != r.hosts[0]), nil
+	}
 	m := &sim.Machine{}
 	for _, kind := range r.gpus {
 		g, err := sim.NewGPU(kind.model, kind.layout)

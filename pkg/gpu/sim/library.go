@@ -33,6 +33,9 @@ func (l *library) Init() nvml.Return {
 	if err != nil || m.suffers(func(f *Faults) bool { return f.Unloaded }) {
 		return nvml.ERROR_DRIVER_NOT_LOADED
 	}
+	if m.suffers(func(f *Faults) bool { return f.DriverReplaced }) {
+		return nvml.ERROR_LIB_RM_VERSION_MISMATCH
+	}
 	s := &session{old: m.suffers(func(f *Faults) bool { return f.OldDriver })}
 	for i, g := range m.GPUs {
 		if time.Sleep(time.Duration(g.Faults.InitMillis) * time.Millisecond); !g.Faults.Absent {
@@ -116,7 +119,12 @@ func (l *library) DeviceGetHandleByIndex(index int) (nvml.Device, nvml.Return) {
 		return nil, nvml.ERROR_INVALID_ARGUMENT
 	}
 	d := device{lib: l, session: s, index: s.present[index]}
-	return read(d, func(*GPU) (nvml.Device, nvml.Return) { return d, nvml.SUCCESS })
+	return get(d, func(g *GPU) nvml.Device {
+		if g.Captured != nil {
+			return capturedDevice{d}
+		}
+		return d
+	})
 }
 
 func (m *Machine) gpu(index int) (*GPU, nvml.Return) {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
+	"basalt/pkg/gpu/capture"
 	"basalt/pkg/mig"
 )
 
@@ -30,6 +31,7 @@ type Machine struct {
 // GPU is one simulated GPU.
 type GPU struct {
 	Model       string
+	Captured    *capture.GPU `json:",omitempty"` // stands in for a model
 	UUID        string
 	MIG         bool
 	PendingMIG  bool
@@ -113,12 +115,16 @@ func uuid(kind, seed string) string {
 var models = sync.OnceValue(mig.Models)
 
 func (g *GPU) model() mig.Model {
+	if g.Captured != nil {
+		return g.capturedModel()
+	}
 	return models()[slices.IndexFunc(models(), func(m mig.Model) bool { return m.Name == g.Model })]
 }
 
 // addInstance numbers instances as the driver does: 0 is the whole GPU, 1 and 2 are halves, and so on.
 func (g *GPU) addInstance(at mig.Place) *Instance {
-	id := uint32(mig.Find(g.model().Profiles, wholeProfileID).Span/at.Span - 1)
+	whole := slices.MaxFunc(g.model().Profiles, func(a, b mig.Profile) int { return a.Span - b.Span })
+	id := uint32(whole.Span/at.Span - 1)
 	for slices.ContainsFunc(g.Instances, func(i *Instance) bool { return i.ID == id }) {
 		id++
 	}
@@ -127,8 +133,6 @@ func (g *GPU) addInstance(at mig.Place) *Instance {
 	g.Instances = append(g.Instances, instance)
 	return instance
 }
-
-const wholeProfileID = 0
 
 func (g *GPU) addCompute(in *Instance, profile uint32, size, start int) *Compute {
 	var id uint32
@@ -187,7 +191,7 @@ func (f *File) decode(content []byte) (*Machine, error) {
 		return nil, fmt.Errorf("%s: %w", f.Path, err)
 	}
 	for _, g := range m.GPUs {
-		if !slices.ContainsFunc(models(), func(m mig.Model) bool { return m.Name == g.Model }) {
+		if g.Captured == nil && !slices.ContainsFunc(models(), func(m mig.Model) bool { return m.Name == g.Model }) {
 			return nil, fmt.Errorf("%s: no GPU model %q", f.Path, g.Model)
 		}
 	}
