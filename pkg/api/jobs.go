@@ -36,6 +36,17 @@ type Submitted struct {
 // AllUsers as a filter's User matches everybody.
 const AllUsers = "all"
 
+// Hidden stands for a user, a job or a name that SECURE_JOB_INFO_LEVEL keeps from the caller.
+const Hidden = "(hidden)"
+
+// JobText writes the key of a job on a host. That of a hidden job has the ID 0.
+func JobText(key job.Key) string {
+	if key.ID == 0 {
+		return "-"
+	}
+	return key.String()
+}
+
 // Filter selects jobs. An empty field selects all, except that an empty User
 // is the caller when no job is named.
 type Filter struct {
@@ -75,6 +86,8 @@ type JobQuery struct {
 	Arrays   bool         `cbor:"7,keyasint,omitempty"` // one item for each array, with its Tally
 	Counted  bool         `cbor:"8,keyasint,omitempty"` // the first part has the Total
 	ByID     bool         `cbor:"9,keyasint,omitempty"` // in the order of IDs, and not that of bjobs
+	// Summaries, with Long, also takes the jobs of which the caller may see only a summary.
+	Summaries bool `cbor:"10,keyasint,omitempty"`
 }
 
 // Detail is how much of each job is wanted.
@@ -116,6 +129,7 @@ type JobInfo struct {
 	Tally        *job.Tally    `cbor:"5,keyasint,omitempty"`
 	Requirements *Requirements `cbor:"6,keyasint,omitempty"`
 	Plan         *Plan         `cbor:"7,keyasint,omitempty"` // with Reasons, unless the listing is brief
+	Summary      bool          `cbor:"8,keyasint,omitempty"` // the caller may not see its details, so Job lacks them
 }
 
 // Requirements is what the long forms add, with memory in the cluster's unit.

@@ -121,7 +121,7 @@ type BlockMap struct {
 
 // Holder is a job on a GPU.
 type Holder struct {
-	Job     string     `cbor:"1,keyasint,omitempty" json:"job" doc:"Such as 12, or 12[3]"`
+	Job     string     `cbor:"1,keyasint,omitempty" json:"job" doc:"Such as 12, or 12[3]; empty if SECURE_JOB_INFO_LEVEL hides it"`
 	User    string     `cbor:"2,keyasint,omitempty" json:"user"`
 	Name    string     `cbor:"3,keyasint,omitempty" json:"name"`
 	Status  job.Status `cbor:"4,keyasint,omitempty" json:"status"`

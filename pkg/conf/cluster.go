@@ -113,7 +113,7 @@ func (l *loader) setHost(h *Host, key, value string) error {
 
 func (l *loader) giveResource(h *Host, name, value string) error {
 	switch r := l.Resource(name); {
-	case r == nil && isBuiltIn(name):
+	case r == nil && resreq.IsReserved(name):
 		return nil
 	case r == nil:
 		return fmt.Errorf("lsf.shared defines no resource %q; add it to its Resource section", name)

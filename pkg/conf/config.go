@@ -77,7 +77,7 @@ func (c *Config) Site() resreq.Site {
 			if r := c.Resource(name); r != nil {
 				return *r, true
 			}
-			return resreq.Resource{Name: name, Kind: resreq.HostName}, c.Host(name) != nil && !isBuiltIn(name)
+			return resreq.Resource{Name: name, Kind: resreq.HostName}, c.Host(name) != nil && !resreq.IsReserved(name)
 		},
 	}
 }
@@ -87,11 +87,21 @@ type loader struct {
 	read     ReadFile
 	problems Problems
 	later    []func() // checks that need files which are read afterwards
+
+	queueDefaults Profile // from lsb.params
 }
 
 // Load reads and checks every configuration file. The Config is nil if a problem is fatal.
-func Load(read ReadFile, envDir string) (*Config, Problems) {
-	settings, problems, err := ReadSettings(read, envDir)
+func Load(read ReadFile, envDir string) (*Config, Problems) { return loadAll(read, envDir, false) }
+
+// LoadToStart is Load for starting daemons, which go by the configuration that the masters already have.
+// A restriction that is not implemented is only a warning here, since a patch may have made an error of it.
+func LoadToStart(read ReadFile, envDir string) (*Config, Problems) {
+	return loadAll(read, envDir, true)
+}
+
+func loadAll(read ReadFile, envDir string, toStart bool) (*Config, Problems) {
+	settings, problems, err := readSettings(read, envDir)
 	if err != nil {
 		return nil, Problems{unreadable(path.Join(envDir, "lsf.conf"), err)}
 	}
@@ -104,6 +114,9 @@ func Load(read ReadFile, envDir string) (*Config, Problems) {
 		l.source("").errorf(settings.gpuReqAt, "LSB_GPU_REQ %q: %v", l.Policy.GPUReq, errors.Unwrap(err))
 	}
 	slices.SortStableFunc(l.problems, func(a, b Problem) int { return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line) })
+	if toStart {
+		l.problems.excuseGuards()
+	}
 	if l.problems.Fatal() {
 		return nil, l.problems
 	}

@@ -239,8 +239,10 @@ func (h *Host) setBatch(key, value string) (err error) {
 		h.Window, err = parseWindow(value)
 	case key == "AFFINITY":
 		return alwaysSo(value, true)
+	case key == "MIG", key == "CHKPNT": // when to migrate a job, and how to checkpoint one
+		return ErrUnimplemented
 	default:
-		return errGuard
+		return guardAmount(value)
 	}
 	return err
 }

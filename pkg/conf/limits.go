@@ -177,8 +177,10 @@ func (l *loader) loadUserLimits(s section) {
 				limit, err := l.slotLimit(Limit{Name: name, Users: users}, key, value)
 				l.Limits = append(l.Limits, limit)
 				return err
+			case "PRIORITY":
+				return ErrUnimplemented
 			}
-			return errGuard
+			return guardAmount(value)
 		})
 	}
 }
@@ -187,7 +189,7 @@ func (l *loader) loadResources(file string) {
 	for _, s := range l.sections(file, false) {
 		switch {
 		case s.name != "limit":
-			s.skip(false)
+			s.skip(s.name == "guaranteedresourcepool" || s.name == "reservationusage")
 		case len(s.body) == 0:
 		case strings.Contains(s.body[0].text, "="):
 			l.addLimit(s, s.begin.number, s.settings())
@@ -211,7 +213,7 @@ func (l *loader) addLimit(s section, at place, settings []setting) {
 		}
 	}
 	switch {
-	case len(l.problems) > before:
+	case l.problems[before:].Fatal():
 	case len(limit.Caps) == 0:
 		s.errorf(at, "the limit %s bounds nothing; give it SLOTS, JOBS, MEM, SWP, TMP or RESOURCE", limit.Name)
 	case !limit.Hosts.Each && slices.ContainsFunc(limit.Caps, func(c Cap) bool { return c.Relative }):
@@ -230,6 +232,8 @@ func (l *loader) setResourceLimit(limit *Limit, key, value string) error {
 	switch key {
 	case "NAME":
 		return setName(&limit.Name, value)
+	case "INELIGIBLE": // it only changes how pending time is counted
+		return alwaysSo(value, false)
 	case "SLOTS", "JOBS":
 		var most int
 		err := setInt(&most, value, 0, maxInt)
@@ -289,7 +293,7 @@ func (l *loader) setConsumers(limit *Limit, key, value string) error {
 	kind = cmp.Or(kind, key)
 	to := map[string]*Consumers{"USERS": &limit.Users, "QUEUES": &limit.Queues, "HOSTS": &limit.Hosts, "PROJECTS": &limit.Projects, "APPS": &limit.Apps}[kind]
 	if to == nil {
-		return errGuard
+		return guardAmount(value)
 	} else if len(to.Words) > 0 {
 		return fmt.Errorf("%s and PER_%s exclude each other; keep one", kind, strings.TrimSuffix(kind, "S"))
 	}

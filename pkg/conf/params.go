@@ -31,6 +31,10 @@ type Params struct {
 	MaxPending        int           `cbor:"16,keyasint,omitempty"` // in the whole cluster; 0 is no limit
 	UserPending       int           `cbor:"17,keyasint,omitempty"` // 0 is the default
 	UserMiB           int           `cbor:"18,keyasint,omitempty"` // likewise
+
+	JobInfoLevel  int    `cbor:"19,keyasint,omitempty" format:"4,SECURE_JOB_INFO_LEVEL"`
+	HistoryAccess string `cbor:"20,keyasint,omitempty" format:"4,SECURE_INFODIR_USER_ACCESS"` // Y, G or empty
+	InformedRoles []Role `cbor:"21,keyasint,omitempty" format:"4"`                            // administrators who see details at any level
 }
 
 func defaultParams() Params {
@@ -72,6 +76,7 @@ func (p Params) Settings() []Setting {
 		{"MAX_JOB_REQUEUE", strconv.Itoa(p.MaxRequeues)}, {"MAX_PREEXEC_RETRY", strconv.Itoa(p.MaxPreExec)},
 		{"MAX_USER_PRIORITY", strconv.Itoa(p.MaxPriority)}, {"RESOURCE_RESERVE_PER_TASK", yesNo(p.ReservePerTask)},
 	}...)
+	settings = append(settings, p.secrecySettings()...)
 	slices.SortFunc(settings, func(a, b Setting) int { return strings.Compare(a.Key, b.Key) })
 	return slices.DeleteFunc(settings, func(s Setting) bool { return s.Value == "" })
 }
@@ -83,9 +88,16 @@ func (l *loader) loadParams(file string) {
 			continue
 		}
 		settings := s.settings()
-		s.apply(settings, l.Params.set)
+		s.apply(settings, l.setParam)
 		l.later = append(l.later, func() { s.apply(settings, l.checkParam) })
 	}
+}
+
+func (l *loader) setParam(key, value string) error {
+	if key == "PREEMPT_DELAY" { // the default of every queue
+		return l.setProfile(&l.queueDefaults, key, value)
+	}
+	return guard(l.Params.set(key, value), paramsGuards, key, value)
 }
 
 func (p *Params) set(key, value string) error {
@@ -107,7 +119,7 @@ func (p *Params) set(key, value string) error {
 		return setInt(&p.MaxPriority, value, 1, maxInt)
 	case "MAX_JOB_REQUEUE":
 		return setInt(&p.MaxRequeues, value, 1, maxInt)
-	case "MAX_PREEXEC_RETRY":
+	case "MAX_PREEXEC_RETRY", "LOCAL_MAX_PREEXEC_RETRY":
 		return setInt(&p.MaxPreExec, value, 1, maxInt)
 	case "RESOURCE_RESERVE_PER_TASK", "RESOURCE_RESERVE_PER_SLOT":
 		return setBool(&p.ReservePerTask, value)
@@ -125,8 +137,8 @@ func (p *Params) set(key, value string) error {
 		return setInt(&p.UserPending, value, 1, maxInt)
 	case "BASALT_USER_STORE_MB":
 		return setInt(&p.UserMiB, value, 1, maxInt)
-	case "MAX_PEND_SLOTS":
-		return errGuard
+	case "SECURE_JOB_INFO_LEVEL", "SECURE_INFODIR_USER_ACCESS", "ENABLE_JOB_INFO_BY_ADMIN_ROLE":
+		return p.setSecrecy(key, value)
 	case "PREEMPTABLE_RESOURCES":
 		return p.setPreemptable(value)
 	case "BASALT_MIG_PATIENCE":

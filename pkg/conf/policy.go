@@ -105,7 +105,7 @@ func (p *Policy) set(key, value string) error {
 	case "LSB_RESOURCE_ENFORCE":
 		return p.Unenforced.set(list(strings.ToLower(value)))
 	}
-	return ErrUnimplemented
+	return guardSetting(key, value)
 }
 
 func (p *Policy) setGPUSyntax(value string) error {

@@ -85,7 +85,8 @@ func (p *Params) setPreemptable(value string) error {
 	names := list(value)
 	p.SpareGPUJobs = !slices.Contains(names, GPUs)
 	if slices.ContainsFunc(names, func(name string) bool { return name != GPUs }) {
-		return warning("PREEMPTABLE_RESOURCES: only slots and ngpus_physical are preempted, and the other names have no effect; remove them")
+		return warning("PREEMPTABLE_RESOURCES: a preempted GPU job gives up all that it holds and any other only its slots, " +
+			"so names other than ngpus_physical have no effect; remove them")
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ type Problem struct {
 	Line    int    `cbor:"2,keyasint,omitempty"` // 0 if it concerns the whole file
 	Fatal   bool   `cbor:"3,keyasint,omitempty"` // the configuration cannot be used
 	Message string `cbor:"4,keyasint,omitempty"`
+	Guard   bool   `cbor:"-"` // it is a restriction that is not implemented
 }
 
 func (p Problem) String() string {
@@ -33,6 +34,12 @@ func (ps Problems) Fatal() bool {
 	return slices.ContainsFunc(ps, func(p Problem) bool { return p.Fatal })
 }
 
+func (ps Problems) excuseGuards() {
+	for i, p := range ps {
+		ps[i].Fatal = p.Fatal && !p.Guard
+	}
+}
+
 // source is one file being read.
 type source struct {
 	path     string
@@ -48,11 +55,11 @@ type place struct {
 }
 
 func (s source) errorf(at place, format string, args ...any) {
-	*s.problems = append(*s.problems, Problem{cmp.Or(at.file, s.path), at.line, true, fmt.Sprintf(format, args...)})
+	*s.problems = append(*s.problems, Problem{cmp.Or(at.file, s.path), at.line, true, fmt.Sprintf(format, args...), false})
 }
 
 func (s source) warnf(at place, format string, args ...any) {
-	*s.problems = append(*s.problems, Problem{cmp.Or(at.file, s.path), at.line, false, fmt.Sprintf(format, args...)})
+	*s.problems = append(*s.problems, Problem{cmp.Or(at.file, s.path), at.line, false, fmt.Sprintf(format, args...), false})
 }
 
 // unimplemented names what Basalt skips. That is an error for a guard, since
@@ -60,6 +67,7 @@ func (s source) warnf(at place, format string, args ...any) {
 func (s source) unimplemented(line place, what string, guard bool) {
 	if guard {
 		s.errorf(line, "%s is not implemented, and ignoring it would lift a restriction; remove it", what)
+		(*s.problems)[len(*s.problems)-1].Guard = true
 	} else {
 		s.warnf(line, "%s is unknown or not implemented, and has no effect; check its spelling or remove it", what)
 	}

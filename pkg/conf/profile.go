@@ -2,6 +2,7 @@ package conf
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -76,7 +77,7 @@ func (l *loader) setProfile(p *Profile, key, value string) (err error) {
 		return err
 	case "MAX_JOB_REQUEUE":
 		return setInt(&p.MaxRequeues, value, 1, maxInt)
-	case "MAX_PREEXEC_RETRY":
+	case "MAX_PREEXEC_RETRY", "LOCAL_MAX_PREEXEC_RETRY":
 		return setInt(&p.MaxPreExec, value, 1, maxInt)
 	case "NICE":
 		p.Nice = new(int)
@@ -91,7 +92,7 @@ func (l *loader) setProfile(p *Profile, key, value string) (err error) {
 	case "ABS_RUNLIMIT", "JOB_INCLUDE_POSTPROC":
 		return alwaysSo(value, true)
 	default:
-		return l.setLimit(p, key, strings.Fields(value))
+		return guard(l.setLimit(p, key, strings.Fields(value)), profileGuards, key, value)
 	}
 	return err
 }
@@ -143,8 +144,8 @@ func (l *loader) setLimit(p *Profile, key string, fields []string) error {
 		}
 		return mostErr
 	}
-	if strings.HasSuffix(key, "LIMIT") {
-		return errGuard
+	if strings.HasSuffix(key, "LIMIT") && !slices.Contains(alarms, key) { // which catches one that is misspelt, too
+		return guardAmount(strings.Join(fields, " "))
 	}
 	return ErrUnimplemented
 }

@@ -59,7 +59,7 @@ func (l *loader) loadQueues(file string) {
 			s.skip(false)
 			continue
 		}
-		q, settings := Queue{Priority: 1}, s.settings()
+		q, settings := Queue{Priority: 1, Profile: l.queueDefaults}, s.settings()
 		s.apply(settings, func(key, value string) error {
 			return l.setQueue(&q, text.Unquote(cell(settings, "QUEUE_NAME")), key, value)
 		})
@@ -118,6 +118,10 @@ func (l *loader) setQueue(q *Queue, name, key, value string) (err error) {
 		l.Limits = append(l.Limits, limit)
 		return err
 	case "HOSTLIMIT_PER_JOB":
+		if isOff(value) {
+			q.HostsPerJob = 0
+			return nil
+		}
 		return setInt(&q.HostsPerJob, value, 1, maxInt)
 	case "FAIRSHARE":
 		q.Shares, err = parseFairShare(value)
@@ -127,9 +131,10 @@ func (l *loader) setQueue(q *Queue, name, key, value string) (err error) {
 		return alwaysSo(value, true)
 	case "SLOT_RESERVE", "RESOURCE_RESERVE":
 		return warning(key + " has no effect: every queue's jobs reserve what they wait for, until they start; remove it")
-	case "R15S", "R1M", "R15M", "UT", "PG", "IO", "LS", "IT", "TMP", "SWP", "MEM":
-		return errGuard
 	default:
+		if l.isThreshold(key) {
+			return guardAmount(value)
+		}
 		return l.setProfile(&q.Profile, key, value)
 	}
 	return err

@@ -58,7 +58,14 @@ type Settings struct {
 type ReadFile func(path string) ([]byte, error)
 
 // ReadSettings reads envDir's lsf.conf. A bad line leaves its default in place.
+// As in LoadToStart, a restriction that is not implemented is only a warning.
 func ReadSettings(read ReadFile, envDir string) (*Settings, Problems, error) {
+	settings, problems, err := readSettings(read, envDir)
+	problems.excuseGuards()
+	return settings, problems, err
+}
+
+func readSettings(read ReadFile, envDir string) (*Settings, Problems, error) {
 	var problems Problems
 	src := source{path.Join(envDir, "lsf.conf"), &problems, read, 0}
 	file, err := read(src.path)

@@ -72,11 +72,6 @@ func (m *Model) set(key, value string) (err error) {
 	return nil
 }
 
-func isBuiltIn(name string) bool {
-	r, err := resreq.Site{}.Find(name)
-	return err == nil && r.Kind != resreq.Version // many a site has a cuda of its own, which stays
-}
-
 func (l *loader) addResource(s section, row []setting) {
 	r := resreq.Resource{Kind: resreq.Boolean}
 	s.apply(row, func(key, value string) error {
@@ -110,7 +105,7 @@ func (l *loader) addResource(s section, row []setting) {
 		return nil
 	})
 	switch {
-	case isBuiltIn(r.Name): // LSF's own files define mg, and older ones the GPU counts
+	case resreq.IsReserved(r.Name): // LSF's own files define mg, and older ones the GPU counts
 	case l.Resource(r.Name) != nil:
 		s.errorf(row[0].line, "the resource %q is defined twice; keep one row", r.Name)
 	default:

@@ -120,3 +120,15 @@ func (s *Store) Export(ctx context.Context, dir string, skipGaps bool) error {
 	}
 	return save(last)
 }
+
+// ConcealExport makes the directory of lsb.acct if need be, and shuts out all but its owner and group.
+func ConcealExport(dir string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	info, err := os.Stat(dir)
+	if err != nil || info.Mode()&0o007 == 0 {
+		return err
+	}
+	return os.Chmod(dir, info.Mode()&^0o007)
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"basalt/pkg/api"
+	"basalt/pkg/conf"
 	"basalt/pkg/job"
 	"basalt/pkg/state"
 )
@@ -52,12 +53,22 @@ func logDeed(d *state.Deed) {
 	slog.Info("audit", "subject", d.Subject, "names", d.Names, "action", d.Action, "user", d.User, "from", d.From, "comment", d.Comment)
 }
 
+// seesDeed counts what was done to a job among its details, since the comment may be a message or the reason for a kill.
+func (v *viewer) seesDeed(d *state.Deed, name string) bool {
+	if d.Subject != state.OfJob || d.User == v.Caller.User || v.others == conf.Details {
+		return true
+	}
+	target, err := job.ParseTarget(name)
+	return err == nil && v.sightOf(firstKey(target)) == conf.Details
+}
+
 func listDeeds(c *call, q api.AuditQuery) (deeds []api.Deed, _ error) {
 	slices.Sort(q.Names)
+	v := c.viewer()
 	for d := range c.view.Deeds() {
 		names := slices.DeleteFunc(slices.Clone(d.Names), func(name string) bool {
 			_, named := slices.BinarySearch(q.Names, name)
-			return len(q.Names) > 0 && !named
+			return len(q.Names) > 0 && !named || !v.seesDeed(d, name)
 		})
 		if len(names) > 0 && q.Period.Has(d.At) && (q.Subject == "" || q.Subject == string(d.Subject)) {
 			deeds = append(deeds, api.Deed{At: d.At, User: d.User, From: d.From, Subject: string(d.Subject), Names: names, Action: d.Action, Comment: d.Comment})

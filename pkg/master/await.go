@@ -15,11 +15,19 @@ import (
 // longPoll is how long one Await lasts, so that a caller who has gone costs little.
 const longPoll = 30 * time.Second
 
+// maxAwaitedSteps bounds the conditions of one user together, since a short pattern may stand for many jobs.
+const maxAwaitedSteps = 8 * job.MaxDependJobs
+
 func await(c *call, written string) (awaited api.Awaited, err error) {
 	condition, err := admit.Condition(c.context(conf.Person{Name: c.Caller.User}), written)
 	if err != nil {
 		return awaited, err
 	}
+	if !c.awaited.TryTake(c.Caller.User, len(condition.Steps)) {
+		return awaited, &api.Error{Message: "you are waiting for more jobs at once than the leader takes from one user", Retry: true}
+	}
+	defer c.awaited.Give(c.Caller.User, len(condition.Steps))
+	c.view = nil // so that the wait keeps no old state in memory
 	var ids []job.ID
 	for _, step := range condition.Steps {
 		if step.Job.ID != 0 {

@@ -72,6 +72,10 @@ func listHosts(c *call, q api.HostQuery) (api.HostList, error) {
 		}
 	}
 	c.addReservations(list.Hosts)
+	v := c.viewer()
+	for i := range list.Hosts {
+		v.hideHolders(&list.Hosts[i])
+	}
 	for i, pool := range config.Pools {
 		list.Shared = append(list.Shared, api.SharedResource{
 			Resource: pool.Resource, Total: sched.PoolTotal(c.input(), &config.Pools[i]), Reserved: c.view.PoolUse(pool.Name), Hosts: pool.Hosts,
@@ -113,10 +117,7 @@ func listQueues(c *call, query api.QueueQuery) (queues []api.QueueInfo, err erro
 		}
 	}
 	hosts, err := c.hostsNamed([]string{cmp.Or(query.Host, api.AllNames)})
-	who := conf.Person{Name: query.User}
-	if who.Name == c.Caller.User {
-		who.Groups = c.Caller.Groups
-	}
+	who := c.person(query.User)
 	for _, configured := range config.Queues {
 		q := c.view.Queue(configured.Name)
 		if (len(query.Names) == 0 || slices.Contains(query.Names, q.Name)) && slices.ContainsFunc(hosts, configured.UsesHost) &&
@@ -174,5 +175,25 @@ func count(c *call, by api.Grouping) (all []api.Counted, err error) {
 		})
 		counts[name] = n
 	}
+	if by == api.ByUser {
+		c.viewer().mergeHidden(counts)
+	}
 	return slices.SortedFunc(maps.Values(counts), func(a, b api.Counted) int { return cmp.Compare(a.Name, b.Name) }), nil
+}
+
+// mergeHidden counts the users whose jobs are hidden as one, so that the total stays true.
+func (v *viewer) mergeHidden(counts map[string]api.Counted) {
+	if !v.hidesJobs() {
+		return
+	}
+	hidden := api.Counted{Name: api.Hidden}
+	for name, n := range counts {
+		if !v.seesUser(name) {
+			hidden.Slots, hidden.Jobs = hidden.Slots.Plus(n.Slots), hidden.Jobs.Plus(n.Jobs)
+			delete(counts, name)
+		}
+	}
+	if hidden.Jobs.Total > 0 {
+		counts[hidden.Name] = hidden
+	}
 }

@@ -12,10 +12,23 @@ type shares struct {
 	turns    *daemon.Quota[string] // a user's calls that are at work
 	proposed *daemon.Quota[string] // a user's jobs and other changes that wait for the log
 	large    *daemon.Quota[string] // a host's large requests
+	inFlight *daemon.Quota[string] // the bytes of a user's calls
+	awaited  *daemon.Quota[string] // the terms of the conditions that a user waits for
+	outlets  *daemon.Outlets
+
+	memberships *memberships
 }
 
 func newShares() shares {
-	return shares{daemon.NewQuota[string](max(runtime.GOMAXPROCS(0), 4)), daemon.NewQuota[string](2048), daemon.NewQuota[string](64)}
+	return shares{
+		turns:       daemon.NewQuota[string](max(runtime.GOMAXPROCS(0), 4)),
+		proposed:    daemon.NewQuota[string](2048),
+		large:       daemon.NewQuota[string](64),
+		inFlight:    daemon.NewQuota[string](maxUserCallBytes),
+		awaited:     daemon.NewQuota[string](maxAwaitedSteps),
+		outlets:     daemon.NewOutlets(maxUserOutlets, stalledAnswer),
+		memberships: &memberships{},
+	}
 }
 
 // aside gives up the caller's turn while the call only waits.

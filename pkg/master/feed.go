@@ -1,6 +1,7 @@
 package master
 
 import (
+	"slices"
 	"sync"
 
 	"basalt/pkg/api"
@@ -10,6 +11,9 @@ import (
 
 // maxFed bounds the records that are kept for watchers. One that falls further behind catches up from the state.
 const maxFed = 1 << 15
+
+// batchesAtOnce is all that a watcher who does not read keeps in memory.
+const batchesAtOnce = 64
 
 // feed passes changes of status from raft's goroutine to those who watch. While there are none it keeps nothing.
 type feed struct {
@@ -74,7 +78,7 @@ func (f *feed) from(next int) ([]batch, <-chan struct{}) {
 	if next < f.first {
 		return nil, nil
 	} else if ready := f.batches[next-f.first:]; len(ready) > 0 {
-		return ready, nil
+		return slices.Clone(ready[:min(len(ready), batchesAtOnce)]), nil
 	} else if f.more == nil {
 		f.more = make(chan struct{})
 	}

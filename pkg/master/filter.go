@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -14,9 +15,13 @@ import (
 // selector is a filter with its names looked up.
 type selector struct {
 	api.Filter
-	c       *call
+	viewer  *viewer
 	hosts   []string
-	isGroup bool // User names a group
+	isGroup bool            // User names a group
+	members map[string]bool // of that group or not, as far as they have been met
+
+	least     conf.Sight // that the caller must have of a job
+	inHistory bool       // the query is bhist's or bacct's
 }
 
 func (c *call) selector(f api.Filter) (s selector, err error) {
@@ -28,7 +33,17 @@ func (c *call) selector(f api.Filter) (s selector, err error) {
 	if f.Host == c.view.Config.Cluster { // which has the jobs that wait, too
 		f.Host = ""
 	}
-	s = selector{Filter: f, c: c, isGroup: c.view.Config.UserGroup(f.User) != nil}
+	f.User = strings.TrimSuffix(f.User, "/") // as bugroup writes a group
+	s = selector{Filter: f, viewer: c.viewer(), least: conf.Summary}
+	if len(f.Targets) > 0 {
+		s.least = conf.Hidden // as in LSF, a change reaches a hidden job by its ID
+	}
+	if f.User != "" && s.viewer.owners.isGroup(f.User) {
+		s.isGroup, s.members = true, map[string]bool{}
+		if err := s.viewer.owners.prepare(false); err != nil {
+			return s, err
+		}
+	}
 	named := 0
 	for _, target := range f.Targets {
 		if err := target.Indices.Check(); err != nil {
@@ -66,6 +81,35 @@ func (c *call) live(f api.Filter) (selector, error) {
 	return c.selector(f)
 }
 
+// selectorFor returns the selector of a query, which takes no job that the caller may not see as the query would show it.
+func (c *call) selectorFor(q api.JobQuery) (s selector, err error) {
+	if q.History {
+		s, err = c.selector(q.Filter)
+	} else {
+		s, err = c.live(q.Filter)
+	}
+	s.least, s.inHistory = conf.Summary, q.History && (q.ByID || q.EveryRun)
+	if q.Detail == api.Long && !q.Summaries {
+		s.least = conf.Details
+	}
+	if err == nil && q.History && len(q.Filter.Targets) == 0 && s.oneUser() == "" && (s.isGroup || len(s.viewer.groups) > 0) {
+		err = s.viewer.owners.prepare(true)
+	}
+	return s, err
+}
+
+// sees reports whether the caller may see enough of a job.
+func (s *selector) sees(spec *job.Spec) bool {
+	if s.inHistory {
+		return s.seesInHistory(spec)
+	}
+	return s.viewer.sight(spec) >= s.least
+}
+
+func (s *selector) seesInHistory(spec *job.Spec) bool {
+	return s.viewer.sightInHistory(spec) >= s.least
+}
+
 // oneUser returns the only user whose jobs are taken, or "".
 func (s *selector) oneUser() string {
 	if s.isGroup {
@@ -74,7 +118,24 @@ func (s *selector) oneUser() string {
 	return s.User
 }
 
+// takes judges a job as the caller may see it, so that no filter confirms a guess at the rest.
 func (s *selector) takes(j *job.Job) bool {
+	if !s.takesOwner(j.Spec) || !s.sees(j.Spec) {
+		return false
+	}
+	switch s.viewer.sight(j.Spec) {
+	case conf.Details:
+	case conf.Summary:
+		if s.App+s.UserGroup+s.Group != "" {
+			return false
+		}
+	case conf.Hidden: // and named by its ID, in a change
+		if !s.narrows() {
+			return true
+		} else if !s.viewer.actor().May(j) {
+			return false
+		}
+	}
 	spec, started, ended := j.Spec, job.Time(0), job.Time(0)
 	if j.Allocation != nil {
 		started = j.Allocation.At
@@ -83,11 +144,31 @@ func (s *selector) takes(j *job.Job) bool {
 		ended = j.End.At
 	}
 	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
-	return (is(s.User, spec.User) || s.isGroup && s.c.view.Config.Among(conf.Person{Name: spec.User}, []string{s.User})) &&
-		is(s.Queue, spec.Queue) && is(s.Project, spec.Project) && is(s.App, spec.App) && is(s.UserGroup, spec.UserGroup) &&
+	return is(s.Queue, spec.Queue) && is(s.Project, spec.Project) && is(s.App, spec.App) && is(s.UserGroup, spec.UserGroup) &&
 		(s.Group == "" || strings.HasPrefix(spec.Group+"/", strings.TrimSuffix(s.Group, "/")+"/")) &&
 		(s.Host == "" || slices.ContainsFunc(s.hosts, func(name string) bool { return j.Allocation.On(name) >= 0 })) &&
 		s.Submitted.Has(j.SubmittedAt) && s.Started.Has(started) && s.Ended.Has(ended) && s.takesName(j)
+}
+
+// narrows reports whether the filter asks for more than IDs.
+func (s *selector) narrows() bool {
+	return s.User+s.Queue+s.Host+s.Name+s.Project+s.App+s.Group+s.UserGroup != "" || cmp.Or(s.Submitted, s.Started, s.Ended) != api.Period{}
+}
+
+func (s *selector) takesOwner(spec *job.Spec) bool {
+	if !s.isGroup {
+		return s.User == "" || s.User == spec.User
+	}
+	in, judged := s.members[spec.User]
+	if judged {
+		return in
+	}
+	owners := s.viewer.owners
+	in = owners.config.Among(owners.of(spec), []string{s.User})
+	if owners.membership(spec.User).known { // otherwise each job has its own record of the groups
+		s.members[spec.User] = in
+	}
+	return in
 }
 
 // takesName goes by an array's name with or without its indices.
@@ -95,7 +176,7 @@ func (s *selector) takesName(j *job.Job) bool {
 	if s.Name == "" {
 		return true
 	}
-	j = s.c.shown(j)
+	j = s.viewer.shown(j)
 	return text.Match(s.Name, j.Spec.BareName()) || j.Spec.Array != nil && (text.Match(s.Name, j.Name()) || s.Name == j.Spec.FullName())
 }
 
@@ -108,18 +189,4 @@ func (s *selector) narrow(j *job.Job, yield func(*job.Job)) {
 			s.narrow(element, yield)
 		}
 	}
-}
-
-// shown returns a job as the caller may see it. Scripts and environments are
-// for the owner and administrators, and a digest would confirm a guess at one.
-func (c *call) shown(j *job.Job) *job.Job {
-	if j.Spec.User == c.Caller.User || c.admin() {
-		return j
-	}
-	public, spec := *j, *j.Spec
-	if spec.Script != "" {
-		spec.Command = "(script)"
-	}
-	spec.Script, spec.Env, public.Spec = "", "", &spec
-	return &public
 }

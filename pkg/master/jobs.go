@@ -2,9 +2,11 @@ package master
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"basalt/pkg/api"
+	"basalt/pkg/conf"
 	"basalt/pkg/history"
 	"basalt/pkg/job"
 	"basalt/pkg/sched"
@@ -16,27 +18,32 @@ func listJobs(c *call, q api.JobQuery, send func(api.JobList) error) (list api.J
 		return c.sumJobs(q)
 	}
 	explainer, counting := sched.NewExplainer(c.input(), c.outlook.Load()), q.Counted
+	v, weight := c.viewer(), 0
 	var part [1]api.BriefJobs
 	var scratch *state.Scratch
 	if q.Detail.InColumns() {
 		scratch = new(state.Scratch)
 	}
 	s, err := c.search(q, shownOrder, scratch, func(j *job.Job) (err error) {
-		info := c.describeJob(j, q.Detail)
+		info := v.describeJob(j, q.Detail)
 		if q.Arrays {
 			if info.Tally, err = c.tallyArray(j.ID); err != nil {
 				return err
 			}
 		}
 		if q.Explain {
-			if info.Reasons = explainer.Reasons(j); !q.Detail.InColumns() {
-				info.Plan = planOf(explainer.Plan(j))
+			info.Reasons = v.reasons(explainer.Reasons(j))
+			if !q.Detail.InColumns() {
+				info.Plan = v.plan(planOf(explainer.Plan(j)))
 			}
 		}
 		if !q.Detail.InColumns() {
 			list.Jobs = append(list.Jobs, info)
-		} else if part[0].Add(info); list.Brief == nil {
+			weight += weightInAnswer(info.Job)
+		} else {
+			part[0].Add(info)
 			list.Brief = part[:]
+			weight += len(info.Job.Spec.BareName())
 		}
 		if q.Detail == api.Fuller {
 			part[0].AddFuller(info)
@@ -44,7 +51,7 @@ func listJobs(c *call, q api.JobQuery, send func(api.JobList) error) (list api.J
 		if counting {
 			list.Total += j.Count()
 		}
-		if !list.Full() {
+		if !list.Full() && weight < maxPartWeight {
 			return nil
 		}
 		if counting {
@@ -53,7 +60,7 @@ func listJobs(c *call, q api.JobQuery, send func(api.JobList) error) (list api.J
 			}
 		}
 		err = send(list)
-		list, counting = api.JobList{Jobs: list.Jobs[:0]}, false
+		list, counting, weight = api.JobList{Jobs: list.Jobs[:0]}, false, 0
 		part[0].Reset()
 		return err
 	})
@@ -80,11 +87,12 @@ func (c *call) countJobs(q api.JobQuery) (total int, err error) {
 
 func (c *call) sumJobs(q api.JobQuery) (list api.JobList, err error) {
 	explainer, places := sched.NewExplainer(c.input(), c.outlook.Load()), map[api.JobSum]int{}
+	v := c.viewer()
 	add := func(j *job.Job, jobs int) {
 		kind := api.JobSum{Status: c.status(j)}
 		if q.Explain {
 			if reasons := explainer.Reasons(j); len(reasons) > 0 {
-				kind.Reason = reasons[0]
+				kind.Reason = v.reasons(reasons[:1])[0]
 			}
 		}
 		i, known := places[kind]
@@ -97,7 +105,7 @@ func (c *call) sumJobs(q api.JobQuery) (list api.JobList, err error) {
 	}
 	ended := slices.Contains(q.Statuses, job.Done) || slices.Contains(q.Statuses, job.Exited)
 	if f := q.Filter; len(f.Targets) == 0 && f.Name+f.Group == "" && f.Submitted == (api.Period{}) && !ended && !q.History && !q.Arrays && (!q.Explain || !explainer.GoesByName()) {
-		filter, err := c.live(f)
+		filter, err := c.selectorFor(q)
 		if err != nil {
 			return list, err
 		}
@@ -137,13 +145,15 @@ func (c *call) status(j *job.Job) job.Status {
 	return status
 }
 
-func (c *call) describeJob(j *job.Job, detail api.Detail) api.JobInfo {
-	info := api.JobInfo{Job: c.shown(j), Status: c.status(j)}
+func (v *viewer) describeJob(j *job.Job, detail api.Detail) api.JobInfo {
+	info := api.JobInfo{Job: v.shown(j), Status: v.status(j), Summary: v.sight(j.Spec) != conf.Details}
 	if j.Booked() && detail != api.Brief {
-		info.Usage = c.hosts.usage(j)
+		info.Usage = v.hosts.usage(j)
 	}
-	if detail == api.Long {
-		info.Requirements = c.requirements(j)
+	if info.Summary {
+		info.Usage = summaryOfUsage(info.Usage)
+	} else if detail == api.Long {
+		info.Requirements = v.requirements(j)
 	}
 	return info
 }
@@ -181,14 +191,14 @@ func account(c *call, q api.JobQuery) (accounts api.Accounts, err error) {
 		return nil
 	})
 	if err == nil {
-		accounts.Missing, accounts.Warning = s.missing, s.warning
+		accounts.Missing, accounts.Warning = s.missing, cmp.Or(s.warning, s.filter.sumWarning())
 	}
 	return accounts, err
 }
 
 // accountBySums serves the filters that tell no two jobs of one history.Kind apart, but by when they ended.
 func (c *call) accountBySums(q api.JobQuery) (accounts api.Accounts, err error) {
-	filter, err := c.selector(q.Filter)
+	filter, err := c.selectorFor(q)
 	if err != nil {
 		return accounts, err
 	}
@@ -198,10 +208,40 @@ func (c *call) accountBySums(q api.JobQuery) (accounts api.Accounts, err error) 
 	}
 	ended := filter.Ended
 	filter.Ended = api.Period{}
+	byGroups := filter.isGroup || filter.oneUser() != c.Caller.User && len(filter.viewer.groups) > 0
+	unknown := map[string]bool{} // users whose groups only their records have
 	accounts, err = c.archive.Account(c.ctx, filter.oneUser(), ended, func(k history.Kind) bool {
+		if byGroups && !filter.viewer.owners.membership(k.User).known {
+			unknown[k.User] = true
+			return false
+		}
 		return (len(q.Statuses) == 0 || slices.Contains(q.Statuses, k.Status)) &&
 			filter.takes(&job.Job{Spec: &job.Spec{User: k.User, Queue: k.Queue, Project: k.Project, App: k.App, UserGroup: k.UserGroup}})
 	})
-	accounts.Warning = warning
-	return accounts, err
+	if err != nil {
+		return accounts, err
+	}
+	accounts.Warning = cmp.Or(warning, filter.sumWarning())
+	filter.Ended = ended
+	for _, user := range slices.Sorted(maps.Keys(unknown)) {
+		_, err := c.scanHistory(history.Query{User: user, EndedFrom: ended.From, EndedBefore: ended.Before}, func(r job.Record) error {
+			if (len(q.Statuses) == 0 || slices.Contains(q.Statuses, r.Job.Status())) && filter.takes(r.Job) {
+				accounts.Add(r.Job)
+			}
+			return nil
+		})
+		if err != nil {
+			return accounts, err
+		}
+	}
+	return accounts, nil
+}
+
+// sumWarning keeps a sum that may lack hidden jobs from being taken for the whole.
+func (s *selector) sumWarning() string {
+	v := s.viewer
+	if len(s.Targets) > 0 || s.oneUser() == v.Caller.User || !v.hidesJobs() && !v.ownHistoryOnly {
+		return ""
+	}
+	return "Jobs that the cluster hides from you are not counted"
 }

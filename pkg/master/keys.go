@@ -90,7 +90,7 @@ func (m *master) configurationFiles() (files map[string][]byte, err error) {
 	for _, name := range []string{"profile.lsf", "cshrc.lsf"} {
 		_, _ = read(filepath.Join(m.settings.EnvDir, name)) // a site may do without either
 	}
-	if config, _ := conf.Load(read, m.settings.EnvDir); config == nil {
+	if config, _ := conf.LoadToStart(read, m.settings.EnvDir); config == nil {
 		return nil, api.Errorf("the configuration on %s has errors; badmin ckconfig names them", m.settings.Host)
 	} else if size > api.MaxRequest/2 {
 		return nil, api.Errorf("the configuration is larger than %d MiB; copy LSF_TOP to the host, and join without --own-disk", api.MaxRequest/2>>20)

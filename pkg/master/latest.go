@@ -6,11 +6,15 @@ import (
 	"slices"
 
 	"basalt/pkg/api"
+	"basalt/pkg/conf"
 	"basalt/pkg/job"
 	"basalt/pkg/sched"
 )
 
 var errEnough = errors.New("enough jobs have been found")
+
+// maxLatestWeight bounds an answer that comes in one part.
+const maxLatestWeight = 8 << 20
 
 func listLatest(c *call, q api.LatestQuery) (list api.JobList, err error) {
 	if q.Count < 1 || q.Count > api.MaxLatest {
@@ -36,10 +40,15 @@ func listLatest(c *call, q api.LatestQuery) (list api.JobList, err error) {
 	}
 	trim()
 	explainer := sched.NewExplainer(c.input(), c.outlook.Load())
+	v, weight := c.viewer(), 0
 	for _, j := range kept {
-		info := c.describeJob(j, api.Whole)
+		if weight > maxLatestWeight {
+			break // Total tells that there are more
+		}
+		info := v.describeJob(j, api.Whole)
+		weight += weightInAnswer(info.Job)
 		if q.Query.Explain {
-			info.Reasons, info.Plan = explainer.Reasons(j), planOf(explainer.Plan(j))
+			info.Reasons, info.Plan = v.reasons(explainer.Reasons(j)), v.plan(planOf(explainer.Plan(j)))
 		}
 		list.Jobs = append(list.Jobs, info)
 	}
@@ -58,7 +67,7 @@ func (c *call) searchFew(few api.LatestQuery, visit func(*job.Job) error) (s *se
 	}
 	if len(q.Filter.Targets) > 0 || q.Filter.Host != "" || q.History || q.EveryRun || q.Arrays || len(q.Statuses) > 0 && !slices.Contains(q.Statuses, job.Pending) {
 		return c.search(q, s.order, nil, visit)
-	} else if s.filter, err = c.live(q.Filter); err != nil {
+	} else if s.filter, err = c.selectorFor(q); err != nil {
 		return nil, err
 	}
 	s.visit = func(j *job.Job) { s.failure = visit(j) }
@@ -84,9 +93,13 @@ func (c *call) searchFew(few api.LatestQuery, visit func(*job.Job) error) (s *se
 }
 
 func listReservations(c *call, _ api.None) (list api.JobList, _ error) {
+	v := c.viewer()
 	for _, r := range c.reservations() {
-		info := c.describeJob(r.Job, api.Whole)
-		info.Plan = planOf(r)
+		if v.sight(r.Job.Spec) == conf.Hidden {
+			continue
+		}
+		info := v.describeJob(r.Job, api.Whole)
+		info.Plan = v.plan(planOf(r))
 		list.Jobs = append(list.Jobs, info)
 	}
 	return list, nil

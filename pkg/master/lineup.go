@@ -25,7 +25,7 @@ type place struct {
 
 func (l *lineup) add(j *job.Job) { l.addStored(state.Unpacked(j), j) }
 
-// addStored does not keep j, which is the record opened.
+// addStored does not keep j, which is the record opened, or one of its elements.
 func (l *lineup) addStored(stored state.Stored, j *job.Job) {
 	p := place{rank: job.Rank{Key: j.Key()}, job: stored}
 	switch {
@@ -66,8 +66,17 @@ func (l *lineup) sort() {
 // visitBefore visits, once they are sorted, the jobs that come before the first of a later ID.
 func (l *lineup) visitBefore(id job.ID) {
 	for ; len(l.places) > 0 && l.places[0].rank.Key.ID < id && l.failure == nil; l.places = l.places[1:] {
-		l.visit(l.places[0].job.Open(l.scratch))
+		l.visit(openAt(l.places[0].job, l.places[0].rank.Key, l.scratch))
 	}
+}
+
+// openAt opens a record, or makes the element of it that key names.
+func openAt(stored state.Stored, key job.Key, scratch *state.Scratch) *job.Job {
+	j := stored.Open(scratch)
+	if key.Index != j.Index {
+		return j.Element(key.Index)
+	}
+	return j
 }
 
 func (l *lineup) visitAll() { l.visitBefore(math.MaxUint64) }

@@ -104,7 +104,12 @@ func (c *call) sharesOf(q *conf.Queue) (infos []api.ShareInfo) {
 			shares[share.Name] = share.Count
 		}
 	}
+	v := c.viewer()
 	for _, name := range slices.Sorted(maps.Keys(shares)) {
+		// An account's path ends in a user, in others, or in the slash of a group.
+		if user := name[strings.LastIndexByte(name, '/')+1:]; user != "" && user != "others" && !v.seesUser(user) {
+			continue
+		}
 		share := conf.Share{Name: name, Count: shares[name]}
 		a, priority := sched.SharePriority(c.input(), q.Name, share)
 		infos = append(infos, api.ShareInfo{
@@ -117,10 +122,25 @@ func (c *call) sharesOf(q *conf.Queue) (infos []api.ShareInfo) {
 	return infos
 }
 
+// seesMeters returns a test for the counters that name no user or project of which the caller sees no job.
+func (v *viewer) seesMeters() func(conf.Meter) bool {
+	if !v.hidesJobs() {
+		return func(conf.Meter) bool { return true }
+	}
+	projects := map[string]bool{"": true}
+	v.view.Likes("", nil, func(j *job.Job, _ int) {
+		if v.sight(j.Spec) != conf.Hidden {
+			projects[j.Spec.Project] = true
+		}
+	})
+	return func(m conf.Meter) bool { return projects[m.Project] && (m.User == "" || v.seesUser(m.User)) }
+}
+
 func listLimits(c *call, _ api.None) (api.LimitList, error) {
 	list := api.LimitList{Limits: c.view.Config.Limits, Unit: c.policy().Unit}
+	sees := c.viewer().seesMeters()
 	for g := range c.view.Gauges() {
-		if n := len(list.Uses); n > 0 && list.Uses[n-1].Meter == g.Meter {
+		if n := len(list.Uses); n > 0 && list.Uses[n-1].Meter == g.Meter || !sees(g.Meter) {
 			continue
 		}
 		use := api.LimitUse{Meter: g.Meter}

@@ -38,9 +38,7 @@ func (c *call) search(q api.JobQuery, order order, scratch *state.Scratch, visit
 	if s = (&search{call: c, query: q, order: order, scratch: scratch}); order == shownOrder && q.ByID && !q.EveryRun {
 		s.order = idOrder
 	}
-	if s.filter, err = c.live(q.Filter); q.History {
-		s.filter, err = c.selector(q.Filter)
-	}
+	s.filter, err = c.selectorFor(q)
 	if err != nil {
 		return nil, err
 	}
@@ -72,19 +70,30 @@ func (s *search) lineup() *lineup { return &lineup{search: s, priorities: map[st
 
 func byKey(a, b *job.Job) int { return a.Key().Compare(b.Key()) }
 
+// maxLinedUp bounds a request that names one large array again and again.
+const maxLinedUp = 2 * job.MaxArray
+
 func (s *search) named() error {
 	line := s.lineup()
 	for i, target := range s.query.Filter.Targets {
-		found, err := s.byTarget(target)
+		records, err := s.recordsOf(target)
 		if err = cmp.Or(err, s.failure); err != nil {
 			return err
 		}
-		for _, j := range found {
+		found := false
+		for record, j := range picked(records, target) {
+			found = true
 			if s.query.EveryRun { // runs go by their ends
 				s.offer(j, s.visit)
 			} else {
-				s.offer(j, line.add)
+				s.offer(j, func(j *job.Job) { line.addStored(state.Unpacked(record), j) })
 			}
+		}
+		if !found && (len(records) > 0 || !s.hasYetToEnd(target.ID)) {
+			s.missing = append(s.missing, target)
+		}
+		if len(line.places) > maxLinedUp {
+			return api.Errorf("More than %d jobs are named; name fewer at a time", maxLinedUp)
 		}
 		if s.order != idOrder || i == len(s.query.Filter.Targets)-1 {
 			line.sort()
@@ -94,44 +103,58 @@ func (s *search) named() error {
 	return nil
 }
 
-func (s *search) byTarget(target job.Target) (found []*job.Job, err error) {
-	var records []*job.Job
+// hasYetToEnd reports whether a job of which a query for every run finds none exists all the same.
+func (s *search) hasYetToEnd(id job.ID) bool {
+	return s.query.EveryRun && slices.ContainsFunc(s.view.Family(id), func(j *job.Job) bool { return s.filter.sees(j.Spec) })
+}
+
+// recordsOf returns at least the records that a target names, of those that the caller may see. The others seem not to exist.
+func (s *search) recordsOf(target job.Target) (records []*job.Job, err error) {
+	sees := s.filter.sees
 	switch size := s.view.Tally(job.Key{ID: target.ID}).Total; {
 	case s.query.EveryRun && target.ID <= s.view.LastID:
 		s.warning, err = s.scanHistory(history.Query{ID: target.ID}, func(r job.Record) error {
 			records = append(records, r.Job)
 			return nil
 		})
-		if size > 0 && len(records) == 0 {
-			return nil, err
-		}
 	case s.query.History && size == 0:
 		records, s.warning, err = s.latestRuns(history.Query{ID: target.ID})
-	case len(target.Indices) > 0 && target.Indices.Len() < size: // a few elements must not cost what the array does
+		sees = s.filter.seesInHistory
+	case len(target.Indices) > 0 && target.Indices.Len() < min(size, fewElements): // these must not cost what the array does
 		for index := range target.Indices.All() {
 			if j := s.view.Job(job.Key{ID: target.ID, Index: index}); j != nil {
-				found = append(found, j)
+				records = append(records, j)
 			}
 		}
 	default:
 		records = s.view.Family(target.ID)
 	}
-	for _, record := range records {
-		if len(target.Indices) == 0 || target.Indices.Position(record.Index) >= 0 {
-			found = append(found, record)
-		}
-		for index := range target.Indices.All() {
-			if len(record.Indices) == 0 {
-				break
-			} else if record.Indices.Position(index) >= 0 {
-				found = append(found, record.Element(index))
+	return slices.DeleteFunc(records, func(j *job.Job) bool { return !sees(j.Spec) }), err
+}
+
+// fewElements is how many are made at once. More are made as they are sent.
+const fewElements = 1024
+
+// picked yields what a target names of some records, each after the record that it is, or is an element of.
+func picked(records []*job.Job, target job.Target) iter.Seq2[*job.Job, *job.Job] {
+	return func(yield func(record, j *job.Job) bool) {
+		wanted := slices.Sorted(target.Indices.All())
+		for _, record := range records {
+			_, named := slices.BinarySearch(wanted, record.Index)
+			if (named || len(wanted) == 0) && !yield(record, record) {
+				return
+			}
+			if len(record.Indices) == 0 || len(wanted) == 0 {
+				continue
+			}
+			_, indices := record.Indices.Split(wanted)
+			for _, index := range indices {
+				if !yield(record, record.Element(index)) {
+					return
+				}
 			}
 		}
 	}
-	if len(found) == 0 {
-		s.missing = append(s.missing, target)
-	}
-	return found, err
 }
 
 func (s *search) all() (err error) {
@@ -169,25 +192,19 @@ func (s *search) all() (err error) {
 // offerUnfinished visits or lines up, by key, the unfinished records that the query takes.
 func (s *search) offerUnfinished(line *lineup) {
 	var stored state.Stored
-	var opened *job.Job
 	take := func(j *job.Job) {
-		kept := stored
-		if j != opened { // it is an element
-			kept = state.Unpacked(j)
-		}
 		switch {
 		case s.order != anyOrder:
-			line.addStored(kept, j)
+			line.addStored(stored, j)
 		case s.scratch == nil:
-			s.visit(kept.Open(nil))
+			s.visit(openAt(stored, j.Key(), nil))
 		default:
 			s.visit(j)
 		}
 	}
 	var scratch state.Scratch
 	for stored = range s.unfinished() {
-		opened = stored.Open(&scratch)
-		s.offer(opened, take)
+		s.offer(stored.Open(&scratch), take)
 	}
 }
 
@@ -249,6 +266,7 @@ func (s *search) scanPast(visit func(*job.Job)) (err error) {
 	s.warning, err = s.scanHistory(narrowed, func(r job.Record) error {
 		j := r.Job
 		switch unvisited, isRevived := revived[j.ID]; {
+		case s.filter.viewer.ownHistoryOnly && !s.filter.seesInHistory(j.Spec):
 		case s.query.EveryRun:
 			take(j)
 		case j.End.Requeued || j.ID > s.view.LastID || s.view.Tally(job.Key{ID: j.ID}).Total > 0:

@@ -9,6 +9,7 @@ import (
 
 	"basalt/pkg/admit"
 	"basalt/pkg/api"
+	"basalt/pkg/conf"
 	"basalt/pkg/host"
 	"basalt/pkg/job"
 	"basalt/pkg/mig"
@@ -18,7 +19,7 @@ import (
 
 // surveyor sums up one host after another.
 type surveyor struct {
-	*call
+	*viewer
 	api.GPUSurvey
 	models map[string]*model
 	kept   map[string][]keptPlace // by GPU
@@ -43,7 +44,7 @@ func survey(c *call, q api.SurveyQuery) (api.GPUSurvey, error) {
 	if err := checkSize("text to match", "", len(q.Match), admit.MaxText); err != nil {
 		return api.GPUSurvey{}, err
 	}
-	s := &surveyor{call: c, models: map[string]*model{}, kept: map[string][]keptPlace{}}
+	s := &surveyor{viewer: c.viewer(), models: map[string]*model{}, kept: map[string][]keptPlace{}}
 	s.Users = map[string]int{}
 	keptSlots, matches := s.noteReservations(), matcher(q.Match)
 	for stored := range c.view.Hosts() {
@@ -52,6 +53,7 @@ func survey(c *call, q api.SurveyQuery) (api.GPUSurvey, error) {
 		}
 		h := c.describeHost(stored)
 		h.Used.Total += keptSlots[stored.Name]
+		s.hideHolders(&h)
 		cards := h.Cards()
 		sum := s.sumHost(&h, cards)
 		if s.Hosts = append(s.Hosts, sum); !concerns(sum, q.Only) || !matches(&h) {
@@ -95,7 +97,7 @@ func matcher(wanted string) func(*api.HostInfo) bool {
 	target, _ := job.ParseTarget(wanted) // what is no ID matches no job
 	return func(h *api.HostInfo) bool {
 		return has(h.Conf.Name) || h.Inventory != nil && slices.ContainsFunc(h.Inventory.GPUs, func(g host.GPU) bool { return has(g.Model) }) ||
-			slices.ContainsFunc(h.Holds, func(hold api.Hold) bool { return hold.User == wanted || isTarget(target, hold.Job) })
+			slices.ContainsFunc(h.Holds, func(hold api.Hold) bool { return hold.User == wanted || target.ID != 0 && isTarget(target, hold.Job) })
 	}
 }
 
@@ -247,6 +249,9 @@ func (s *surveyor) drawHost(h *api.HostInfo, sum api.HostSum, cards []api.Card) 
 
 // holder describes a job with its use of one place.
 func (s *surveyor) holder(key job.Key, place job.GPUUsage) api.Holder {
+	if key.ID == 0 || s.sightOf(key) == conf.Hidden {
+		return api.Holder{User: api.Hidden, Name: api.Hidden, Status: job.Unknown}
+	}
 	info := s.describeJob(s.view.Job(key), api.Whole)
 	h := api.Holder{Job: key.String(), User: info.Job.Spec.User, Name: text.Printable(text.Shorten(info.Job.Name())), Status: info.Status}
 	for _, used := range cmp.Or(info.Usage, &job.Usage{}).GPUs {

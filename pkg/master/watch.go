@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"basalt/pkg/api"
+	"basalt/pkg/conf"
 	"basalt/pkg/history"
 	"basalt/pkg/job"
 	"basalt/pkg/state"
@@ -16,7 +17,8 @@ import (
 
 const (
 	maxUserWatches = 256
-	newsPerPart    = 512
+	// maxNewsWeight is small, since each stream that is not read holds one part.
+	maxNewsWeight = 64 << 10
 	// maxSubscription keeps a Watch, which never ends, from holding one of the few large requests that its host may have.
 	maxSubscription = 48 << 10
 )
@@ -29,15 +31,19 @@ type watcher struct {
 	named  map[job.ID][]job.Target
 	send   func(api.News) error
 	news   api.News // that has yet to be sent
+	weight int      // of that
 	told   time.Time
 	next   int // the feed's batch that comes next
+
+	renewed    time.Time // the filter
+	catchingUp bool      // and so bound to one view
 }
 
 func watch(c *call, s api.Subscription, send func(api.News) error) (_ api.News, err error) {
-	w := &watcher{call: c, wanted: s.Filter, named: map[job.ID][]job.Target{}, send: send, told: time.Now(), news: api.News{Cursor: s.After}}
+	w := &watcher{call: c, wanted: s.Filter, named: map[job.ID][]job.Target{}, send: send, told: time.Now(), renewed: time.Now(), news: api.News{Cursor: s.After}}
 	if len(c.Request.Args) > maxSubscription {
 		return api.News{}, api.Errorf("Too many jobs are named for one stream; choose them by name, project or group")
-	} else if w.filter, err = c.live(s.Filter); err != nil {
+	} else if w.filter, err = c.selectorFor(api.JobQuery{Filter: s.Filter}); err != nil {
 		return api.News{}, err
 	} else if !c.doors.watches.TryTake(c.Caller.User, 1) {
 		return api.News{}, api.Errorf("You have %d streams of events open, which is the limit; one can carry all your jobs", maxUserWatches)
@@ -55,7 +61,7 @@ func watch(c *call, s api.Subscription, send func(api.News) error) (_ api.News, 
 		cancel()
 	}()
 	for err == nil {
-		if err = w.catchUp(); err == nil {
+		if err = w.catchUpInTurn(); err == nil {
 			err = w.follow(ctx)
 		}
 	}
@@ -68,9 +74,12 @@ func isTarget(t job.Target, key job.Key) bool {
 
 func (w *watcher) offer(j *job.Job) error {
 	if (len(w.named) == 0 || slices.ContainsFunc(w.named[j.ID], func(t job.Target) bool { return isTarget(t, j.Key()) })) && w.filter.takes(j) {
-		w.news.Jobs = append(w.news.Jobs, api.JobInfo{Job: w.shown(j), Status: j.Status()})
+		v := w.filter.viewer
+		info := api.JobInfo{Job: v.shown(j), Status: j.Status(), Summary: v.sight(j.Spec) != conf.Details}
+		w.news.Jobs = append(w.news.Jobs, info)
+		w.weight += weightInAnswer(info.Job)
 	}
-	if len(w.news.Jobs) < newsPerPart && !w.quiet() {
+	if w.weight < maxNewsWeight && !w.quiet() {
 		return nil
 	}
 	return w.flush()
@@ -80,9 +89,31 @@ func (w *watcher) offer(j *job.Job) error {
 func (w *watcher) quiet() bool { return time.Since(w.told) > api.Heartbeat/3 }
 
 func (w *watcher) flush() error {
+	view := w.view
+	if !w.catchingUp {
+		view, w.view = nil, nil // a stream that is not read must keep no old state in memory
+	}
 	err := w.send(w.news)
+	w.view, w.weight = cmp.Or(view, w.state()), 0
 	clear(w.news.Jobs)
 	w.news, w.told = api.News{Jobs: w.news.Jobs[:0], Cursor: w.news.Cursor}, time.Now()
+	return err
+}
+
+// catchUpInTurn takes an outlet if there is something to catch up with, since that holds as much memory as a listing.
+func (w *watcher) catchUpInTurn() error {
+	w.catchingUp = true
+	defer func() { w.catchingUp = false }()
+	return w.catchUp()
+}
+
+// renewFilter follows changes of the configuration and of groups, so that an old stream sees no more than a new one.
+func (w *watcher) renewFilter() (err error) {
+	if w.view.Config == w.filter.viewer.config && time.Since(w.renewed) < membershipLife {
+		return nil
+	}
+	w.renewed = time.Now()
+	w.filter, err = w.selectorFor(api.JobQuery{Filter: w.wanted})
 	return err
 }
 
@@ -95,7 +126,11 @@ func (w *watcher) catchUp() (err error) {
 			return errNoLeader
 		}
 	}
-	switch w.view, w.next = view, next; {
+	w.view, w.next = view, next
+	if err := w.renewFilter(); err != nil {
+		return err
+	}
+	switch {
 	case after.Epoch == view.Epoch && after.At <= least.At && after.Record <= least.Record:
 		err = w.offerMissed(after)
 	case after.Epoch != 0:
@@ -122,7 +157,7 @@ func (w *watcher) offerMissed(after api.Cursor) error {
 			return err
 		}
 		err = w.archive.Scan(w.ctx, history.Query{Serials: history.Span{First: after.Record + 1, Last: w.view.LastRecord}}, func(r job.Record) error {
-			if w.news.Cursor.Record = r.Serial; r.Job.End.Requeued {
+			if w.news.Cursor.Record = r.Serial; r.Job.End.Requeued || w.isHiddenInHistory(r.Job) {
 				return nil
 			}
 			return w.offer(r.Job)
@@ -140,6 +175,11 @@ func (w *watcher) offerMissed(after api.Cursor) error {
 		}
 	}
 	return nil
+}
+
+// isHiddenInHistory keeps an old cursor from reaching more than bhist does.
+func (w *watcher) isHiddenInHistory(j *job.Job) bool {
+	return !w.filter.seesInHistory(j.Spec) && w.view.Tally(job.Key{ID: j.ID}).Total == 0
 }
 
 // candidates yields at least the unfinished records that the filter takes.
@@ -164,6 +204,9 @@ func (w *watcher) follow(ctx context.Context) error {
 		batches, more := w.doors.feed.from(w.next)
 		if w.view = w.state(); batches == nil && more == nil {
 			return nil
+		}
+		if err := w.renewFilter(); err != nil {
+			return err
 		}
 		for _, b := range batches {
 			if b.after.Epoch != w.news.Cursor.Epoch {

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"basalt/pkg/api"
 	"basalt/pkg/client"
 	"basalt/pkg/codec"
+	"basalt/pkg/daemon"
 )
 
 // errEnough ends an answer of which no more is wanted.
@@ -55,6 +57,49 @@ func call[Args, Result any](r *request, method api.Method[Args, Result], args Ar
 	})
 	return result, err
 }
+
+// inTurn serves a few of each user's requests at a time, since an answer holds memory until it is read.
+func inTurn(serve func(*request) error) func(*request) error {
+	return func(r *request) error {
+		control := http.NewResponseController(r.w)
+		outlet := r.outlets.Open(r.token.User, func() { _ = control.SetWriteDeadline(time.Now()) }) // a failure means that it has ended
+		defer outlet.Close()
+		if err := r.Context().Err(); err != nil {
+			return err
+		}
+		_ = control.SetWriteDeadline(time.Now().Add(timeout)) // the wait does not count; a failure shows in the write
+		r.w = watchedWriter{r.w, outlet}
+		return serve(r)
+	}
+}
+
+// watchedWriter lets an outlet see how long each write takes.
+type watchedWriter struct {
+	http.ResponseWriter
+	outlet *daemon.Outlet
+}
+
+// Write goes in pieces, so that a reader who is only slow does not count as stalled.
+func (w watchedWriter) Write(data []byte) (written int, err error) {
+	for piece := range slices.Chunk(data, 64<<10) {
+		err = w.outlet.Write(func() error {
+			n, err := w.ResponseWriter.Write(piece)
+			written += n
+			return err
+		})
+		if err != nil {
+			break
+		}
+	}
+	return written, err
+}
+
+// FlushError and Unwrap are for http.ResponseController.
+func (w watchedWriter) FlushError() error {
+	return w.outlet.Write(http.NewResponseController(w.ResponseWriter).Flush)
+}
+
+func (w watchedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // stream sends some of a long answer at once.
 func (r *request) stream(contentType string, data []byte) error {

@@ -39,7 +39,7 @@ func survey(r *request, q api.SurveyQuery) (api.GPUSurvey, error) { return call(
 type masterJSON struct {
 	Name    string         `json:"name"`
 	Role    api.MasterRole `json:"role"`
-	Trouble string         `json:"trouble,omitempty" doc:"Why it does not answer"`
+	Trouble string         `json:"trouble,omitempty" doc:"Why it does not answer, or what ails its disk"`
 	Behind  uint64         `json:"behind" doc:"Raft entries"`
 }
 
@@ -50,7 +50,7 @@ type masterList struct {
 func listMasters(r *request, _ api.None) (out masterList, err error) {
 	masters, err := call(r, api.Masters, api.None{})
 	for _, m := range masters {
-		out.Masters = append(out.Masters, masterJSON{m.Name, m.Role, valid(m.Trouble), m.Behind})
+		out.Masters = append(out.Masters, masterJSON{m.Name, m.Role, valid(cmp.Or(m.Trouble, m.Cause)), m.Behind})
 	}
 	return out, err
 }

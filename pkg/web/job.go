@@ -29,6 +29,7 @@ type jobJSON struct {
 	RunLimit    int64      `json:"run_limit_seconds,omitempty"`
 	Estimate    int64      `json:"estimate_seconds,omitempty" doc:"As -We gave it"`
 	Submitted   time.Time  `json:"submitted"`
+	SummaryOnly bool       `json:"summary_only,omitempty" doc:"SECURE_JOB_INFO_LEVEL hides its details, such as its command, directory and exit code"`
 	runJSON
 	Reasons     []string   `json:"reasons,omitempty" doc:"Why it is pending or suspended"`
 	Plan        *plan      `json:"plan,omitempty"`
@@ -118,6 +119,7 @@ func jobOf(info *api.JobInfo) jobJSON {
 		FromHost: spec.FromHost, Slots: j.Tasks(), GPURequest: valid(spec.Written("gpu")), Requirement: valid(spec.Written("R")),
 		RunLimit: spec.Limits[job.RunLimit] / 1000, Estimate: int64(spec.Estimate.Seconds()), Submitted: timeOf(j.SubmittedAt), runJSON: runOf(info), Reasons: allValid(info.Reasons),
 	}
+	out.SummaryOnly = info.Summary
 	if len(j.Indices) > 0 {
 		out.Job = job.Target{ID: j.ID, Indices: j.Indices}.String()
 	}

@@ -118,6 +118,9 @@ func listJobs(r *request, in jobQuery) (_ jobList, err error) {
 	return jobList{jobsOf(list), end}, err
 }
 
+// leastSent keeps a short listing whole, so that a failure can still have its own status.
+const leastSent = 32 << 10
+
 // streamJobs sends a jobList, and holds one part of it at a time.
 func (r *request) streamJobs(q api.JobQuery, limit int) error {
 	out, listed, end := bytes.NewBufferString(`{"jobs":[`), 0, listEnd{}
@@ -134,7 +137,7 @@ func (r *request) streamJobs(q api.JobQuery, limit int) error {
 				return err
 			}
 		}
-		if !part.Full() {
+		if out.Len() < leastSent {
 			return nil
 		}
 		defer out.Reset()

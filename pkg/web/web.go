@@ -35,6 +35,7 @@ type Standing struct {
 	Name   string
 	Leader string // empty if it knows of none
 	Leads  bool   // and is ready for calls
+	Unfit  bool   // its disk hangs or fails, or it is mending its stores
 }
 
 // Progress is how far a master has come.
@@ -43,18 +44,28 @@ type Progress struct {
 	Voters                         int
 	Lacks                          uint64   // records of history
 	Expires                        job.Time // its certificate
+	Condition                      string   // a word for what ails it, or empty
+	Mended                         uint64   // how often it has found a store damaged
 }
 
 type server struct {
-	master Master
-	meters *Meters
-	large  *daemon.Quota[string] // a user's large requests
+	master  Master
+	meters  *Meters
+	large   *daemon.Quota[string] // a user's large requests
+	outlets *daemon.Outlets
 }
 
 // The longest that a peer may keep the server waiting.
 const (
 	headerTimeout = 10 * time.Second
 	timeout       = 2 * time.Minute
+)
+
+const (
+	// maxUserAnswers is fewer than the leader allows, so that a user's commands work whatever their programs do.
+	maxUserAnswers = 4
+	// stalledAnswer is how long a reader may pause while another of its user's requests waits.
+	stalledAnswer = 5 * time.Second
 )
 
 // Serve answers until ctx ends.
@@ -72,13 +83,13 @@ func Serve(ctx context.Context, listener net.Listener, master Master, meters *Me
 
 // Handler returns all that a master serves.
 func Handler(master Master, meters *Meters) http.Handler {
-	s := &server{master, meters, daemon.NewQuota[string](4)}
+	s := &server{master, meters, daemon.NewQuota[string](4), daemon.NewOutlets(maxUserAnswers, stalledAnswer)}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", s.probe(func(Standing) bool { return true }))
-	mux.HandleFunc("GET /readyz", s.probe(func(now Standing) bool { return now.Leads || now.follows() }))
+	mux.HandleFunc("GET /readyz", s.probe(func(now Standing) bool { return now.Leads || now.follows() && !now.Unfit }))
 	mux.HandleFunc("GET /readyz/leader", s.probe(func(now Standing) bool { return now.Leads }))
 	mux.HandleFunc("GET /login", s.login)
-	mux.HandleFunc("GET /metrics", s.guard(forScrapers, (*request).scrape))
+	mux.HandleFunc("GET /metrics", s.guard(forScrapers, inTurn((*request).scrape)))
 	mux.HandleFunc("GET /{$}", s.guard(forBrowsers, (*request).page))
 	mux.HandleFunc("GET /page/{file}", s.guard(forBrowsers, (*request).page))
 	mux.HandleFunc("GET /page/openapi.json", s.guard(forBrowsers, func(r *request) error {
@@ -86,6 +97,9 @@ func Handler(master Master, meters *Meters) http.Handler {
 		return nil
 	}))
 	for _, r := range routes() {
+		if r.method == http.MethodGet && r.contentType != eventStream {
+			r.serve = inTurn(r.serve)
+		}
 		mux.HandleFunc(r.method+" "+root+r.path, s.guard(forPrograms, r.serve))
 	}
 	mux.HandleFunc("/", s.guard(forPrograms, func(r *request) error {

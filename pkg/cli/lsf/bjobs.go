@@ -80,7 +80,7 @@ func (b *bjobs) query() api.JobQuery {
 	case b.sum || b.reasonSum:
 		q.Detail = api.Summed
 	case asks("resreq"):
-		q.Detail = api.Long
+		q.Detail, q.Summaries = api.Long, !b.long
 	case !b.usage && !b.arrays && onlyBrief(b.format):
 		q.Detail = api.Brief
 	}

@@ -87,7 +87,15 @@ func capText(c *conf.Cap) string {
 	})
 }
 
-func (b *blimits) wants(config *conf.Config, r limitRow) bool {
+// concernsUser reports whether the row counts the jobs of a user, or of a group or one of its members.
+func (r limitRow) concernsUser(p people, name string) bool {
+	if r.Meter.User != "" {
+		return p.has(name, r.Meter.User)
+	}
+	return slices.Contains(r.Users.Words, name) || p.Among(p.person(name), r.Users.Words)
+}
+
+func (b *blimits) wants(p people, r limitRow) bool {
 	asked := func(list string, concerns func(name string) bool) bool {
 		return list == "" || slices.ContainsFunc(strings.Fields(list), concerns)
 	}
@@ -95,7 +103,7 @@ func (b *blimits) wants(config *conf.Config, r limitRow) bool {
 		return func(name string) bool { return own == name || own == "" && len(c.Words) > 0 && has(name) }
 	}
 	return asked(b.name, func(name string) bool { return name == r.name() }) &&
-		asked(b.user, among(r.Users, r.Meter.User, func(name string) bool { return config.Among(conf.Person{Name: name}, r.Users.Words) })) &&
+		asked(b.user, func(name string) bool { return r.concernsUser(p, name) }) &&
 		asked(b.host, among(r.Hosts, r.Meter.Host, r.NamesHost)) &&
 		asked(b.queue, among(r.Queues, r.Meter.Queue, r.Queues.Has)) && asked(b.project, among(r.Projects, r.Meter.Project, r.Projects.Has)) &&
 		asked(b.app, among(r.Apps, r.Meter.App, r.Apps.Has))
@@ -113,6 +121,14 @@ func (b *blimits) run(c *console, names []string) error {
 	if err != nil {
 		return err
 	}
+	users := strings.Fields(b.user)
+	for i := 0; b.user != "" && i < len(list.Uses); i++ {
+		users = append(users, list.Uses[i].Meter.User)
+	}
+	p, err := lookUpPeople(&d.Config, users)
+	if err != nil {
+		return err
+	}
 	var rows []limitRow
 	for i := range list.Limits {
 		before := len(rows)
@@ -123,7 +139,7 @@ func (b *blimits) run(c *console, names []string) error {
 			rows = append(rows, limitRow{Limit: &list.Limits[i], unit: list.Unit})
 		}
 	}
-	switch rows = slices.DeleteFunc(rows, func(r limitRow) bool { return !b.wants(&d.Config, r) }); {
+	switch rows = slices.DeleteFunc(rows, func(r limitRow) bool { return !b.wants(p, r) }); {
 	case len(rows) == 0:
 		c.printf("%s\n", either(b.configured, "No limit is configured in lsb.resources.", "No resource usage found."))
 	case b.configured:

@@ -41,7 +41,7 @@ func (*bread) run(c *console, operands []string) error {
 	if err != nil || len(targets) != 1 {
 		return cmp.Or(err, errors.New("bread takes one job ID"))
 	}
-	list, err := c.jobs(api.JobQuery{Filter: api.Filter{Targets: targets}, History: true})
+	list, err := c.jobs(api.JobQuery{Filter: api.Filter{Targets: targets}, History: true, Detail: api.Long})
 	if err != nil || len(list.Jobs) == 0 {
 		return cmp.Or(err, errors.New(notFound(targets[0])))
 	}

@@ -70,7 +70,7 @@ func configuredHosts(c *console, settings *conf.Settings, words []string) (names
 	if slices.Equal(words, []string{settings.Host}) { // a host with a disk of its own may have only lsf.conf
 		return words, nil
 	}
-	config, problems := conf.Load(os.ReadFile, settings.EnvDir)
+	config, problems := conf.LoadToStart(os.ReadFile, settings.EnvDir)
 	if config == nil {
 		return nil, showProblems(c, problems, " Nothing was started.")
 	}

@@ -131,14 +131,18 @@ function joined(blocks) {
 function block({ span, state, profile, jobs = [] }, gpu, sought) {
   const size = profile ?? (gpu.mig ? "" : "whole GPU");
   const attributes = { "data-state": state, "--span": span, class: gpu.status === "error" && "failed" };
-  const [job] = jobs;
+  const job = jobs.find((j) => j.job) ?? jobs[0];
   if (!job) {
     const meaning = states[state] ?? "Memory with no compute slice of its own";
     return h(".block", { ...attributes, title: `${size} ${state}: ${meaning}`.trim() }, size && h("span", size));
   }
+  if (jobs.every((j) => !j.job)) {
+    const title = `${size} ${state === "reserved" ? "kept for" : "in use by"} a job that is hidden from you`.trim();
+    return h(".block", { ...attributes, title, "aria-label": title, "--hue": hue(job.user) }, h("span", span > 1 ? job.name : "·"));
+  }
   const use = (j) => [j.percent !== undefined && `${j.percent}% busy`, j.peak_mib !== undefined && `peak ${memory(j.peak_mib)}`];
   const title = state === "reserved" ? `Kept for job ${job.job} of ${job.user}: ${job.name}`
-    : [size, ...jobs.map((j) => [`Job ${j.job} of ${j.user}`, j.name, j.status, ...use(j)].filter(Boolean).join(", "))].join("\n");
+    : [size, ...jobs.filter((j) => j.job).map((j) => [`Job ${j.job} of ${j.user}`, j.name, j.status, ...use(j)].filter(Boolean).join(", "))].join("\n");
   Object.assign(attributes, { href: linkWith({ job: job.job }), title, "aria-label": title, "data-job": job.job, "data-status": job.status, "--hue": hue(job.user) });
   if (sought && !jobs.some(sought)) attributes.class = "faded";
   if (state === "reserved") return h("a.block.stop", attributes, h("span", span > 1 ? `kept for ${job.job}` : `→ ${job.job}`));

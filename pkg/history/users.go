@@ -1,0 +1,28 @@
+package history
+
+import (
+	"context"
+	"fmt"
+)
+
+// Users returns the owners of all records, by name.
+func (s *Store) Users(ctx context.Context) (users []string, _ error) {
+	// Each step is one search of the index, where DISTINCT would read all of it.
+	const query = `WITH RECURSIVE found(name) AS (
+		SELECT MIN(user) FROM records UNION ALL
+		SELECT (SELECT MIN(user) FROM records WHERE user > name) FROM found WHERE name IS NOT NULL)
+		SELECT name FROM found WHERE name IS NOT NULL`
+	rows, err := s.db.QueryContext(ctx, query)
+	if err != nil {
+		return nil, fmt.Errorf("reading history: %w", err)
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var name string
+		if err := rows.Scan(&name); err != nil {
+			return nil, fmt.Errorf("reading history: %w", err)
+		}
+		users = append(users, name)
+	}
+	return users, rows.Err()
+}

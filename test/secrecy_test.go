@@ -1,0 +1,133 @@
+package test
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// sightOf tells from bjobs how much of a job somebody sees.
+func (c *cluster) sightOf(id string) string {
+	long, _, _ := c.run("bjobs", "-UF", id)
+	switch {
+	case strings.Contains(long, "Command <"):
+		return "details"
+	case c.listed(id) == id:
+		return "summary"
+	}
+	return "nothing"
+}
+
+func TestEachLevelShowsWhatIBMsTableSays(t *testing.T) {
+	c, owner, stranger := startForUsers(t)
+	peer := c.as("bin")
+	c.setGroups("lab ("+primaryGroup(t, "nobody")+" bin)", "club (nobody)", "far (daemon)")
+	id, apart := owner.submit("-H", "true"), owner.submit("-H", "-G", "club", "true")
+	for level, want := range []string{
+		"details details", "details summary", "details nothing", "summary nothing", "nothing nothing", "summary summary",
+	} {
+		c.setParams(fmt.Sprint("SECURE_JOB_INFO_LEVEL=", level))
+		c.expect(fmt.Sprint("at level ", level), peer.sightOf(id)+" "+stranger.sightOf(id), want)
+		c.expect("a job of another of the owner's groups", peer.sightOf(apart), stranger.sightOf(id))
+		c.expect("the owner and root", owner.sightOf(id)+" "+c.sightOf(id), "details details")
+	}
+}
+
+func TestAdministratorsSeeHiddenJobsOnlyByTheirRole(t *testing.T) {
+	c, owner, admin := startForUsers(t)
+	queueAdmin := c.as("bin")
+	c.rewrite("conf/lsf.cluster.*", `(?i)^(Administrators.*)$`, "$1 daemon")
+	c.rewrite("conf/lsbatch/*/configdir/lsb.queues", `^(QUEUE_NAME\s*=\s*normal)$`, "$1\nADMINISTRATORS = bin")
+	id := owner.submit("-H", "true")
+	c.setParams("SECURE_JOB_INFO_LEVEL=4")
+	c.expect("with no role", admin.sightOf(id)+" "+queueAdmin.sightOf(id), "nothing nothing")
+	admin.refuses("No matching job found", "bkill", "-u", "all", "0")
+	admin.must("btop", id)
+	c.setParams("ENABLE_JOB_INFO_BY_ADMIN_ROLE=queue")
+	c.expect("with queue", admin.sightOf(id)+" "+queueAdmin.sightOf(id), "nothing details")
+	c.setParams("ENABLE_JOB_INFO_BY_ADMIN_ROLE=cluster")
+	c.expect("with cluster", admin.sightOf(id)+" "+queueAdmin.sightOf(id), "details nothing")
+}
+
+func TestNoViewShowsWhatTheLevelHides(t *testing.T) {
+	c, owner, stranger := startForUsers(t, "--gpus", "A30:1")
+	c.setParams("SECURE_JOB_INFO_LEVEL=1")
+	d := c.door().with(stranger.must("basalt", "web", "token"))
+	stream := d.events("?user=all")
+	stream.tells("ready")
+	secrets := []string{"-Jd", "SECRET", "-g", "/SECRET", "-o", "/dev/null", "-E", "true SECRET"}
+	owner.run("bsub", append(secrets, "-K", "exit 7 # SECRET")...)
+	running := owner.submit(append(secrets, "-gpu", "num=1:mig=4/4", "sleep 600 # SECRET")...)
+	c.awaitJob(running, "stat", "RUN")
+	owner.submit(append(secrets, "-J", "sweep[1-3]", "-gpu", "num=1:mig=4/4", "true SECRET")...)
+	owner.must("bpost", "-d", "SECRET", running)
+	c.must("bpost", "-d", "SECRET too", running)
+	own := stranger.submit("-gpu", "num=1:mig=4/4", "true")
+
+	commands := slices.Concat(views, []string{
+		"bread 2", "badmin hist", "bjobs -u all -psum", "bhosts -gpu -w", "squeue", "squeue -l", "scontrol show job", "scontrol show job 2",
+		"qstat", "qstat -a", "qstat -f", "qstat -f 1 2", "bjobs -l 1 2 3", "bhist -l 1 2", "bacct -l 1",
+	})
+	paths := []string{
+		"/jobs?user=all&explain=true", "/jobs?user=all&order=latest&status=EXIT&status=RUN", "/jobs/1", "/jobs/2", "/jobs/3",
+		"/gpus", "/waits?user=all", "/reservations", "/usage", "//metrics",
+	}
+	expectNowhere := func(words ...string) {
+		t.Helper()
+		outputs := map[string]string{}
+		for _, line := range commands {
+			stdout, stderr, _ := stranger.run("sh", "-c", `PATH=$0:$PATH; `+line, c.compat(""))
+			outputs[line] = stdout + stderr
+		}
+		for _, path := range paths {
+			outputs[path] = d.send("GET "+path, "").body
+		}
+		for what, output := range outputs {
+			for _, word := range append(words, "panic", "command not found", ": not found") {
+				if strings.Contains(output, word) {
+					t.Errorf("%s shows %q:\n%s", what, word, output)
+				}
+			}
+		}
+	}
+	expectNowhere("SECRET")
+	c.expect("a summary", stranger.show("1", "stat user job_name exit_code combined_resreq"), "EXIT nobody (hidden) - -")
+	d.shows("/jobs/2", "status summary_only", "RUN true")
+	for _, guess := range [][]string{{"-J", "sleep*"}, {"-g", "/SECRET"}} {
+		c.expect("the owner's search", owner.listed(append(guess, running)...), running)
+		c.expect("a guess", stranger.listed(append(guess, running)...), "")
+		stranger.refuses("No matching job found", "bkill", append(guess, running)...)
+	}
+	stranger.expectIn("Total number of exited jobs: 1 ", "bacct", "-u", "all")
+	for stream.next() != own+" PEND" {
+		continue
+	}
+
+	c.setParams("SECURE_JOB_INFO_LEVEL=4")
+	expectNowhere("SECRET", "nobody", "sweep", "job <3[")
+	c.expect("all that is listed", stranger.listed("-a", "-u", "all"), own)
+	stranger.expectIn("Job <2> is not found", "bjobs", running)
+	stranger.expectIn("are not counted", "bacct", "-u", "all")
+	d.fails(http.StatusNotFound, "No matching job", "GET /jobs/1", "")
+	d.shows("/gpus?match=nobody", "matched slices/used", "0 4")
+	d.shows("/cluster", "jobs/running", "1")
+	owner.submit("-H", "true")
+	next := stranger.submit("-H", "true")
+	stream.tells(next + " PSUSP")
+}
+
+func TestHistoryCanBeKeptToItsOwners(t *testing.T) {
+	c, owner, stranger := startForUsers(t)
+	c.setParams("SECURE_INFODIR_USER_ACCESS=Y")
+	owner.must("bsub", "-K", "true")
+	c.expect("in bjobs", stranger.sightOf("1"), "details")
+	stranger.refuses("No matching job found", "bhist", "-l", "1")
+	stranger.refuses("No matching job found", "bhist", "-a", "-u", "all")
+	owner.expectIn("Job <1>", "bhist", "-l", "1")
+	c.expectIn("Total number of done jobs: 1 ", "bacct", "-u", "all")
+	if stdout, _, _ := stranger.run("bacct", "-u", "all"); strings.Contains(strings.Join(strings.Fields(stdout), " "), "done jobs: 1") {
+		t.Errorf("bacct counts another's job:\n%s", stdout)
+	}
+}
