@@ -29,6 +29,8 @@ type Inventory struct {
 	Boot          string         `cbor:"13,keyasint,omitempty"` // differs after each reboot
 	RebootFailure *RebootFailure `cbor:"14,keyasint,omitempty"`
 	Format        int            `cbor:"20,keyasint,omitempty"` // the latest that lim's build knows
+
+	Refusals []Refusal `cbor:"30,keyasint,omitempty" format:"4"` // of single users' jobs, by user
 }
 
 // Thread is one CPU as the kernel numbers it, with its place in the machine.
@@ -68,6 +70,7 @@ const (
 	maxCPUs     = 1 << 20
 	maxMiB      = 1 << 40
 	maxGPUs     = 1024
+	maxUsers    = 1 << 16
 	maxProfiles = 64
 )
 
@@ -80,6 +83,8 @@ func (inv *Inventory) Check() error {
 		return nil
 	case !within(inv.CPUs, maxCPUs) || len(inv.Threads) > maxCPUs || len(inv.GPUs) > maxGPUs:
 		return fmt.Errorf("it has %d CPUs and %d GPUs, and the limits are %d and %d", inv.CPUs, len(inv.GPUs), maxCPUs, maxGPUs)
+	case len(inv.Refusals) > maxUsers:
+		return fmt.Errorf("it refuses %d users, and the limit is %d", len(inv.Refusals), maxUsers)
 	case !within(inv.MemoryMiB, maxMiB):
 		return fmt.Errorf("it has %d MB of memory, and the limit is 1 EB", inv.MemoryMiB)
 	}

@@ -39,7 +39,7 @@ func (h *Host) Cards(managed bool) []Card {
 	}
 	cards := make([]Card, len(h.Inventory.GPUs))
 	for i := range cards {
-		cards[i] = Card{GPU: &h.Inventory.GPUs[i], managed: managed}
+		cards[i] = Card{GPU: h.WithLeftovers(&h.Inventory.GPUs[i]), managed: managed}
 	}
 	for i := range h.Modes {
 		if mode := &h.Modes[i]; mode.Pending || mode.Closed {

@@ -82,7 +82,15 @@ func (g gpuRow) keptFor() (keys []job.Key) {
 	return slices.Compact(keys)
 }
 
-func (g gpuRow) jobList(state job.Status) string { return joined(g.jobs(state), ",") }
+func (g gpuRow) jobList(state job.Status) string { return jobTexts(g.jobs(state)) }
+
+func jobTexts(keys []job.Key) string {
+	var texts []string
+	for _, key := range keys {
+		texts = append(texts, api.JobText(key))
+	}
+	return strings.Join(texts, ",")
+}
 
 // each joins one item for every MIG device that a job holds on the GPU.
 func (g gpuRow) each(item func(api.Hold, job.Device) string) string {
@@ -151,7 +159,7 @@ func gpuFields(wide bool) table.Registry[gpuRow] {
 		table.Of("jexcl", 6, func(g gpuRow) string { return either(g.jobExclusive(), "Y", "N") }),
 		table.Of("runjobids", 18, func(g gpuRow) string { return g.jobList(job.Running) }),
 		table.Of("suspjobids", 18, func(g gpuRow) string { return g.jobList(job.UserSuspended) }),
-		table.Of("rsvjobids", 18, func(g gpuRow) string { return joined(g.keptFor(), ",") }),
+		table.Of("rsvjobids", 18, func(g gpuRow) string { return jobTexts(g.keptFor()) }),
 		table.Of(".gi", 0, func(g gpuRow) string {
 			return g.each(func(h api.Hold, d job.Device) string { return fmt.Sprintf("%d/%d", d.Instance, h.Grant.Place.Slices) })
 		}),

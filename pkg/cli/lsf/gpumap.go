@@ -40,7 +40,7 @@ func drawGPUs(c *console, rows []gpuRow) {
 		}
 		c.printf("\n")
 		for _, h := range g.Holds {
-			c.printf("      job %v, %s: %s\n", h.Job, printable(h.User), g.describe(h))
+			c.printf("      job %v, %s: %s\n", api.JobText(h.Job), printable(h.User), g.describe(h))
 		}
 		if problem := g.Problem(); problem != "" {
 			c.printf("      %s\n", printable(problem))
