@@ -20,7 +20,7 @@ import (
 // The GPU takes no job until its result is reported, which is only after its layout has been put back.
 
 // commandPatience is how long an order waits for its command.
-const commandPatience = 10 * time.Second
+const commandPatience = 5 * time.Second
 
 var (
 	errCommandLeft = errors.New("the command was interrupted")

@@ -13,6 +13,7 @@ import (
 	"basalt/pkg/gpu/capture"
 	"basalt/pkg/host"
 	"basalt/pkg/job"
+	"basalt/pkg/mig"
 	"basalt/pkg/resreq"
 )
 
@@ -37,6 +38,7 @@ func (c *certification) try(t *trial) (step api.CertifyStep, err error) {
 		return step, errors.New("plan: " + t.misfits)
 	}
 	var jobs []trialJob
+	var layout []capture.Instance
 	stage := func(name string, took *time.Duration, do func() error) {
 		began := time.Now()
 		if failure := do(); failure != nil {
@@ -46,11 +48,15 @@ func (c *certification) try(t *trial) (step api.CertifyStep, err error) {
 	}
 	stage("create", &step.Create, func() (err error) {
 		jobs, err = c.acquire(t)
-		return cmp.Or(err, c.compareLayout(jobs))
+		if err == nil {
+			layout, err = c.compareLayout(jobs)
+		}
+		return err
 	})
 	if err == nil {
 		stage("use", &step.Use, func() (err error) {
 			step.Check.Finding, err = c.use(jobs[len(jobs)-1])
+			step.Check.Finding += unusedSizes(t, layout)
 			return err
 		})
 	}
@@ -75,10 +81,24 @@ func (c *certification) acquire(t *trial) (jobs []trialJob, err error) {
 	return jobs, nil
 }
 
-// compareLayout fails unless the driver lists just what the jobs have booked.
-func (c *certification) compareLayout(jobs []trialJob) error {
+// unusedSizes names the compute instances that the driver offers and Basalt does not. No job can fail for that.
+func unusedSizes(t *trial, layout []capture.Instance) (note string) {
+	grant := t.grants[0]
+	if len(layout) != 1 || grant.CI != grant.Place.Slices {
+		return ""
+	}
+	for _, p := range layout[0].ComputeProfiles {
+		if !slices.Contains(mig.CISizes(grant.Place.Slices), p.Slices) {
+			note += fmt.Sprintf("; the driver also offers %dc, which no job can ask for", p.Slices)
+		}
+	}
+	return note
+}
+
+// compareLayout returns what the driver lists, if that is just what the jobs have booked.
+func (c *certification) compareLayout(jobs []trialJob) ([]capture.Instance, error) {
 	if !c.found.MIG {
-		return nil
+		return nil, nil
 	}
 	var booked []capture.Instance
 	for _, j := range jobs {
@@ -92,12 +112,12 @@ func (c *certification) compareLayout(jobs []trialJob) error {
 	slices.SortFunc(booked, func(a, b capture.Instance) int { return a.Start - b.Start })
 	layout, err := c.gpus.Layout(c.found.UUID)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if got, want := gpu.Describe(c.found.Profiles, layout), gpu.Describe(c.found.Profiles, booked); got != want {
-		return fmt.Errorf("the driver lists %s, and the scheduler expects %s", got, want)
+		return nil, fmt.Errorf("the driver lists %s, and the scheduler expects %s", got, want)
 	}
-	return nil
+	return layout, nil
 }
 
 func (c *certification) release(jobs []trialJob) (err error) {
@@ -112,5 +132,8 @@ func (c *certification) release(jobs []trialJob) (err error) {
 	if g := c.survey(); g.Stuck != 0 || g.Fault != "" {
 		err = cmp.Or(err, errors.New(cmp.Or(g.Fault, g.WhyStuck)))
 	}
-	return cmp.Or(err, c.compareLayout(nil))
+	if err == nil {
+		_, err = c.compareLayout(nil)
+	}
+	return err
 }

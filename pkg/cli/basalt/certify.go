@@ -22,12 +22,10 @@ import (
 
 func certify(c *cli.Context, cluster *client.Client, name string) error {
 	ctx, restoreSignals := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
-	defer restoreSignals()
-	forget := context.AfterFunc(ctx, func() {
+	context.AfterFunc(ctx, func() {
 		restoreSignals()
 		fmt.Fprintln(os.Stderr, "Stopping, and putting the GPU back as it was. lim does that even if you interrupt again.")
 	})
-	defer forget()
 	report := &certifyReport{host: name, gpu: c.Int("certify")}
 	certifier := client.Certifier{Client: cluster, Host: name, GPU: report.gpu, Waiting: showObstacle, Step: report.show}
 	end, err := certifier.Run(ctx)
@@ -66,7 +64,7 @@ func (r *certifyReport) show(step api.CertifyStep) {
 	finding := check.Finding
 	if step.Number > 0 && check.Verdict == host.Fine {
 		times := fmt.Sprintf("create %s, use %s, destroy %s", millis(step.Create), millis(step.Use), millis(step.Destroy))
-		finding = strings.TrimSuffix(times+"; "+finding, "; ")
+		finding = strings.TrimSuffix(times+"; "+strings.TrimPrefix(finding, "; "), "; ")
 	}
 	if check.Remedy != "" {
 		finding += "; " + check.Remedy

@@ -35,7 +35,10 @@ func Decode(content []byte) (*Host, error) {
 	if len(content) > maxBytes {
 		return nil, fmt.Errorf("it has more than %d MiB, so it is no capture; %s", maxBytes>>20, wayOut)
 	}
-	source := text.Straighten(text.Decode(content))
+	source := text.Decode(content)
+	if !json.Valid([]byte(source)) { // in a file that is valid, a typographic quote is text
+		source = text.Straighten(source)
+	}
 	if !strings.HasPrefix(strings.TrimSpace(source), "{") {
 		return nil, errors.New("it does not begin with {, so it is no capture; " + wayOut)
 	}
