@@ -70,7 +70,7 @@ func progressOf(h *api.HostInfo, wanted host.GPUIntent) (p GPUProgress) {
 	var jobs []string
 	for _, hold := range h.Holds {
 		if hold.Grant.GPU == g.UUID && wanted.Task != host.Open {
-			jobs = append(jobs, "job "+hold.Job.String())
+			jobs = append(jobs, "job "+api.JobText(hold.Job))
 		}
 	}
 	return GPUProgress{Index: g.Index, Obstacle: strings.Join(slices.Compact(jobs), ", ")}
