@@ -54,6 +54,8 @@ type agent struct {
 	tickets               spentTickets
 	callers               cache[uint32, api.Caller]
 	accounts              cache[string, launch.Account]
+	changedGroups         cache[identity, string]
+	groupIDs              cache[string, uint32]
 	refusals              refusals
 
 	mu                      sync.Mutex

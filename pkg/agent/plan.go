@@ -24,15 +24,14 @@ type planner struct {
 	*launch.Plan
 	dialect job.Dialect
 	fenced  bool
-	daemons []*service // of MPS, for each device
-	userDir string
+	daemons []*service        // of MPS, for each device
 	named   map[string]string // the job's files, by the variables that name them
 }
 
 func (a *agent) plan(order api.Start, policy api.HostPolicy, account launch.Account, devices []job.Device, daemons []*service, cell cell) (*launch.Plan, error) {
 	spec, setup, key := order.Spec, order.Spec.Extras(), order.Run.Key
 	p := planner{agent: a, Start: order, dialect: spec.Dialect(), fenced: cell.fenced(), daemons: daemons, named: map[string]string{}, Plan: &launch.Plan{
-		Account: account, Dir: spec.Dir, Umask: spec.Umask, Devices: devices, Nice: setup.Nice,
+		Account: account, Dir: spec.Dir, Umask: spec.Umask, Devices: devices, Nice: setup.Nice, OpenFiles: spec.OpenFiles,
 		Steering: order.Steering, PerProcess: !policy.JobMemoryLimit,
 		Marker: a.marker(order.Run.String()), Cgroup: cell.group,
 	}}
@@ -44,9 +43,12 @@ func (a *agent) plan(order api.Start, policy api.HostPolicy, account launch.Acco
 		p.Meters = append(p.Meters, job.NewGPUMeter(a.settings.Host, grant, g.Profiles))
 	}
 	var err error
-	if p.userDir, err = a.spool.UserDir(account); err != nil {
+	if p.UserDir, err = a.spool.UserDir(account); err != nil {
 		return nil, err
 	}
+	p.PrivateDir = filepath.Join(p.UserDir, launch.JobName(key)+".dir")
+	p.takeGroup()
+	p.setSignals()
 	inDir := func(path string) string {
 		if path = spec.Expand(path, key, a.settings.Host); !filepath.IsAbs(path) {
 			return filepath.Join(spec.Dir, path)
@@ -65,10 +67,13 @@ func (a *agent) plan(order api.Start, policy api.HostPolicy, account launch.Acco
 		}
 		p.NeedsDir = setup.Cwd != ""
 		p.Stdin, p.Terminal = spec.Expand(setup.Stdin, key, a.settings.Host), setup.Terminal
-		p.PreExec, p.PostExec, p.WarnSignal, p.WarnBefore = setup.PreExec, setup.PostExec, setup.WarnSignal, setup.WarnBefore
+		p.PreExec, p.PostExec = setup.PreExec, setup.PostExec
 		p.Stdout, p.Stderr = spec.Outputs(key, a.settings.Host)
 		if p.KeptOutput = p.Stdout.Path == "" && setup.Terminal == ""; p.KeptOutput {
-			p.Stdout.Path = filepath.Join(p.userDir, strings.TrimSuffix(job.RunID{Key: key}.String(), "0")+"out")
+			p.Stdout.Path = filepath.Join(p.UserDir, launch.KeptName(key))
+		}
+		if order.Again { // what its earlier runs wrote is this job's too
+			p.Stdout.Overwrite, p.Stderr.Overwrite = false, false
 		}
 		if p.dialect.System != "" {
 			p.followDialect()
@@ -80,8 +85,15 @@ func (a *agent) plan(order api.Start, policy api.HostPolicy, account launch.Acco
 	return p.Plan, nil
 }
 
+// setSignals holds on each of the job's hosts, since each signals its own processes.
+func (p planner) setSignals() {
+	setup := p.Spec.Extras()
+	p.Plan.WarnSignal, p.Plan.WarnBefore = cmp.Or(setup.WarnSignal, p.Start.WarnSignal), cmp.Or(setup.WarnBefore, p.Start.WarnBefore)
+	p.Gentle, p.WarnWhom = p.dialect.System != "", p.dialect.Warns
+}
+
 func (p planner) addFile(extension string, content []byte, variables ...string) string {
-	path := filepath.Join(p.userDir, p.Run.String()+extension)
+	path := filepath.Join(p.UserDir, p.Run.String()+extension)
 	p.Files = append(p.Files, launch.File{Path: path, Content: content})
 	for _, name := range variables {
 		p.named[name] = path
@@ -94,7 +106,7 @@ func (p planner) listHosts() {
 	for _, h := range p.Hosts {
 		list = append(list, strings.Repeat(h.Host+"\n", h.Tasks)...)
 	}
-	p.addFile(".hosts", list, "LSB_DJOB_HOSTFILE", "LSB_DJOB_RANKFILE")
+	p.addFile(launch.HostsSuffix, list, "LSB_DJOB_HOSTFILE", "LSB_DJOB_RANKFILE")
 }
 
 // listBindings writes a line for each of the run's tasks, in rank order: its host, and its CPUs if it is bound.
@@ -147,34 +159,40 @@ func commas(numbers []int) string {
 
 func (p planner) setCommand() {
 	if p.Script == nil {
-		p.Argv = p.command("")
+		p.Argv = p.command(nil)
 		return
 	}
-	p.Argv = p.command(p.addFile(".job", p.Script, "LSB_JOBFILENAME"))
+	stored := append(interpreterOf(p.Script), p.addFile(".job", p.Script, "LSB_JOBFILENAME"))
+	p.Argv, p.Scripts = p.command(stored), [][]string{stored}
 	if path := p.Spec.Origin; filepath.IsAbs(path) {
-		p.Origin = &launch.Origin{Path: path, Argv: p.command(path), Sum: sha256.Sum256(p.Script)}
+		original := append(interpreterOf(p.Script), path)
+		p.Origin = &launch.Origin{Path: path, Argv: p.command(original), Sum: sha256.Sum256(p.Script)}
+		p.Scripts = append(p.Scripts, original)
 	}
 }
 
-// command names a script's interpreter itself, so the spool may be mounted noexec.
-func (p planner) command(script string) []string {
-	setup, argv, line := p.Spec.Extras(), []string(nil), p.Spec.Command
-	if p.Script != nil {
-		first, _, _ := bytes.Cut(p.Script, []byte("\n"))
-		interpreter, named := strings.CutPrefix(string(first), "#!")
-		// As in the kernel, all that follows the interpreter is one argument.
-		if interpreter = strings.TrimSpace(interpreter); !named || interpreter == "" {
-			argv = []string{"/bin/sh"}
-		} else if cut := strings.IndexAny(interpreter, " \t"); cut >= 0 {
-			argv = []string{interpreter[:cut], strings.TrimSpace(interpreter[cut:])}
-		} else {
-			argv = []string{interpreter}
-		}
-		argv = append(argv, script)
+// interpreterOf reads a script's first line as the kernel would, so that the spool may be mounted noexec.
+func interpreterOf(script []byte) []string {
+	first, _, _ := bytes.Cut(script, []byte("\n"))
+	interpreter, named := strings.CutPrefix(string(first), "#!")
+	interpreter = strings.TrimSpace(interpreter)
+	if !named || interpreter == "" {
+		return []string{"/bin/sh"}
+	}
+	if cut := strings.IndexAny(interpreter, " \t"); cut >= 0 { // all that follows is one argument
+		return []string{interpreter[:cut], strings.TrimSpace(interpreter[cut:])}
+	}
+	return []string{interpreter}
+}
+
+// command returns the job's first process, given that of its script or nil.
+func (p planner) command(argv []string) []string {
+	setup, line := p.Spec.Extras(), p.Spec.Command
+	if argv != nil {
 		line = strings.TrimSpace(quoted(argv) + " " + p.Spec.Arguments)
 	}
 	if argv == nil || setup.Starter != "" || p.Spec.Arguments != "" {
-		argv = []string{"/bin/sh", "-c", "--", job.Started(setup.Starter, line)}
+		argv = launch.Shell(job.Started(setup.Starter, line))
 	}
 	first := "" // in PATH
 	if p.dialect.System != "" {

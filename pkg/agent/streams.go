@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -115,12 +116,15 @@ func (a *agent) peek(conn net.Conn, ticket api.Ticket, from int64) *api.Error {
 	if err != nil {
 		return api.Errorf("%v", err)
 	}
-	content := io.MultiReader()
+	var content io.Reader
 	if file, err := account.Open(ticket.Path); err == nil {
 		defer file.Close()
 		size, _ := file.Seek(0, io.SeekEnd)
 		content = io.NewSectionReader(file, max(from, 0), max(size-max(from, 0), 0))
-	} else if !errors.Is(err, fs.ErrNotExist) { // output that was kept and stayed empty has been removed
+	} else if errors.Is(err, fs.ErrNotExist) {
+		note := a.spool.Missing(account, ticket.Path)
+		content = strings.NewReader(note[min(max(from, 0), int64(len(note))):])
+	} else {
 		return api.Errorf("The output cannot be read on %s: %v", a.settings.Host, err)
 	}
 	if codec.Write(conn, api.Reply{Result: codec.Marshal(api.Pass{})}) != nil {

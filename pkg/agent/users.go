@@ -74,10 +74,11 @@ func unsent(message string) *api.Error {
 
 // relay passes one request to the leader with the caller's name, and the answer back.
 func (a *agent) relay(conn *net.UnixConn, allowed allowance) *api.Error {
-	uid, err := api.PeerUID(conn)
+	peer, err := api.Peer(conn)
 	if err != nil || conn.SetDeadline(time.Now().Add(requestTimeout)) != nil {
 		return unsent("lim cannot tell who is calling")
 	}
+	uid := peer.Uid
 	if !allowed.calls.TryTake(uid, 1) {
 		return unsent(fmt.Sprintf("you have %d commands running on this host, which is the limit", maxCallsPerUser))
 	}
@@ -96,6 +97,7 @@ func (a *agent) relay(conn *net.UnixConn, allowed allowance) *api.Error {
 	if call.Caller, err = a.callers.get(uid, Identify); err != nil {
 		return api.Errorf("User permission denied: %s cannot find your account: %v", a.settings.Host, err)
 	}
+	call.Caller.Group = a.changedGroup(peer)
 	if conn.SetDeadline(time.Now().Add(replyTimeout)) != nil {
 		return nil
 	}

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"basalt/pkg/host"
@@ -39,12 +40,15 @@ func (a *agent) watch(ctx context.Context) {
 	}
 }
 
-// measure also gives a host that failed to start a job another chance.
+// measure also gives a host that failed to start a job another chance, if its disk has room.
 func (a *agent) measure() {
-	now := a.probe.Load()
+	now, shortage := a.probe.Load(), a.spool.Shortage()
 	a.changeLoad(func(load *host.Load) {
 		now.GPUs, now.Site = a.gpus.Load(), load.Site
-		*load, a.fault = now, ""
+		if shortage != "" && shortage != a.fault {
+			slog.Warn("taking no job", "cause", shortage)
+		}
+		*load, a.fault = now, shortage
 	})
 }
 

@@ -86,17 +86,19 @@ type HostPolicy struct {
 
 // Start orders one host's share of a run.
 type Start struct {
-	Run         job.RunID   `cbor:"1,keyasint,omitempty"`
-	Spec        *job.Spec   `cbor:"2,keyasint,omitempty"`
-	Share       job.Share   `cbor:"3,keyasint,omitempty"`
-	Hosts       []HostTasks `cbor:"4,keyasint,omitempty"` // all of the run's; the command runs on the first
-	Script      []byte      `cbor:"5,keyasint,omitempty"`
-	Env         []byte      `cbor:"6,keyasint,omitempty"` // as /proc/PID/environ has it
-	SubmittedAt job.Time    `cbor:"7,keyasint,omitempty"`
-	Requirement string      `cbor:"8,keyasint,omitempty"`
-	Again       bool        `cbor:"9,keyasint,omitempty"` // the job has run before
-	Steering    Steering    `cbor:"10,keyasint,omitempty"`
-	TaskCPUs    [][][]int   `cbor:"11,keyasint,omitempty"` // of each task on each of Hosts, if any task is bound
+	Run         job.RunID     `cbor:"1,keyasint,omitempty"`
+	Spec        *job.Spec     `cbor:"2,keyasint,omitempty"`
+	Share       job.Share     `cbor:"3,keyasint,omitempty"`
+	Hosts       []HostTasks   `cbor:"4,keyasint,omitempty"` // all of the run's; the command runs on the first
+	Script      []byte        `cbor:"5,keyasint,omitempty"`
+	Env         []byte        `cbor:"6,keyasint,omitempty"` // as /proc/PID/environ has it
+	SubmittedAt job.Time      `cbor:"7,keyasint,omitempty"`
+	Requirement string        `cbor:"8,keyasint,omitempty"`
+	Again       bool          `cbor:"9,keyasint,omitempty"` // the job has run before
+	Steering    Steering      `cbor:"10,keyasint,omitempty"`
+	TaskCPUs    [][][]int     `cbor:"11,keyasint,omitempty"` // of each task on each of Hosts, if any task is bound
+	WarnSignal  int           `cbor:"12,keyasint,omitempty"` // the application's or queue's, for a job without -wa
+	WarnBefore  time.Duration `cbor:"13,keyasint,omitempty"` // likewise, without -wt
 }
 
 // HostTasks is a host and its number of a run's tasks.
@@ -113,16 +115,21 @@ type Steer struct {
 
 // Steering is all that may change while a job runs. Each one repeats those before it.
 type Steering struct {
-	Kill      job.Reason    `cbor:"1,keyasint,omitempty"` // if not empty, the run gets SIGINT, SIGTERM and SIGKILL
-	Interval  time.Duration `cbor:"2,keyasint,omitempty"` // between those; 0 sends SIGKILL alone
-	Suspended bool          `cbor:"3,keyasint,omitempty"`
-	Signals   []int         `cbor:"4,keyasint,omitempty"` // all so far, each to be sent once
-	Limits    job.Limits    `cbor:"5,keyasint,omitempty"`
-	Deadline  job.Time      `cbor:"6,keyasint,omitempty"`
+	Kill      job.Reason     `cbor:"1,keyasint,omitempty"` // if not empty, the run gets SIGINT, SIGTERM and SIGKILL
+	Interval  time.Duration  `cbor:"2,keyasint,omitempty"` // between those; 0 sends SIGKILL alone
+	Suspended bool           `cbor:"3,keyasint,omitempty"`
+	Signals   []int          `cbor:"4,keyasint,omitempty"` // all so far, each to be sent once
+	Limits    job.Limits     `cbor:"5,keyasint,omitempty"`
+	Deadline  job.Time       `cbor:"6,keyasint,omitempty"`
+	Grace     *time.Duration `cbor:"7,keyasint,omitempty"` // of a preempted job, between its notice and SIGINT; nil leaves it to the host
 }
+
+// DefaultGrace is how long a job has to answer a signal, if neither it nor its queue says.
+const DefaultGrace = time.Minute
 
 // Equal reports whether two say the same.
 func (s *Steering) Equal(t *Steering) bool {
 	return s.Kill == t.Kill && s.Interval == t.Interval && s.Suspended == t.Suspended && s.Deadline == t.Deadline &&
-		slices.Equal(s.Signals, t.Signals) && s.Limits.Equal(t.Limits)
+		slices.Equal(s.Signals, t.Signals) && s.Limits.Equal(t.Limits) &&
+		(s.Grace == t.Grace || s.Grace != nil && t.Grace != nil && *s.Grace == *t.Grace)
 }

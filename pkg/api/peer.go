@@ -5,17 +5,24 @@ import (
 	"syscall"
 )
 
-// PeerUID asks the kernel who is at the other end of a Unix socket.
-func PeerUID(conn syscall.Conn) (uid uint32, err error) {
+// Peer asks the kernel who is at the other end of a Unix socket.
+func Peer(conn syscall.Conn) (syscall.Ucred, error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
-		return 0, err
+		return syscall.Ucred{}, err
 	}
+	var peer *syscall.Ucred
 	controlErr := raw.Control(func(fd uintptr) {
-		var cred *syscall.Ucred
-		if cred, err = syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED); err == nil {
-			uid = cred.Uid
-		}
+		peer, err = syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED)
 	})
-	return uid, cmp.Or(controlErr, err)
+	if err := cmp.Or(controlErr, err); err != nil {
+		return syscall.Ucred{}, err
+	}
+	return *peer, nil
+}
+
+// PeerUID returns only the user of Peer.
+func PeerUID(conn syscall.Conn) (uint32, error) {
+	peer, err := Peer(conn)
+	return peer.Uid, err
 }

@@ -80,6 +80,12 @@ type Plan struct {
 	Services   []string       `cbor:"32,keyasint,omitempty"` // that the job uses
 	Gentle     bool           `cbor:"33,keyasint,omitempty"` // SIGTERM is the only signal before SIGKILL, as Slurm's and Torque's jobs expect
 	WarnWhom   job.Audience   `cbor:"34,keyasint,omitempty"`
+	UserDir    string         `cbor:"35,keyasint,omitempty"` // the owner's, on the daemons' disk
+	PrivateDir string         `cbor:"36,keyasint,omitempty"` // made in UserDir, if Dir cannot be entered
+	Scripts    [][]string     `cbor:"37,keyasint,omitempty"` // how the arguments of the process that runs the script may begin
+	OpenFiles  uint64         `cbor:"38,keyasint,omitempty"` // the soft limit, or 0 for lim's
+	Notes      []string       `cbor:"39,keyasint,omitempty"` // for the job's stderr, before it starts
+	MPS        *SharedMPS     `cbor:"40,keyasint,omitempty"` // nil unless the job shares its daemons
 }
 
 // Origin is the file that a script was read from. A script that looks beside itself needs to run from there.
@@ -110,6 +116,7 @@ type Journal struct {
 	Launching bool       `cbor:"3,keyasint,omitempty"` // synced before the job can do anything, so that it never starts twice
 	Start     *job.Start `cbor:"4,keyasint,omitempty"`
 	End       *job.End   `cbor:"5,keyasint,omitempty"`
+	Abandoned bool       `cbor:"6,keyasint,omitempty"` // with End: a thread of res hangs, so it takes no other run
 }
 
 // read adds the frames that follow offset to j, and returns where they end. It stops before one that is still being written.

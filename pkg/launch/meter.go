@@ -98,6 +98,7 @@ func (s *supervisor) read() {
 	now.GPUs, now.XIDs = s.most.GPUs, s.most.XIDs
 	s.notify(notice{Usage: new(now)})
 	s.checkOOM()
+	s.checkPrivateDir()
 
 	for _, m := range measured {
 		value := m.value(now)

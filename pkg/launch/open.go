@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -16,6 +17,7 @@ import (
 
 	"basalt/pkg/api"
 	"basalt/pkg/job"
+	"basalt/pkg/text"
 )
 
 // opened is all that a job needs from the file system.
@@ -27,9 +29,25 @@ type opened struct {
 	// res's ends of an interactive job's streams. With a pty, input is the first output too.
 	input   *os.File
 	outputs []*os.File
+	keepers []*keeper
+	mayHang bool // a stream is a file of the user's choosing
 }
 
 func (o *opened) close() { closeAll(o.streams) }
+
+// stopKeeping completes the kept files, and puts them in place of their pipes.
+func (o *opened) stopKeeping() {
+	o.streams = slices.Clone(o.streams) // a call that hangs may still have the list
+	for _, k := range o.keepers {
+		k.finish()
+		for fd, stream := range o.streams {
+			if stream == k.inlet {
+				o.streams[fd] = k.file
+			}
+		}
+	}
+	o.keepers = nil
+}
 
 func closeAll(files []*os.File) {
 	for _, file := range files {
@@ -37,30 +55,31 @@ func closeAll(files []*os.File) {
 	}
 }
 
-// writeFiles makes the files of Basalt's own choosing, with the owner's rights. It follows no link
-// and waits for no pipe, so that nothing that the owner has left there can pass for the host's fault.
-func (p *Plan) writeFiles() error {
-	write := func(path string, flags int, mode fs.FileMode, content []byte) error {
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|flags, mode)
-		if err == nil {
-			_, err = file.Write(content)
-			err = cmp.Or(err, file.Close())
-		}
+// writeOwn writes a file of Basalt's own choosing. It follows no link and waits
+// for no pipe, so that nothing that the owner has left there can pass for the host's fault.
+func writeOwn(path string, flags int, mode fs.FileMode, content []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|flags, mode)
+	if err != nil {
 		return err
 	}
-	return thread(nil).do(func() error {
-		return p.Account.act(func() (err error) {
-			syscall.Umask(0o077)
-			for _, file := range p.Files {
-				if !file.OnDemand {
-					err = cmp.Or(err, write(file.Path, os.O_TRUNC, 0o700, file.Content))
-				}
+	_, err = file.Write(content)
+	return cmp.Or(err, file.Close())
+}
+
+// writeFiles makes those files, with the owner's rights.
+func (p *Plan) writeFiles() error {
+	return p.Account.do(func() (err error) {
+		syscall.Umask(0o077)
+		for _, file := range p.Files {
+			if !file.OnDemand {
+				err = cmp.Or(err, writeOwn(file.Path, os.O_TRUNC, 0o700, file.Content))
 			}
-			if syscall.Umask(int(p.Umask)); p.KeptOutput {
-				err = cmp.Or(err, write(p.Stdout.Path, os.O_APPEND, 0o666, nil))
-			}
-			return err
-		})
+		}
+		syscall.Umask(int(p.Umask))
+		if p.KeptOutput {
+			err = cmp.Or(err, writeOwn(p.Stdout.Path, os.O_APPEND, 0o666, nil))
+		}
+		return err
 	})
 }
 
@@ -70,13 +89,32 @@ func isDisksFault(err error) bool {
 }
 
 // openFiles acts with the owner's rights, so it reaches only what the owner could.
-func (s *supervisor) openFiles() (*opened, error) {
-	o := &opened{}
-	err := s.thread.do(func() error { return s.plan.Account.act(func() error { return o.open(s.plan) }) })
-	if err != nil {
-		closeAll(append(append(o.streams, o.input), o.outputs...))
+func (s *supervisor) openFiles() error {
+	files := &opened{}
+	err := s.asOwner(func() error {
+		err := files.open(s.plan)
+		if err != nil {
+			files.stopKeeping()
+			closeAll(append(append(files.streams, files.input), files.outputs...))
+		}
+		return err
+	})
+	if err == nil {
+		s.files = files
 	}
-	return o, err
+	return err
+}
+
+// closeFiles flushes the job's output, so that other hosts can read it when they hear of the end.
+func (s *supervisor) closeFiles() {
+	if !s.files.mayHang {
+		s.files.close()
+		return
+	}
+	_ = s.asOwner(func() error { // giving up is noted there
+		s.files.close()
+		return nil
+	})
 }
 
 func (o *opened) open(p *Plan) error {
@@ -92,23 +130,43 @@ func (o *opened) open(p *Plan) error {
 			return err
 		}
 	}
-	// Looking up "." needs the same right as entering.
-	o.dir, o.argv = p.Dir, p.Argv
-	if err := syscall.Stat(p.Dir+"/.", new(syscall.Stat_t)); err != nil && p.NeedsDir {
-		return fmt.Errorf("its directory %s cannot be entered: %w", p.Dir, err)
-	} else if err != nil {
-		o.dir = "/tmp" // as LSF does
+	notes, err := o.chooseDir(p)
+	if err != nil || len(p.Argv) == 0 {
+		return err
 	}
-	if len(p.Argv) == 0 {
-		return nil
-	}
+	o.argv = p.Argv
 	if p.Origin != nil && p.Origin.unchanged() {
 		o.argv = p.Origin.Argv
 	}
+	touchProgram(o.dir, o.argv[0])
 	if err := o.connect(p.Terminal); err != nil {
 		return err
 	}
-	return o.redirect(p)
+	if err := o.redirect(p); err != nil {
+		return err
+	}
+	for _, note := range append(notes, p.Notes...) {
+		fmt.Fprintf(o.streams[2], "[Basalt: %s.]\n", text.Printable(note))
+	}
+	return nil
+}
+
+// chooseDir falls back on a directory that only the owner can enter, and then returns a note that says so.
+func (o *opened) chooseDir(p *Plan) (notes []string, _ error) {
+	// Looking up "." needs the same right as entering.
+	cause := syscall.Stat(p.Dir+"/.", new(syscall.Stat_t))
+	switch {
+	case cause == nil:
+		o.dir = p.Dir
+		return nil, nil
+	case p.NeedsDir || p.PrivateDir == "":
+		return nil, fmt.Errorf("its directory %s cannot be entered: %w", p.Dir, cause)
+	}
+	o.dir = p.PrivateDir
+	syscall.Umask(0o077)
+	defer syscall.Umask(int(p.Umask))
+	note := fmt.Sprintf("%s cannot be entered on this host (%v), so the job runs in %s", p.Dir, cause, o.dir)
+	return []string{note}, os.MkdirAll(o.dir, 0o700)
 }
 
 func (o *Origin) unchanged() bool {
@@ -172,6 +230,7 @@ func (o *opened) redirect(p *Plan) error {
 			return err
 		}
 		set(0, file)
+		o.mayHang = true
 	}
 	base := o.dir
 	if p.OutDir != "" {
@@ -197,6 +256,18 @@ func (o *opened) redirect(p *Plan) error {
 			return err
 		}
 		set(i+1, file)
+		var k *keeper
+		if p.UserDir != "" && strings.HasPrefix(path, p.UserDir+"/") {
+			if k, err = p.keep(file); err != nil {
+				return err
+			}
+		}
+		if k != nil {
+			o.keepers = append(o.keepers, k)
+			set(i+1, k.inlet)
+		} else {
+			o.mayHang = true
+		}
 		*[]*string{&o.stdoutPath, &o.stderrPath}[i] = path
 	}
 	return nil

@@ -10,45 +10,47 @@ import (
 )
 
 const (
-	// openGrace is how long a kill waits for a job that is still opening its files.
-	openGrace = time.Second
 	// postExecLimit bounds a post-exec command, since no limit of the job does.
 	postExecLimit = time.Hour
 	// AbortCode is the exit code by which a pre-exec command ends its job: LSB_EXIT_PRE_ABORT.
 	AbortCode = 99
 )
 
-var errAbandoned = errors.New("a job was killed while its files were being opened")
-
 // run takes the job through its phases, unless it has met an error already.
-func (s *supervisor) run(err error) (*job.End, error) {
-	opening := err == nil
-	if opening {
-		go func() {
-			files, failure := s.openFiles()
-			s.post(func() { s.files, err, opening = files, failure, false })
-		}()
+func (s *supervisor) run(err error) *job.End {
+	if err == nil {
+		err = s.openFiles()
 	}
-	if s.until(func() bool { return !opening || s.reason != "" }); !s.within(openGrace, func() bool { return !opening }) {
-		// Only the end of res ends a thread that hangs in a pipe or a dead mount.
-		return s.ending(nil), errAbandoned
-	} else if err != nil {
-		end := job.NotStarted(job.At(time.Now()), err)
+	if err != nil {
+		end := s.notStarted(err)
 		s.mailFailure(end)
-		return end, nil
+		return end
 	}
-	defer s.files.close()
 	end := s.runCommand()
+	s.awaitAnswers()
 	s.closing = true
-	if s.sweep(); len(s.plan.Argv) > 0 {
+	s.sweep()
+	if len(s.plan.Argv) > 0 {
 		s.runPostExec(end)
+		s.files.stopKeeping()
 		end.Usage = s.total()
 		s.report(end)
 		s.sweep()
 	}
 	end.Usage = s.total()
-	s.closeSessions(end)
-	return end, nil
+	s.closeFiles()
+	if !s.abandoned {
+		s.closeSessions(end)
+	}
+	return end
+}
+
+// notStarted returns the end of a run whose command could not be started.
+func (s *supervisor) notStarted(err error) *job.End {
+	if errors.Is(err, errAbandoned) {
+		return s.ending(nil)
+	}
+	return job.NotStarted(job.At(time.Now()), err)
 }
 
 // announce records the start, once.
@@ -97,7 +99,7 @@ func (s *supervisor) runCommand() *job.End {
 		}
 		switch status, err := s.step(shell(line)); {
 		case err != nil:
-			return job.NotStarted(job.At(time.Now()), err)
+			return s.notStarted(err)
 		case s.reason != "":
 		case exitCode(status) == AbortCode:
 			return job.NotStarted(job.At(time.Now()), fmt.Errorf("its pre-exec command exited with %d, LSB_EXIT_PRE_ABORT", AbortCode))
@@ -113,18 +115,23 @@ func (s *supervisor) runCommand() *job.End {
 	s.mailStart()
 	status, err := s.step(process{argv: s.files.argv, controlling: s.plan.Terminal == job.Pty})
 	if err != nil {
-		return job.NotStarted(job.At(time.Now()), err)
+		return s.notStarted(err)
 	}
 	s.checkOOM()
 	return s.ending(&status)
 }
 
 func shell(line string, env ...string) process {
-	return process{argv: []string{"/bin/sh", "-c", "--", line}, extraEnv: env}
+	return process{argv: Shell(line), extraEnv: env}
 }
 
 // step runs one process on the job's own streams, and waits for it.
 func (s *supervisor) step(p process) (status syscall.WaitStatus, err error) {
+	if s.start != nil || s.abandoned { // or else the files have only just been opened
+		if err := s.awaitFiles(p.argv[0]); err != nil {
+			return 0, err
+		}
+	}
 	ended := false
 	p.streams = s.files.streams[:3]
 	pid, err := s.spawn(p, func(result syscall.WaitStatus) { status, ended = result, true })

@@ -23,8 +23,11 @@ func ownFamily() []int {
 	return families(func(_, parent int) bool { return parent == self })
 }
 
-// offspring signals the job from res.
+// offspring sends a signal to every process of the job, from res.
 func (p *Plan) offspring(signal syscall.Signal) {
+	if p.MPS != nil && !slices.Contains(harmless, signal) {
+		p.withdrawMPSClients(p.members())
+	}
 	if p.Cgroup == nil || p.Cgroup.Signal(signal) == 0 {
 		signalEach(ownFamily(), signal)
 	}
@@ -75,13 +78,8 @@ func families(isHead func(pid, parent int) bool) (family []int) {
 
 func procFile(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
-func programOf(pid int) string {
-	name, _ := os.ReadFile(procFile(pid, "comm"))
-	return string(bytes.TrimSpace(name))
-}
-
 type processStat struct {
-	parent, threads        int
+	parent, group, threads int
 	cpuMillis, residentKiB int64 // the time includes that of the children that it has waited for
 }
 
@@ -89,7 +87,7 @@ func readProcess(pid int) (p processStat, alive bool) {
 	stat, err := os.ReadFile(procFile(pid, "stat"))
 	// The program's name comes first, in parentheses, and may hold anything.
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	const state, parent, userTime, threads, resident, millisATick = 0, 1, 11, 17, 21, 10
+	const state, parent, group, userTime, threads, resident, millisATick = 0, 1, 2, 11, 17, 21, 10
 	if err != nil || len(fields) <= resident {
 		return p, false
 	}
@@ -97,7 +95,7 @@ func readProcess(pid int) (p processStat, alive bool) {
 		n, _ := strconv.ParseInt(string(fields[i]), 10, 64)
 		return n
 	}
-	p = processStat{parent: int(number(parent)), threads: int(number(threads)), residentKiB: number(resident) * pageKiB}
+	p = processStat{parent: int(number(parent)), group: int(number(group)), threads: int(number(threads)), residentKiB: number(resident) * pageKiB}
 	p.cpuMillis = millisATick * (number(userTime) + number(userTime+1) + number(userTime+2) + number(userTime+3))
 	// A process whose first thread has ended looks like a zombie while the others run.
 	return p, string(fields[state]) != "Z" || p.threads != 1

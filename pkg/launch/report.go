@@ -107,12 +107,8 @@ func (s *supervisor) report(end *job.End) {
 	if wanted {
 		s.rearm(mailLimit) // a job's killing must not reach its mail
 		message := s.summary(end) + fmt.Sprintf("\nRead file <%s> for stdout output of this job.\n", text.Printable(s.files.stdoutPath))
-		if file, err := s.plan.Account.Open(s.files.stdoutPath); err == nil && r.MailOutput {
-			output, _ := io.ReadAll(io.LimitReader(file, maxMailed))
-			message += "\nThe output (if any) follows:\n\n" + string(output)
-			file.Close()
-		} else if err == nil {
-			file.Close()
+		if r.MailOutput {
+			message += s.mailedOutput()
 		}
 		mailed = s.mail(message + s.postscript())
 	}
@@ -123,16 +119,32 @@ func (s *supervisor) report(end *job.End) {
 	}
 }
 
+// mailedOutput returns the part of a mail that quotes the job's output.
+func (s *supervisor) mailedOutput() string {
+	var output []byte
+	err := s.asOwner(func() error {
+		file, err := openPlain(s.files.stdoutPath)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		output, err = io.ReadAll(io.LimitReader(file, maxMailed))
+		return err
+	})
+	if err != nil {
+		return ""
+	}
+	return "\nThe output (if any) follows:\n\n" + string(output)
+}
+
 // addTo writes as the user, so that a quota holds. The job's own writes have failed too if this does.
 func (s *supervisor) addTo(output *os.File, content string) {
-	if isPlain(output) {
-		_ = s.thread.do(func() error {
-			return s.plan.Account.act(func() error {
-				_, err := output.WriteString(content)
-				return err
-			})
-		})
-	}
+	_ = s.asOwner(func() (err error) {
+		if isPlain(output) {
+			_, err = output.WriteString(content)
+		}
+		return err
+	})
 }
 
 // cancellation has Slurm's words, for which scripts search.
@@ -165,6 +177,9 @@ const mailLimit = 30 * time.Second
 // mail runs the site's mail program as the job's owner, with sendmail's arguments, and reports whether it succeeded.
 func (s *supervisor) mail(message string) (sent bool) {
 	r := s.plan.Report
+	if s.awaitFiles(r.MailProgram) != nil {
+		return false
+	}
 	fd, err := unix.MemfdCreate("mail", unix.MFD_CLOEXEC)
 	if err != nil {
 		return false

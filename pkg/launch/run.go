@@ -110,7 +110,7 @@ func (r *Run) Follow(f Follower) *job.End {
 	}
 	r.catchUp(f)
 	// An end without a start may be that of a res that gave up, just as the job forked.
-	clean := r.End != nil && r.Start != nil
+	clean := r.End != nil && r.Start != nil && !r.Abandoned
 	if r.res != nil && clean {
 		r.spool.pool.put(r.res)
 	} else if r.res != nil {
@@ -222,6 +222,9 @@ func (r *Run) clearUp(clean bool) {
 		if info, err := os.Lstat(p.Stdout.Path); err == nil && info.Size() == 0 {
 			_ = os.Remove(p.Stdout.Path)
 		}
+	}
+	if p.PrivateDir != "" {
+		_ = syscall.Rmdir(p.PrivateDir) // most jobs have none, and one that holds files stays
 	}
 	if p.Cgroup == nil {
 		return

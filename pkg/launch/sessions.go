@@ -21,14 +21,37 @@ import (
 
 // session is the stream of an interactive job or of a task.
 type session struct {
-	end      *stream.End
-	files    *opened
-	pumps    sync.WaitGroup
-	attached bool // it has been, at some time
-	conns    int
-	midLine  bool      // of its input
-	lonely   time.Time // since when it has had no connection
-	pid      int       // of a task that runs
+	end       *stream.End
+	files     *opened
+	pumps     sync.WaitGroup
+	attached  bool // it has been, at some time
+	conns     int
+	midLine   bool      // of its input
+	lonely    time.Time // since when it has had no connection
+	pid       int       // of a task that runs
+	signalled delivery  // the latest
+}
+
+// delivery is a signal that a task has been sent.
+type delivery struct {
+	signal  syscall.Signal
+	relayed bool // by its srun or blaunch
+	at      time.Time
+}
+
+// echoTime is far more than srun or blaunch takes to pass a signal on.
+const echoTime = 5 * time.Second
+
+// isEcho notes a signal, and reports whether the task has just had it by the other way.
+// A signal for the whole job reaches it by both, and a second one could break into its answer.
+func (se *session) isEcho(signal syscall.Signal, relayed bool) bool {
+	last := se.signalled
+	if last.signal == signal && last.relayed != relayed && time.Since(last.at) < echoTime {
+		se.signalled = delivery{}
+		return true
+	}
+	se.signalled = delivery{signal, relayed, time.Now()}
+	return false
 }
 
 // DetachGrace is how long a job or task outlives its connection. A restart of lim takes far less.
@@ -76,12 +99,22 @@ func (se *session) resize(w api.Window) {
 }
 
 func (s *supervisor) signalSession(se *session, signal syscall.Signal) {
-	if se == s.terminal {
+	sparesNone := signal == syscall.SIGKILL || signal == syscall.SIGPIPE // nobody is there for the output
+	switch {
+	case signal < 1 || signal > lastSignal:
+	case se == s.terminal && sparesNone:
 		s.plan.offspring(signal)
-		s.holdStill(true)
-	} else if se.pid != 0 {
+	case se == s.terminal:
+		s.signalJob(signal)
+	case se.pid == 0:
+	case sparesNone:
 		_ = syscall.Kill(-se.pid, signal) // it leads a process group, and has not been reaped
+	case !se.isEcho(signal, true):
+		s.deliver(signal, func(all []recipient) []recipient {
+			return slices.DeleteFunc(all, func(r recipient) bool { return r.group != se.pid })
+		})
 	}
+	s.holdStill(true)
 }
 
 // finish sends the last frame once all output has gone, and waits until that has been taken.
@@ -112,6 +145,24 @@ func (s *supervisor) checkTerminal() {
 			delete(s.tasks, id)
 		}
 	}
+}
+
+// admit attaches a connection, and for a new task first waits until the files that it needs answer.
+func (s *supervisor) admit(conn net.Conn, a *api.Attachment) {
+	if s.start == nil || a.Task == nil || a.Task.Again || len(a.Task.Argv) == 0 {
+		s.attach(conn, a)
+		return
+	}
+	dir, streams := cmp.Or(a.Task.Dir, s.files.dir), s.files.streams
+	go func() {
+		_ = s.plan.Account.do(func() error { // starting the task will fail in the same way
+			touch(dir, a.Task.Argv[0], streams)
+			return nil
+		})
+		if !s.post(func() { s.attach(conn, a) }) {
+			conn.Close()
+		}
+	}()
 }
 
 // attach answers a connection, and gives it to its session.
@@ -170,6 +221,9 @@ func (s *supervisor) startTask(task *api.Task, window api.Window) (*session, err
 	}
 	env := slices.DeleteFunc(slices.Clone(task.Env), IsDeviceVariable)
 	p := process{argv: task.Argv, env: Override(env, s.plan.HostEnv), dir: task.Dir, streams: files.streams, controlling: task.Pty}
+	if len(p.argv) == 3 && p.argv[0] == "/bin/sh" && p.argv[1] == "-c" { // blaunch's command line
+		p.argv = Shell(p.argv[2])
+	}
 	if task.Rank > 0 && task.Rank <= len(s.plan.Tasks) {
 		p.cpus, p.extraEnv = s.plan.Tasks[task.Rank-1].CPUs, s.plan.Tasks[task.Rank-1].Env
 	} else if len(task.Devices) > 0 {
@@ -219,6 +273,9 @@ func (p *Plan) someDevices(positions []int) []string {
 
 // closeSessions gives bsub the last of an interactive job's output, unless it has gone or all must end at once.
 func (s *supervisor) closeSessions(end *job.End) {
+	if len(s.tasks) > 0 && len(s.plan.Argv) == 0 && s.steering.Interval > 0 {
+		s.within(time.Second, func() bool { return len(s.tasks) == 0 }) // for what they have said of their killing
+	}
 	for _, task := range s.tasks {
 		task.close()
 	}
@@ -226,7 +283,6 @@ func (s *supervisor) closeSessions(end *job.End) {
 		return
 	}
 	defer s.terminal.close()
-	s.files.close()
 	taken, exit := false, stream.Exit{Code: end.Code, Failure: string(end.Reason)}
 	go func() {
 		s.terminal.finish(exit)

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"basalt/pkg/job"
+	"basalt/pkg/rlimit"
 )
 
 // process is a program to run inside the job. What it leaves empty is the job's own.
@@ -35,9 +36,15 @@ func (s *supervisor) spawn(p process, ended func(syscall.WaitStatus)) (pid int, 
 	if p.cpus == nil {
 		p.cpus = s.plan.CPUs
 	}
-	p.dir, p.argv = cmp.Or(p.dir, s.files.dir), withLimits(s.steering.Limits, p.argv)
+	p.dir, p.argv = cmp.Or(p.dir, s.files.dir), withLimits(s.steering.Limits, s.plan.OpenFiles, p.argv)
 	s.holdStill(false) // the thread would freeze with the job
 	err = s.thread.do(func() (err error) {
+		if !s.hasKeyring {
+			if err := s.plan.Account.joinNewKeyring(); err != nil {
+				return err
+			}
+			s.hasKeyring = true
+		}
 		pid, err = s.plan.fork(p, s.files.dir)
 		return err
 	})
@@ -84,11 +91,6 @@ func (plan *Plan) fork(p process, jobDir string) (pid int, err error) {
 		return 0, fmt.Errorf("running %s in %s: %w", p.argv[0], p.dir, err)
 	}
 	return pid, nil
-}
-
-// placesThread reports whether starting a process changes a thread for good.
-func (plan *Plan) placesThread() bool {
-	return plan.Nice != 0 || len(plan.CPUs)+len(plan.Nodes) > 0 || slices.ContainsFunc(plan.Tasks, func(t TaskPlan) bool { return len(t.CPUs) > 0 })
 }
 
 // placeThread gives this thread the priority, CPUs and memory policy that its children should have.
@@ -140,7 +142,7 @@ const limitsArg = "limits"
 
 // withLimits puts this program before a job's, to set the limits that the kernel
 // keeps for each process. Nothing can be run between Go's fork and exec.
-func withLimits(limits job.Limits, argv []string) []string {
+func withLimits(limits job.Limits, openFiles uint64, argv []string) []string {
 	var settings []string
 	for _, l := range []struct {
 		limit    job.Limit
@@ -149,6 +151,9 @@ func withLimits(limits job.Limits, argv []string) []string {
 		if kib, set := limits[l.limit]; set {
 			settings = append(settings, fmt.Sprint(l.resource, "=", kib<<10))
 		}
+	}
+	if openFiles != 0 && openFiles != rlimit.OpenFiles() {
+		settings = append(settings, fmt.Sprint(unix.RLIMIT_NOFILE, "=", openFiles))
 	}
 	if settings == nil {
 		return argv
@@ -163,9 +168,15 @@ func execWithLimits(settings string, argv []string) error {
 		name, value, _ := strings.Cut(setting, "=")
 		resource, _ := strconv.Atoi(name)
 		size, _ := strconv.ParseUint(value, 10, 64)
-		var now unix.Rlimit
-		err := unix.Getrlimit(resource, &now)
-		if err = errors.Join(err, unix.Setrlimit(resource, &unix.Rlimit{Cur: min(size, now.Max), Max: min(size, now.Max)})); err != nil {
+		var limit unix.Rlimit
+		if err := unix.Getrlimit(resource, &limit); err != nil {
+			return err
+		}
+		limit.Cur = min(size, limit.Max)
+		if resource != unix.RLIMIT_NOFILE { // that one is inherited, and the job may raise it
+			limit.Max = limit.Cur
+		}
+		if err := unix.Setrlimit(resource, &limit); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"basalt/pkg/codec"
 )
@@ -20,10 +21,11 @@ const (
 
 // Spool is a host's record of its runs.
 type Spool struct {
-	dir   *os.File
-	users string
-	boot  string
-	pool  pool
+	dir     *os.File
+	users   string
+	boot    string
+	pool    pool
+	trimmed map[string]time.Time // how old each user's directory was at the latest Trim
 }
 
 // OpenSpool opens the spool in a host's directory. res is the program that starts jobs.
@@ -32,7 +34,7 @@ func OpenSpool(hostDir, res string) (*Spool, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Spool{users: filepath.Join(hostDir, "users"), boot: strings.TrimSpace(string(boot))}
+	s := &Spool{users: filepath.Join(hostDir, "users"), boot: strings.TrimSpace(string(boot)), trimmed: map[string]time.Time{}}
 	dir := filepath.Join(hostDir, "spool")
 	if err := errors.Join(os.MkdirAll(dir, 0o700), os.MkdirAll(s.users, 0o711)); err != nil {
 		return nil, err
@@ -45,13 +47,18 @@ func OpenSpool(hostDir, res string) (*Spool, error) {
 // Boot returns the kernel's ID of this boot.
 func (s *Spool) Boot() string { return s.boot }
 
-// Trim ends the res processes that have long been idle.
-func (s *Spool) Trim() { s.pool.trim() }
+// Trim ends the res processes that have long been idle, and bounds kept output. One goroutine calls it.
+func (s *Spool) Trim() {
+	s.pool.trim()
+	s.trimKept()
+}
+
+func (s *Spool) userDir(uid uint32) string { return filepath.Join(s.users, fmt.Sprint(uid)) }
 
 // UserDir returns a directory that only the user can enter, for job files and
 // kept output. Its parent is not the user's, so it cannot be swapped for a link.
 func (s *Spool) UserDir(account Account) (string, error) {
-	dir := filepath.Join(s.users, fmt.Sprint(account.UID))
+	dir := s.userDir(account.UID)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}

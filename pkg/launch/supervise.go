@@ -24,19 +24,21 @@ type supervisor struct {
 	children <-chan os.Signal
 	events   chan func()
 	over     chan struct{}
-	thread   thread
+	thread   thread      // that starts the job's processes, and holds its keyring
 	notices  chan notice // to the latest lim
 	lim      net.Conn
 
-	files    *opened
-	start    *job.Start
-	began    time.Time
-	waiters  map[int]func(syscall.WaitStatus) // by process ID
-	anyChild bool
-	lastStep int  // the process ID of the command, or of a pre-exec or post-exec command
-	closing  bool // the command has ended, so no task may start
-	terminal *session
-	tasks    map[string]*session
+	files      *opened
+	start      *job.Start
+	began      time.Time
+	waiters    map[int]func(syscall.WaitStatus) // by process ID
+	anyChild   bool
+	lastStep   int  // the process ID of the command, or of a pre-exec or post-exec command
+	closing    bool // the command has ended, so no task may start
+	hasKeyring bool
+	abandoned  bool // a call on one of the job's files hangs
+	terminal   *session
+	tasks      map[string]*session
 	watch
 }
 
@@ -62,21 +64,21 @@ func supervise(file *os.File, listener net.Listener, children <-chan os.Signal) 
 		file: file, plan: journal.Plan, children: children, events: make(chan func()), over: make(chan struct{}),
 		began: time.Now(), waiters: map[int]func(syscall.WaitStatus){}, tasks: map[string]*session{},
 	}
-	if s.plan.placesThread() {
-		s.thread = newThread(s.over)
-	}
+	s.thread = newThread(s.over)
 	s.steering.Limits = s.plan.Steering.Limits // lim has given them to the cgroup
 	s.steer(s.plan.Steering)
 	s.takeGPUNews(&GPUNews{})
 	go s.accept(listener)
-	end, err := s.run(unwritten)
-	s.record(Journal{End: end})
-	if err != nil {
-		return err // the exit tells lim, and comes before this res could be given more
-	}
+	end := s.run(unwritten)
+	s.record(Journal{End: end, Abandoned: s.abandoned})
+	// Closing tells lim. An exit would not, since a thread that hangs keeps every file open.
 	close(s.over)
-	if listener.Close(); s.lim != nil {
+	listener.Close()
+	if s.lim != nil {
 		s.lim.Close()
+	}
+	if s.abandoned {
+		return errAbandoned
 	}
 	return nil
 }
@@ -134,7 +136,7 @@ func (s *supervisor) reap() {
 }
 
 // sweep kills what is left. In a job that is being killed, that keeps its time to
-// clear up, since the first process is often a shell that dies at once.
+// clear up, since the first process may be a script that dies at once.
 func (s *supervisor) sweep() {
 	s.until(func() bool { return !s.anyChild || s.reason == "" })
 	for pause := time.Millisecond; s.anyChild; pause = min(2*pause, time.Second) {
@@ -193,7 +195,7 @@ func (s *supervisor) serve(conn net.Conn) {
 		if codec.Read(conn, api.MaxRequest, &req) != nil {
 			break
 		}
-		if req.Attachment != nil && s.post(func() { s.attach(conn, req.Attachment) }) {
+		if req.Attachment != nil && s.post(func() { s.admit(conn, req.Attachment) }) {
 			return
 		}
 		if !s.post(func() { s.obey(conn, req, first) }) {

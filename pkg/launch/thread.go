@@ -78,6 +78,11 @@ var self = sync.OnceValue(func() *syscall.Credential {
 	return who
 })
 
+// do runs f on a borrowed thread with only the user's rights.
+func (a Account) do(f func() error) error {
+	return thread(nil).do(func() error { return a.act(f) })
+}
+
 // act runs f on this locked thread with only the user's rights.
 func (a Account) act(f func() error) error {
 	who, err := a.credential()
@@ -110,8 +115,10 @@ func setGroups(who *syscall.Credential) error {
 	return setEffective("group", unix.SYS_SETRESGID, who.Gid)
 }
 
+// unchanged stands for an ID that a call leaves as it is.
+const unchanged = ^uintptr(0)
+
 func setEffective(kind string, call uintptr, id uint32) error {
-	const unchanged = ^uintptr(0)
 	if _, _, errno := unix.RawSyscall(call, unchanged, uintptr(id), unchanged); errno != 0 {
 		return fmt.Errorf("setting its %s: %w", kind, errno)
 	}
@@ -120,17 +127,19 @@ func setEffective(kind string, call uintptr, id uint32) error {
 
 // Open opens a plain file for reading, with only the user's rights.
 func (a Account) Open(path string) (file *os.File, err error) {
-	over := make(chan struct{})
-	defer close(over)
-	err = newThread(over).do(func() error {
-		return a.act(func() (err error) {
-			if file, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0); err == nil {
-				err = checkReachable(file)
-			}
-			return err
-		})
+	err = a.do(func() (err error) {
+		file, err = openPlain(path)
+		return err
 	})
+	return file, err
+}
+
+func openPlain(path string) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
+		return nil, err
+	}
+	if err := checkReachable(file); err != nil {
 		file.Close()
 		return nil, err
 	}

@@ -23,23 +23,35 @@ type watch struct {
 	reason     job.Reason       // why the run is being killed
 	signals    []syscall.Signal // still to be sent for that
 	nextSignal time.Time
+	noticeDue  bool // the job has not yet been told of its preemption
+
+	answering  []int // the processes that handle a signal which they have been sent
+	answersDue time.Time
 
 	meter
 }
 
 // steer takes a new Steering, and does what it asks that has not been done.
 func (s *supervisor) steer(next api.Steering) {
-	before := s.steering.Limits
+	before := s.steering
 	s.steering = next
-	s.boundMemory(before)
+	s.boundMemory(before.Limits)
+	if s.reason == job.TermPreempt && next.Kill != "" && next.Kill != job.TermPreempt {
+		s.reason, s.noticeDue, s.nextSignal = next.Kill, false, time.Now() // bkill does not wait for a save
+	}
 	switch {
-	case next.Kill != "" && next.Interval == 0:
+	case next.Kill == "":
+	case next.Kill == job.TermPreempt && s.afterJob.IsZero():
+		s.noticeDue = s.noticeDue || s.reason == ""
+		s.kill(next.Kill)
+	case next.Interval == 0:
 		s.kill(next.Kill)
 		s.signals, s.nextSignal = nil, time.Now()
-	case next.Kill == job.TermPreempt && s.afterJob.IsZero():
-		s.kill(next.Kill, cmp.Or(syscall.Signal(s.plan.WarnSignal), syscall.SIGUSR2))
-	case next.Kill != "" && s.afterJob.IsZero():
+	case s.afterJob.IsZero():
 		s.kill(next.Kill)
+	case before.Kill == "" && (next.Kill == job.TermOwner || next.Kill == job.TermAdmin):
+		// The command has ended, so bkill is meant for what follows it, which may hang.
+		s.afterJob = time.Now().Add(min(time.Until(s.afterJob), next.Interval))
 	}
 	s.catchUp()
 }
@@ -59,7 +71,7 @@ func (s *supervisor) catchUp() {
 		s.stopped, s.stoppedAt = s.stopped+time.Since(s.stoppedAt), time.Time{}
 	}
 	for ; s.delivered < len(s.steering.Signals); s.delivered++ {
-		s.plan.offspring(syscall.Signal(s.steering.Signals[s.delivered]))
+		s.signalJob(syscall.Signal(s.steering.Signals[s.delivered]))
 	}
 	s.holdStill(true)
 }
@@ -82,23 +94,21 @@ func (s *supervisor) kill(reason job.Reason, first ...syscall.Signal) {
 	}
 }
 
-// warn sends the signal ahead of the run limit. An srun passes it on to its tasks, on any host.
-func (s *supervisor) warn() {
-	switch signal := syscall.Signal(s.plan.WarnSignal); s.plan.WarnWhom {
-	case job.ToShell:
-		if s.waiters[s.lastStep] != nil {
-			signalEach([]int{s.lastStep}, signal)
-		}
-	case job.ToSteps:
-		signalEach(slices.DeleteFunc(s.plan.members(), func(pid int) bool { return programOf(pid) != "srun" }), signal)
-	default:
-		s.plan.offspring(signal)
+// giveNotice tells a job of its preemption, and returns how long it has to save its work.
+func (s *supervisor) giveNotice() time.Duration {
+	told := s.plan.WarnSignal != 0 && (s.warn() || len(s.plan.Argv) == 0)
+	if !told {
+		s.signalJob(syscall.SIGTERM)
 	}
+	if grace := s.steering.Grace; grace != nil {
+		return *grace
+	}
+	return cmp.Or(s.plan.WarnBefore, api.DefaultGrace)
 }
 
 // rearm lets a post-exec command run although the job was killed, unless all must end at once.
 func (s *supervisor) rearm(limit time.Duration) {
-	s.reason, s.afterJob = "", time.Now().Add(limit)
+	s.reason, s.noticeDue, s.afterJob = "", false, time.Now().Add(limit)
 	if bound, _ := MemoryBounds(s.steering.Limits, s.plan.PerProcess); bound > 0 && s.plan.hasMemoryCgroup() {
 		_ = s.plan.Cgroup.LimitMemory(0, 0) // what the job left in /dev/shm must not starve its clearing up
 	}
@@ -112,6 +122,10 @@ func (s *supervisor) runsOut() (at time.Time, reason job.Reason) {
 	} else if len(s.plan.Argv) == 0 {
 		return at, "" // the first host keeps the time
 	}
+	return s.timeLimit()
+}
+
+func (s *supervisor) timeLimit() (at time.Time, reason job.Reason) {
 	if limit, set := s.steering.Limits[job.RunLimit]; set && s.stoppedAt.IsZero() {
 		at, reason = s.began.Add(s.stopped+time.Duration(limit)*time.Millisecond), job.TermRunLimit
 	}
@@ -121,8 +135,10 @@ func (s *supervisor) runsOut() (at time.Time, reason job.Reason) {
 	return at, reason
 }
 
-func (s *supervisor) warnsAt(end time.Time) time.Time {
-	if end.IsZero() || s.warned || s.plan.WarnSignal == 0 || !s.afterJob.IsZero() {
+// warnsAt returns when the signal ahead of the run limit is due, or the zero time. Each host warns its own processes.
+func (s *supervisor) warnsAt() time.Time {
+	end, _ := s.timeLimit()
+	if end.IsZero() || s.warned || s.plan.WarnSignal == 0 || s.plan.WarnBefore == 0 || !s.afterJob.IsZero() {
 		return time.Time{}
 	}
 	return end.Add(-s.plan.WarnBefore)
@@ -134,7 +150,7 @@ func (s *supervisor) nextDuty() time.Time {
 	}
 	next := s.nextReading()
 	end, _ := s.runsOut()
-	for _, at := range []time.Time{end, s.warnsAt(end)} {
+	for _, at := range []time.Time{end, s.warnsAt()} {
 		if !at.IsZero() && at.Before(next) && (s.anyChild || at.Equal(end)) {
 			next = at
 		}
@@ -147,13 +163,16 @@ func (s *supervisor) doDuties() {
 	due := func(at time.Time) bool { return !at.IsZero() && !at.After(now) }
 	end, reason := s.runsOut()
 	switch {
+	case s.noticeDue:
+		grace := s.giveNotice()
+		s.noticeDue, s.nextSignal = false, now.Add(grace)
 	case s.reason != "" && len(s.signals) > 0:
-		s.plan.offspring(s.signals[0])
+		s.signalJob(s.signals[0])
 		s.signals, s.nextSignal = s.signals[1:], now.Add(s.steering.Interval)
 	case s.reason != "":
 		s.plan.offspring(syscall.SIGKILL)
 		s.nextSignal = now.Add(time.Second)
-	case due(s.warnsAt(end)) && s.anyChild:
+	case due(s.warnsAt()) && s.anyChild:
 		s.warned = true
 		s.warn()
 	case due(end):

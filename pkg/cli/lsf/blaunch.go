@@ -132,7 +132,7 @@ func (b *blaunch) launch(c *console, key job.Key, hosts, argv []string) error {
 		}
 	}
 	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR2, syscall.SIGXCPU) // all that a limit sends
 	var worst exitCode
 	c.runTasks(key, tasks, c.in, signals, func(i int, exit stream.Exit, err error) {
 		if err != nil {
