@@ -57,6 +57,7 @@ type agent struct {
 	changedGroups         cache[identity, string]
 	groupIDs              cache[string, uint32]
 	refusals              refusals
+	certifier             *certifier
 
 	mu                      sync.Mutex
 	runs                    orders.Roster[*run]
@@ -158,7 +159,12 @@ func open(settings *conf.Settings) (*agent, error) {
 	if a.gpus, err = openGPUs(settings, options); err != nil {
 		return nil, err
 	}
-	return a, a.recover()
+	a.certifier = newCertifier(a)
+	if err := a.recover(); err != nil {
+		return nil, err
+	}
+	a.certifier.resume()
+	return a, nil
 }
 
 func (a *agent) lax() conf.Unenforced { return a.policy.Load().Unenforced }

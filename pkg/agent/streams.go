@@ -14,7 +14,6 @@ import (
 
 	"basalt/pkg/api"
 	"basalt/pkg/codec"
-	"basalt/pkg/daemon"
 	"basalt/pkg/stream"
 	"basalt/pkg/trust"
 )
@@ -79,22 +78,13 @@ func (a *agent) admit(conn net.Conn, admission api.Admission, from string) *api.
 	switch {
 	case refusal != nil:
 		return refusal
-	case ticket.Purpose == api.ToHost && admission.Attachment.Errand != nil && admission.Attachment.Errand.Control != nil:
-		if err := a.control(conn, *admission.Attachment.Errand.Control); err != nil {
+	case ticket.Purpose == api.ToHost:
+		if err := a.runErrand(conn, *cmp.Or(admission.Attachment.Errand, &api.Errand{}), a.certifier); err != nil {
 			return api.Errorf("%v", err)
 		}
 		return nil
 	case a.tasksOff.Load() && admission.Attachment.Task != nil && !admission.Attachment.Task.Again:
 		return api.Errorf("RES is shut down on %s; lsadmin resstartup lets tasks start there again", a.settings.Host)
-	case ticket.Purpose == api.ToHost:
-		var pass api.Pass
-		if errand := cmp.Or(admission.Attachment.Errand, &api.Errand{}); errand.SetDebug {
-			daemon.SetDebug(errand.Classes)
-		} else {
-			pass.Checks = append(a.gpus.Diagnose(a.settings.Host), a.confinement.diagnose(a.lax())...)
-		}
-		_ = codec.Write(conn, api.Reply{Result: codec.Marshal(pass)}) // the command may be gone
-		return nil
 	case ticket.Purpose == api.ToPeek && admission.Attachment.Peek != nil:
 		return a.peek(conn, ticket, admission.Attachment.Peek.From)
 	}
