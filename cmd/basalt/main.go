@@ -5,6 +5,10 @@ import (
 	"os"
 
 	"basalt/pkg/cli/basalt"
+	"basalt/pkg/zone"
 )
 
-func main() { os.Exit(basalt.Main(os.Args)) }
+func main() {
+	zone.Adopt()
+	os.Exit(basalt.Main(os.Args))
+}

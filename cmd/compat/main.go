@@ -8,8 +8,14 @@ import (
 	"os"
 
 	"basalt/pkg/cli/compat"
+	"basalt/pkg/cli/lsf"
 	"basalt/pkg/cli/slurm"
 	"basalt/pkg/cli/torque"
+	"basalt/pkg/zone"
 )
 
-func main() { os.Exit(compat.Main(os.Args, append(slurm.Commands(), torque.Commands()...))) }
+func main() {
+	lsf.KeepIgnoredSignals()
+	zone.Adopt()
+	os.Exit(compat.Main(os.Args, append(slurm.Commands(), torque.Commands()...)))
+}

@@ -9,10 +9,13 @@ import (
 	"runtime"
 
 	"basalt/pkg/cli/lsf"
+	"basalt/pkg/zone"
 )
 
 func main() {
 	growStack(false)
+	lsf.KeepIgnoredSignals()
+	zone.Adopt()
 	os.Exit(lsf.Main(os.Args))
 }
 

@@ -10,9 +10,11 @@ import (
 	"basalt/pkg/daemon"
 	"basalt/pkg/job"
 	"basalt/pkg/master"
+	"basalt/pkg/zone"
 )
 
 func main() {
+	zone.Adopt()
 	// These are how basalt recover calls it.
 	from, skip, user := &cli.StringFlag{Name: "recover", Hidden: true}, &cli.Uint64Flag{Name: "skip", Hidden: true}, &cli.StringFlag{Name: "user", Hidden: true}
 	daemon.Main(daemon.Master, "keep the cluster's jobs and decide where they run", []cli.Flag{from, skip, user},

@@ -11,12 +11,17 @@ import (
 // compatDir holds the commands of Slurm and Torque, which their jobs find first.
 func (p planner) compatDir() string { return filepath.Join(p.programDir, "../bin/compat") }
 
+// addStepFile names the file in which the steps that start from this host divide the job. Any job may run srun, which makes it.
+func (p planner) addStepFile() {
+	p.addFile(".steps", nil, job.StepFile)
+	p.Files[len(p.Files)-1].OnDemand = true
+}
+
 // followDialect makes a job from sbatch, srun or qsub start and end as it would in its own system.
 func (p planner) followDialect() {
 	p.Gentle, p.WarnWhom = true, p.dialect.Warns
 	if p.dialect.System == job.Slurm {
 		p.Stdin = job.Naming{Spec: p.Spec, Key: p.Run.Key, Host: p.settings.Host}.Expand(p.Spec.Extras().Stdin)
-		p.addFile(".steps", nil, job.StepFile)
 		return
 	}
 	if !p.NeedsDir {

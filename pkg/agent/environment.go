@@ -16,27 +16,30 @@ import (
 
 // setEnvironment gives the job its submitter's, with its own variables in place of any that it inherited.
 func (p planner) setEnvironment() {
-	p.HostEnv = append(p.gpuVariables(), p.Marker, "BASALT_EXEC_HOST="+p.settings.Host)
+	p.HostEnv = append(p.gpuVariables(), p.Marker, job.ExecHost+"="+p.settings.Host)
+	p.HostEnv = append(p.HostEnv, p.givenDevices()...)
+	p.addStepFile()
 	optional := p.optionalVariables()
 	for _, name := range slices.Sorted(maps.Keys(optional)) {
-		if value := optional[name]; value != "" && (strings.HasSuffix(name, "HOSTFILE") || strings.HasSuffix(name, "RANKFILE")) {
-			p.HostEnv = append(p.HostEnv, name+"="+value)
-		} else if value != "" {
-			p.Plan.Env = append(p.Plan.Env, name+"="+value)
+		item := name + "=" + optional[name]
+		switch {
+		case optional[name] == "":
+		case job.IsHostVariable(item):
+			p.HostEnv = append(p.HostEnv, item)
+		default:
+			p.Plan.Env = append(p.Plan.Env, item)
 		}
 	}
 	var inherited []string
-	if _, set := p.submitted("HYDRA_ENV"); !set && len(p.Hosts) > 1 && len(p.Devices) > 0 {
-		// MPICH would copy this host's devices over the others'. blaunch carries the rest.
-		inherited = append(inherited, "HYDRA_ENV=none")
-	}
 	// sbatch and qsub have replaced a parent job's variables by this one's. With no parent, they are the user's own.
 	_, inSlurm := p.submitted("SLURM_JOB_ID")
 	_, inTorque := p.submitted("PBS_JOBID")
 	keepsAll := p.dialect.System != "" || !inSlurm && !inTorque
 	for item := range strings.SplitSeq(string(p.Start.Env), "\x00") {
 		name, _, _ := strings.Cut(item, "=")
-		if _, own := optional[name]; name != "" && !own && !launch.IsDeviceVariable(item) && (keepsAll || !job.IsDialectVariable(item)) {
+		_, own := optional[name]
+		ofParentJob := own || launch.IsDeviceVariable(item) || isRankTool(item) || !keepsAll && job.IsDialectVariable(item)
+		if name != "" && !ofParentJob {
 			inherited = append(inherited, item)
 		}
 	}
@@ -48,6 +51,7 @@ func (p planner) setEnvironment() {
 		"HOME=" + p.Account.Home, "USER=" + p.Spec.User, "LOGNAME=" + p.Spec.User, "SHELL=" + cmp.Or(p.Spec.Extras().LoginShell, "/bin/sh"),
 		"PATH=" + path,
 	}
+	basics = append(basics, p.mpiDefaults()...)
 	inherited = launch.Override(launch.Override(basics, inherited), p.Spec.Extras().Env)
 	p.Plan.Env = launch.Override(inherited, slices.Concat(p.jobVariables(), p.dialectVariables(), p.Plan.Env, p.HostEnv))
 }
@@ -89,7 +93,7 @@ func (p planner) optionalVariables() map[string]string {
 		"LSB_OUTPUTFILE": stdout.Path, "LSB_ERRORFILE": p.Stderr.Path, "LSB_JOBFILENAME": "", "LSB_AFFINITY_HOSTFILE": "",
 		"LSB_BIND_CPU_LIST": commas(slices.Concat(p.Share.CPUs...)), "LSB_HOSTS": "", "LSB_JOBINDEX_END": "", "LSB_JOBINDEX_STEP": "",
 		"LSB_INTERACTIVE": "", "LSB_RESTART": "", "LSB_EXIT_REQUEUE": spec.Written("Q"), "LSB_JOBGROUP": spec.Group,
-		"LSB_APPLICATION_NAME": spec.App, "LSB_OUTDIR": p.OutDir, job.StepFile: "",
+		"LSB_APPLICATION_NAME": spec.App, "LSB_OUTDIR": p.OutDir, job.GivenDevices: "",
 	}
 	maps.Copy(variables, p.named)
 	if list := p.Files[slices.IndexFunc(p.Files, func(f launch.File) bool { return f.Path == p.named["LSB_DJOB_HOSTFILE"] })].Content; len(list) <= maxHostList {

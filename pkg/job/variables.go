@@ -24,6 +24,24 @@ func IsDialectVariable(item string) bool {
 	return begins("SLURM_", slurm) || begins("PBS_", torque) || strings.HasPrefix(item, "SLURMD_NODENAME=")
 }
 
+// Variables of Basalt's own that differ between a job's hosts.
+const (
+	ExecHost     = "BASALT_EXEC_HOST"
+	GivenDevices = "BASALT_GIVEN_DEVICES" // CUDA_VISIBLE_DEVICES, before the job could change it
+)
+
+// RankArgument asks lsfcmd to start a rank of Intel MPI with its own host's variables.
+const RankArgument = "rank"
+
+// IsHostVariable reports whether an item of a job's environment is right on one of its hosts only.
+func IsHostVariable(item string) bool {
+	starts := []string{
+		"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER=", "CUDA_MPS_PIPE_DIRECTORY", "CUDA_MPS_LOG_DIRECTORY", "LSB_BIND_CPU_LIST=",
+		"LSB_DJOB_HOSTFILE=", "LSB_DJOB_RANKFILE=", "LSB_AFFINITY_HOSTFILE=", "BASALT_RUN=", ExecHost + "=", GivenDevices + "=", StepFile + "=",
+	}
+	return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(item, start) })
+}
+
 // Placed is a run as one of its hosts sees it.
 type Placed struct {
 	Spec  *Spec
@@ -34,9 +52,12 @@ type Placed struct {
 	GPUs  int   // here
 }
 
-// Tasks returns the job's tasks on each host.
+// Tasks returns the job's tasks on each host. A job from bsub has one for each slot that it was given.
 func (p Placed) Tasks() []int {
 	d, room := p.Spec.Dialect(), make([]int, len(p.Slots))
+	if d.System == "" {
+		return p.Slots
+	}
 	for i, slots := range p.Slots {
 		room[i] = max(slots/d.CPUs, 1)
 	}

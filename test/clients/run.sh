@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs real workflow tools from conda-forge, and runs a workflow in each on a local cluster.
 #
-#	run.sh [dask] [dask-slurm] [dask-pbs] [parsl] [toil] [batchtools] [mpich]      the default is all of them
+#	run.sh [dask] [dask-slurm] [dask-pbs] [parsl] [toil] [batchtools] [mpich] [intelmpi]      the default is all of them
 #
 # It needs micromamba for the first run, and util-linux, iproute2 and gcc for every run.
 set -eu
@@ -22,7 +22,8 @@ choose() {
 	toil) package=toil version=9.2.0 interpreter=python workflow=toil_workflow.py ;;
 	batchtools) package=r-batchtools version=0.9.18 interpreter=Rscript workflow=batchtools_workflow.R ;;
 	mpich) package=mpich version=5.0.2 interpreter=sh workflow=mpich_workflow.sh ;;
-	*) die "no client \"$1\"; want dask, dask-slurm, dask-pbs, parsl, toil, batchtools or mpich" ;;
+	intelmpi) package=impi_rt version=2021.17.0 interpreter=sh workflow=intelmpi_workflow.sh ;;
+	*) die "no client \"$1\"; want dask, dask-slurm, dask-pbs, parsl, toil, batchtools, mpich or intelmpi" ;;
 	esac
 	# Each has a prefix of its own, since Toil and R need different versions of one library.
 	prefix=$tools/clients/$package-$version
@@ -53,7 +54,10 @@ isolated() {
 	PATH=$PATH:/usr/sbin:/sbin unshare "$@"
 }
 
-[ $# -gt 0 ] || set -- dask dask-slurm dask-pbs parsl toil batchtools mpich
+if [ $# = 0 ]; then
+	set -- dask dask-slurm dask-pbs parsl toil batchtools mpich
+	[ "$(uname -m)" != x86_64 ] || set -- "$@" intelmpi
+fi
 isolated true || die "no network namespace can be made; install util-linux and iproute2, and run as root or allow user namespaces"
 for client; do
 	choose "$client"

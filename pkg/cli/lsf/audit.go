@@ -3,7 +3,6 @@ package lsf
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"basalt/pkg/api"
 	"basalt/pkg/cli/option"
@@ -13,10 +12,7 @@ import (
 type auditing struct{ period api.Period }
 
 func (a *auditing) option() option.Option {
-	return option.Option{Name: "t", Value: "from,to", Help: "with hist: only what happened then, such as 2026/10/22/09:00, or .-2,", Set: func(value string) (err error) {
-		a.period, err = parsePeriod(value, time.Now())
-		return err
-	}}
+	return periodOption("t", &a.period, "with hist: only what happened then, such as 2026/10/22/09:00, or .-2,")
 }
 
 func (a *auditing) show(subject string) func(*console, []string) error {

@@ -91,6 +91,7 @@ func (b *bacct) writeFilters(c *console) {
 	line("%s", either(len(b.query.Statuses) != 1, "completed normally or exited", either(slices.Contains(b.query.Statuses, job.Done), "completed normally", "exited")))
 	line("executed on %s", which("hosts", f.Host))
 	line("submitted to %s", which("queues", f.Queue))
+	line("accounted on all service classes")
 	for i, p := range []api.Period{f.Ended, f.Submitted, f.Started} {
 		if p != (api.Period{}) {
 			line("%s between %s and %s", []string{"completed", "submitted", "dispatched"}[i], cmp.Or(s.longTime(p.From), "the beginning"), cmp.Or(s.longTime(p.Before), "now"))
@@ -105,7 +106,8 @@ func (b *bacct) describe(f longForm) {
 	if f.submitted(); j.Allocation != nil {
 		f.eventf(j.Allocation.At, "%s;", f.dispatch())
 	}
-	if f.completed("."); b.gpu {
+	f.eventf(j.End.At, "%s.", completion(j.End))
+	if b.gpu {
 		f.gpuUsage()
 		f.gpuAllocation("\n")
 	}

@@ -49,10 +49,10 @@ func (b *bapp) run(c *console, names []string) error {
 		app := d.Config.App(row.Name)
 		c.printf("%s\nAPPLICATION NAME: %s\n -- %s\n\nSTATISTICS:\n", either(i == 0, "", separator), app.Name, printable(cmp.Or(app.Profile.Description, "No description provided.")))
 		countedFields(&conf.Config{}).Fixed("njobs:-8 pend:-8 run:-8 ssusp:-8 ususp:-8 rsv:-8").Write(c.out, rows[i:i+1], true)
-		describeLimits(c, &app.Profile)
 		c.printf("\nPARAMETERS:\n")
 		describeProfile(c, &app.Profile)
 		writeSettings(c, "JOB_CWD", app.Cwd, "ENV_VARS", strings.Join(app.Env, ","))
+		describeLimits(c, &app.Profile, 0)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"basalt/pkg/api"
@@ -67,22 +68,43 @@ func (b *bhist) run(c *console, operands []string) error {
 	return err
 }
 
+// findEarlierRuns asks once for each job or array, since the master reads an array's whole history for any of its elements.
 func (b *bhist) findEarlierRuns(c *console, list api.JobList) error {
-	q := api.JobQuery{History: true, EveryRun: true, Detail: api.Long}
+	indices := map[job.ID]job.Ranges{}
 	for _, info := range list.Jobs {
-		if info.Job.Run > 1 || info.Job.Run == 1 && info.Job.Queued() {
-			q.Filter.Targets = append(q.Filter.Targets, job.TargetOf(info.Job.Key()))
+		j := info.Job
+		if j.Run <= 1 && !j.Revived && (j.Run == 0 || !j.Queued()) {
+			continue
+		}
+		indices[j.ID] = append(indices[j.ID], j.Indices...)
+		if j.Index != 0 {
+			indices[j.ID] = append(indices[j.ID], job.Range{From: j.Index, To: j.Index, Step: 1})
 		}
 	}
-	if len(q.Filter.Targets) == 0 {
+	b.earlier = map[job.Key][]jobInfo{}
+	if len(indices) == 0 {
 		return nil
 	}
+	q := api.JobQuery{History: true, EveryRun: true, Detail: api.Long}
+	for _, id := range slices.Sorted(maps.Keys(indices)) {
+		q.Filter.Targets = append(q.Filter.Targets, job.Target{ID: id, Indices: indices[id]})
+	}
 	runs, err := c.jobs(q)
-	b.earlier = map[job.Key][]jobInfo{}
 	for i, run := range runs.Jobs {
 		b.earlier[run.Job.Key()] = append(b.earlier[run.Job.Key()], &runs.Jobs[i])
 	}
 	return err
+}
+
+// isEarlier reports whether a record of history precedes the job as it was listed, which history may have by now too.
+func isEarlier(record, listed *job.Job) bool {
+	switch {
+	case record.Run != listed.Run:
+		return record.Run < listed.Run
+	case listed.End != nil:
+		return record.End.Noted < listed.End.Noted || record.End.Requeued && !listed.End.Requeued
+	}
+	return listed.Queued()
 }
 
 // timesSpent is in whole seconds. The masters do not record when a host was silent, so UNKWN is 0.
@@ -106,21 +128,16 @@ func (b *bhist) describe(f longForm) {
 	j := f.Job
 	f.title(false)
 	f.submitted()
-	events := slices.Clone(j.Events)
 	var earlier []longForm
 	for _, run := range b.earlier[j.Key()] {
-		if run.Job.Run != j.Run || j.End == nil {
+		if isEarlier(run.Job, j) {
 			earlier = append(earlier, longForm{f.console, run, f.style, f.fold})
 		}
 	}
-	for _, run := range append(earlier, f) {
-		events = append(events, run.runEvents()...)
-	}
-	slices.SortStableFunc(events, func(a, b job.Event) int { return cmp.Compare(a.At, b.At) })
-	for _, e := range events {
+	for _, e := range timeline(append(earlier, f), j.Events) {
 		f.eventf(e.At, "%s;", e.Text)
 	}
-	if f.ending(";"); b.gpu {
+	if b.gpu {
 		for _, run := range earlier {
 			run.gpuAllocation(fmt.Sprintf("\nRun %d:\n", run.Job.Run))
 		}
@@ -140,6 +157,28 @@ func (b *bhist) describe(f longForm) {
 	f.printf("\nSummary of time in seconds spent in various states by  %s\n", f.style.longTime(by))
 	f.printf(row, "PEND", "PSUSP", "RUN", "USUSP", "SSUSP", "UNKWN", "TOTAL")
 	f.printf(row, timesSpent(j)...)
+}
+
+// timeline puts a job's other events among those of its runs. One in the same millisecond as a run's
+// start goes before that, and one in the same as its end after it, as a requeue does.
+func timeline(runs []longForm, others []job.Event) (events []job.Event) {
+	takeBefore := func(at job.Time) {
+		for len(others) > 0 && others[0].At < at {
+			events = append(events, others[0])
+			others = others[1:]
+		}
+	}
+	for _, run := range runs {
+		for _, e := range run.runEvents() {
+			takeBefore(e.At + 1)
+			events = append(events, e)
+		}
+		for _, e := range append(run.interruptions(), run.ending()...) {
+			takeBefore(e.At)
+			events = append(events, e)
+		}
+	}
+	return append(events, others...)
 }
 
 // runEvents says where a run was placed, and on which devices.

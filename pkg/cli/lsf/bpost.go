@@ -45,12 +45,12 @@ func (*bread) run(c *console, operands []string) error {
 	if err != nil || len(list.Jobs) == 0 {
 		return cmp.Or(err, errors.New(notFound(targets[0])))
 	}
-	j := list.Jobs[0].Job
-	if j.Message == nil {
+	j, posted := list.Jobs[0].Job, messages(&list.Jobs[0])
+	if len(posted) == 0 {
 		return fmt.Errorf("Job <%v>: No message has been posted", targets[0]) //nolint:staticcheck // LSF's form
 	}
 	const row = "%-10v %-6s %-10s %-14s %s\n"
 	c.printf(row, "JOBID", "MSG_ID", "FROM", "POST_TIME", "DESCRIPTION")
-	c.printf(row, j.Key(), "0", printable(j.Spec.User), c.style().shortTime(j.Message.At), printable(j.Message.Text))
+	c.printf(row, j.Key(), "0", printable(j.Spec.User), c.style().shortTime(posted[0].At), printable(posted[0].Text))
 	return nil
 }

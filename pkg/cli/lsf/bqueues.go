@@ -3,10 +3,10 @@ package lsf
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"basalt/pkg/api"
 	"basalt/pkg/cli/option"
@@ -102,27 +102,32 @@ func (b *bqueues) run(c *console, names []string) error {
 	if !b.long {
 		return show(c, &b.listing, fields, "queue_name:15| .prio:4"+counters+"susp:-5"+either(b.wide, " rsv:-5 pjobs:-5", ""), " ", "QUEUES", queues)
 	}
+	d, err := call(c, api.Describe, api.None{})
+	if err != nil {
+		return err
+	}
 	layout := fields.Fixed(".prio:4 .nice:4" + counters + "ssusp:-5 ususp:-5 rsv:-4 pjobs:-5")
 	layout.HeaderEnd = " "
 	for i, q := range queues {
 		c.printf("%s\nQUEUE: %s\n  -- %s%s\n\nPARAMETERS/STATISTICS\n", either(i == 0, "", "-"+separator), q.Conf.Name,
 			printable(cmp.Or(q.Conf.Profile.Description, "No description provided.")), either(q.Default, "  This is the default queue.", ""))
 		layout.Write(c.out, []api.QueueInfo{q}, true)
-		describeQueue(c, q, b.recursive)
+		describeQueue(c, &d.Config, q, b.recursive)
 	}
 	return nil
 }
 
-func describeQueue(c *console, info api.QueueInfo, recursive bool) {
+func describeQueue(c *console, config *conf.Config, info api.QueueInfo, recursive bool) {
 	q := &info.Conf
-	describeLimits(c, &q.Profile)
+	c.printf("Interval for a host to accept two jobs is 0 seconds\n")
+	describeLimits(c, &q.Profile, q.HostsPerJob)
 	c.printf("\nSCHEDULING PARAMETERS\n%s\n", indented(noThresholds))
 	if policies := strings.TrimSpace(either(len(q.Shares) > 0, "FAIRSHARE  ", "") + either(len(info.Preempts) > 0, "PREEMPTIVE  ", "") +
 		either(q.Preemption.Preemptable, "PREEMPTABLE  ", "") + either(q.Exclusive, "EXCLUSIVE  ", "") + string(q.Interactive)); policies != "" {
 		c.printf("SCHEDULING POLICIES:  %s\n%s", policies, either(len(q.Shares) > 0, "", "\n"))
 	}
 	describeShares(c, info, recursive)
-	c.printf("USERS: %s  \nHOSTS:  %s \n", printable(cmp.Or(strings.Join(q.Users, " "), "all")), printable(cmp.Or(q.HostsText, "all")))
+	c.printf("USERS: %s  \nHOSTS:  %s \n", markGroups(q.Users, config.UserGroups), markGroups(strings.Fields(q.HostsText), config.HostGroups))
 	var reservable []string
 	for _, r := range q.Reservable {
 		scale := either(resreq.IsMemory(r.Resource), 1.0, 1000)
@@ -133,21 +138,25 @@ func describeQueue(c *console, info api.QueueInfo, recursive bool) {
 	describeProfile(c, &q.Profile)
 }
 
-func describeLimits(c *console, p *conf.Profile) {
-	if !maps.Equal(p.Defaults, p.Maxima) {
-		c.printf("\nDEFAULT LIMITS:\n%s", limitBlock(p.Defaults))
+// markGroups ends each group's name in a slash, as LSF does. A word may have ~ before its name, and a preference after it.
+func markGroups(words []string, groups []conf.Group) string {
+	marked := slices.Clone(words)
+	for i, word := range words {
+		name, _, _ := strings.Cut(strings.TrimPrefix(word, "~"), "+")
+		if findGroup(groups, name) >= 0 {
+			marked[i] = strings.Replace(word, name, name+"/", 1)
+		}
 	}
-	if len(p.Maxima) > 0 {
-		c.printf("\nMAXIMUM LIMITS:\n%s", limitBlock(p.Maxima))
-	}
-	if t := p.Tasks; t.Most > 0 {
-		c.printf("\n TASKLIMIT\n %d %d %d\n", max(t.Least, 1), max(t.Default, 1), t.Most)
-	}
+	return printable(cmp.Or(strings.Join(marked, " "), "all"))
 }
 
 func describeProfile(c *console, p *conf.Profile) {
 	writeSettings(c, "RES_REQ", p.ResReq, "GPU_REQ", p.GPUReq, "PRE_EXEC", p.PreExec, "POST_EXEC", p.PostExec, "JOB_STARTER", p.Starter,
-		"REQUEUE_EXIT_VALUES", p.Requeue, "RERUNNABLE", ifSet(p.Rerunnable, func(r *bool) string { return either(*r, "yes", "no") }))
+		"REQUEUE_EXIT_VALUES", p.Requeue, "RERUNNABLE", ifSet(p.Rerunnable, func(r *bool) string { return either(*r, "yes", "no") }),
+		"MAX_JOB_REQUEUE", positive(p.MaxRequeues), "MAX_PREEXEC_RETRY", positive(p.MaxPreExec),
+		"PREEMPT_DELAY", ifSet(p.PreemptDelay, func(d *time.Duration) string { return fmt.Sprint(seconds(*d), " seconds") }),
+		"JOB_WARNING_ACTION", either(p.WarnSignal == 0, "", job.SignalName(p.WarnSignal)),
+		"JOB_ACTION_WARNING_TIME", either(p.WarnBefore == 0, "", job.RunLimit.Format(p.WarnBefore.Milliseconds())))
 }
 
 // writeSettings takes names and values by turns, and leaves out those that are empty.

@@ -93,6 +93,7 @@ func (b *bsub) prepare(c *console, words []string) (_ []filter, err error) {
 		syscall.Umask(c.origin.umask)
 	}
 	b.Dir, b.Umask = c.origin.dir, uint32(c.origin.umask)
+	b.OpenFiles = api.OpenFileLimit()
 	if b.Env, err = chooseVariables(c.origin.env, b.variables, b.has("L")); err != nil {
 		return nil, fmt.Errorf("-env %q: %w", b.variables, err)
 	}

@@ -38,8 +38,7 @@ func attend(c *console, id job.ID, pty bool) error {
 func (c *console) attend(id job.ID, pty bool, waiting func(), starting func(*job.Job)) (stream.Exit, error) {
 	a := &attendance{console: c, id: id, pty: pty, relay: newRelay(os.Stdout, c.errs)}
 	c.cluster.OnWait = nil
-	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGWINCH)
+	signals := CatchSignals(syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGWINCH)
 	go a.passSignals(signals)
 	waiting()
 	for {

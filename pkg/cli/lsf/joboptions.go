@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"basalt/pkg/api"
 	"basalt/pkg/cli/option"
 	"basalt/pkg/job"
+	"basalt/pkg/zone"
 )
 
 const bsubAbsent = "IS ISp ISs IX Lp U XF Zs alloc_flags ar clusters cn_cu cn_mem core_isolation csm data datachk datagrp eptl ext extsched " +
@@ -88,17 +88,28 @@ func (o *jobOptions) options() []option.Option {
 	for i := range knownJobOptions {
 		known := &knownJobOptions[i]
 		all = append(all, option.Option{Name: known.name, Value: known.value, Help: known.help, Set: func(value string) error {
-			if known.name == "b" || known.name == "t" { // in the user's own time zone
-				at, err := parseFuture(value, time.Now())
-				if value = fmt.Sprint("@", at.Unix()); err != nil {
-					return err
-				}
+			if known.value == momentValue {
+				return o.addMoment(known.name, value)
 			}
 			o.add(known.name, value)
 			return nil
 		}})
 	}
 	return all
+}
+
+// addMoment reads the time here, since only the command knows the user's zone.
+func (o *jobOptions) addMoment(name, value string) error {
+	now, err := zone.Now()
+	if err != nil {
+		return err
+	}
+	at, err := parseFuture(value, now)
+	if err != nil {
+		return err
+	}
+	o.add(name, fmt.Sprint("@", at.Unix()))
+	return nil
 }
 
 // add replaces an earlier option of that name. -R adds up, except that the command line's replace the script's.

@@ -1,7 +1,9 @@
 package lsf
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"basalt/pkg/api"
@@ -52,8 +54,32 @@ func (f longForm) title(current bool) {
 	f.linef("Job <%v>%s, User <%s>, Project <%s>%s%s%s%s%s, Command <%s>%s", j.Key(), clause("Job Name", either(spec.Name == "", "", j.Name())),
 		spec.User, spec.Project, clause("Application", spec.App)+clause("User Group", spec.UserGroup)+clause("Job Group", spec.Group),
 		clause("Mail", spec.Extras().Mail.To), either(current, clause("Status", string(f.Status))+clause("Queue", spec.Queue), ""),
-		map[job.Terminal]string{job.Pipes: ", Interactive mode", job.Pty: ", Interactive pseudo-terminal mode"}[spec.Extras().Terminal],
+		interactiveMode(spec),
 		clause("Job Priority", spec.Written("sp")), spec.Command, clause("Job Description", spec.Description))
+}
+
+func interactiveMode(spec *job.Spec) string {
+	switch terminal := spec.Extras().Terminal; {
+	case terminal == "":
+		return ""
+	case terminal == job.Pipes:
+		return ", Interactive mode"
+	case slices.ContainsFunc(spec.Options, func(o job.Option) bool { return o.Name == "Is" }):
+		return ", Interactive pseudo-terminal shell mode"
+	}
+	return ", Interactive pseudo-terminal mode"
+}
+
+func notification(mail job.Mail) string {
+	switch {
+	case mail.AtStart && mail.AtEnd:
+		return ", Notify when job begins/ends"
+	case mail.AtStart:
+		return ", Notify when job begins"
+	case mail.AtEnd:
+		return ", Notify when job ends"
+	}
+	return ""
 }
 
 func (f longForm) submission() string {
@@ -66,7 +92,7 @@ func (f longForm) submission() string {
 		tasks = fmt.Sprintf(", %d-%d Task(s)", spec.Tasks, spec.MaxTasks)
 	}
 	return clause("CWD", spec.Dir) + clause("Specified CWD", setup.Cwd) + clause("Output Directory", setup.OutDir) + clause("Input File", setup.Stdin) +
-		output("Output File", spec.Stdout) + output("Error File", spec.Stderr) +
+		output("Output File", spec.Stdout) + output("Error File", spec.Stderr) + notification(setup.Mail) +
 		either(spec.Exclusive, ", Exclusive Execution", "") + either(spec.Rerunnable, ", Re-runnable", "") + tasks +
 		clause("Requested Hosts", spec.Written("nnodes")) + clause("Requested Resources", spec.Written("R")) +
 		clause("Dependency Condition", spec.Written("w")) + clause("Login Shell", setup.LoginShell) +
@@ -80,30 +106,34 @@ func (f longForm) allocation() string {
 	return fmt.Sprintf("%d Task(s) on Host(s) <%s>, Allocated %[1]d Slot(s) on Host(s) <%[2]s>", f.Job.Tasks(), strings.Join(f.style.hosts(f.Job.Allocation), "> <"))
 }
 
-// limitBlock writes names over values, as bjobs and bqueues do.
-func limitBlock(limits job.Limits) string {
-	var names, values string
-	for _, kind := range job.LimitOptions() {
-		if value, set := limits[kind.Limit]; set {
-			width := max(len(kind.Limit), len(kind.Limit.Format(value)))
-			names, values = names+fmt.Sprintf(" %-*s", width, kind.Limit), values+fmt.Sprintf(" %*s", width, kind.Limit.Format(value))
-		}
-	}
-	return either(names == "", "", strings.TrimRight(names, " ")+"\n"+values+"\n")
-}
-
 func (f longForm) limits() {
-	if block := limitBlock(f.Job.Spec.Limits); block != "" {
-		f.printf("\n%s", block)
+	writeBlocks(f.console, "", append(timeBlocks(f.Job.Spec.Limits), sizeBlock(f.Job.Spec.Limits)...))
+}
+
+// memoryUsage is left out if the memory was never read, as a very short job's is not.
+func (f longForm) memoryUsage(indent string) {
+	if u := usageOf(f.JobInfo); u != nil && u.PeakKiB > 0 {
+		f.printf("\n%sMEMORY USAGE:\n%[1]sMAX MEM: %s;  AVG MEM: %s\n", indent, bytesOf(u.PeakKiB), bytesOf(cmp.Or(u.MeanKiB, u.PeakKiB)))
 	}
 }
 
-// measured shows a dash for memory that was never read, as a very short job's is not.
-func measured(kib int64) string { return either(kib == 0, "-", bytesOf(kib)) }
-
-func (f longForm) memoryUsage(indent string) {
-	if u := usageOf(f.JobInfo); u != nil {
-		f.printf("\n%sMEMORY USAGE:\n%[1]sMAX MEM: %s;  AVG MEM: %s\n", indent, measured(u.PeakKiB), measured(u.MeanKiB))
+// usageSoFar is several lines, which -UF joins.
+func (f longForm) usageSoFar(u *job.Usage) {
+	const collected = "Resource usage collected."
+	cpu := fmt.Sprintf("The CPU time used is %d seconds.", u.CPUMillis/1000)
+	memory := []string{"MEM: " + bytesOf(u.MemoryKiB), "SWAP: " + bytesOf(u.SwapKiB), fmt.Sprint("NTHREAD: ", u.Threads)}
+	var processes []string
+	if start := f.Job.Start; start != nil && len(u.PIDs) > 0 {
+		processes = []string{fmt.Sprint("PGID: ", start.PID), "PIDs: " + joined(u.PIDs, " ")}
+	}
+	if !f.fold {
+		f.eventf(now(), "%s %s %s;", collected, cpu, strings.Join(append(memory, processes...), "; "))
+		return
+	}
+	f.eventf(now(), collected)
+	f.printf("%21s%s\n%21[1]s%[3]s\n", "", cpu, strings.Join(memory, ";  "))
+	if processes != nil {
+		f.linef("%21s%s", "", strings.Join(processes, ";  "))
 	}
 }
 
@@ -111,7 +141,6 @@ func (f longForm) bjobs(withGPUs bool) {
 	j := f.Job
 	f.title(true)
 	f.eventf(j.SubmittedAt, "Submitted from host <%s>%s;", j.Spec.FromHost, f.submission())
-	f.limits()
 	if p := f.Plan; p != nil {
 		f.eventf(now(), "%s %s%s, %s;", either(p.Reserved, "Reserved", "Expected to start on"), p.Where,
 			clause("After Jobs", joined(p.Blockers[:min(len(p.Blockers), 32)], " ")),
@@ -123,15 +152,20 @@ func (f longForm) bjobs(withGPUs bool) {
 			return clause("Execution Home", s.Home) + clause("Execution CWD", s.Dir) + clause("Output Kept In", keptOutput(j))
 		}))
 	}
-	if u := f.Usage; u != nil {
-		f.eventf(now(), "Resource usage collected.")
-		f.printf("%21sThe CPU time used is %d seconds.\n%21[1]sMEM: %[3]s;  SWAP: %s;  NTHREAD: %d\n", "", u.CPUMillis/1000, bytesOf(u.MemoryKiB), bytesOf(u.SwapKiB), u.Threads)
-		f.linef("%21sPIDs: %s", "", joined(u.PIDs, " "))
+	if f.Usage != nil {
+		f.usageSoFar(f.Usage)
 	}
 	f.reasons("SUSPENDING", dispatched(f.JobInfo))
-	if f.ending("."); withGPUs {
+	for _, e := range f.interruptions() {
+		f.eventf(e.At, "%s;", e.Text)
+	}
+	for _, e := range f.ending() {
+		f.eventf(e.At, "%s.", e.Text)
+	}
+	if withGPUs {
 		f.gpuUsage()
 	}
+	f.limits()
 	f.memoryUsage(" ")
 	f.printf("\n SCHEDULING PARAMETERS:\n%s", indented(noThresholds))
 	f.externalMessages()
@@ -160,38 +194,49 @@ func indented(lines string) string {
 	return " " + strings.TrimSuffix(strings.ReplaceAll(lines, "\n", "\n "), " ")
 }
 
-// ending writes how the job ended. The commands differ in their full stop.
-func (f longForm) ending(stop string) {
-	if kill := f.Job.Kill; kill != nil {
-		f.eventf(kill.At, "Signal <%s> requested by user or administrator <%s>%s;", either(kill.Requeue, "REQUEUE", "KILL"), kill.By, clause("Reason", kill.Comment))
+// interruptions says who has asked for the run to end, and whether its host is silent.
+func (f longForm) interruptions() (events []job.Event) {
+	switch kill := f.Job.Kill; {
+	case kill == nil:
+	case kill.Reason == job.TermPreempt:
+		events = append(events, job.Event{At: kill.At, Text: "Signal <REQUEUE> requested for preemption"})
+	default:
+		request := fmt.Sprintf("Signal <%s> requested by user or administrator <%s>", either(kill.Requeue, "REQUEUE", "KILL"), kill.By)
+		events = append(events, job.Event{At: kill.At, Text: request + clause("Reason", kill.Comment)})
 	}
 	if f.Status == job.Unknown {
-		f.eventf(now(), "Unknown; unable to reach the execution host;")
+		events = append(events, job.Event{At: now(), Text: "Unknown; unable to reach the execution host"})
 	}
-	end := f.Job.End
-	if end == nil {
-		return
-	}
-	cpu := fmt.Sprintf("The CPU time used is %.1f seconds%s", float64(end.Usage.CPUMillis)/1000, stop)
-	switch {
-	case end.Succeeded():
-		f.eventf(end.At, "Done successfully. %s", cpu)
-	case end.Code == job.NoCode:
-		f.eventf(end.At, "Exited%s", stop)
-	default:
-		f.eventf(end.At, "Exited with exit code %d. %s", end.Code, cpu)
-	}
-	if !end.Succeeded() {
-		f.completed(stop)
-	}
-	if end.PostExecFailed {
-		f.eventf(end.At, "Post job process failed%s", stop)
-	}
+	return events
 }
 
-func (f longForm) completed(stop string) {
+// ending says how the run ended, if it has. The commands differ in their full stop, so it is left out.
+func (f longForm) ending() (events []job.Event) {
 	end := f.Job.End
-	f.eventf(end.At, "Completed <%s>%s%s", either(end.Succeeded(), "done", "exit"), either(end.Reason == "", "", "; "+string(end.Reason)), stop)
+	if end == nil {
+		return nil
+	}
+	add := func(text string) { events = append(events, job.Event{At: end.At, Text: text}) }
+	cpu := fmt.Sprintf("The CPU time used is %.1f seconds", float64(end.Usage.CPUMillis)/1000)
+	switch {
+	case end.Succeeded():
+		add("Done successfully. " + cpu)
+	case end.Code == job.NoCode:
+		add("Exited")
+	default:
+		add(fmt.Sprintf("Exited with exit code %d. %s", end.Code, cpu))
+	}
+	if !end.Succeeded() {
+		add(completion(end))
+	}
+	if end.PostExecFailed {
+		add("Post job process failed")
+	}
+	return events
+}
+
+func completion(end *job.End) string {
+	return "Completed <" + either(end.Succeeded(), "done", "exit") + ">" + either(end.Reason == "", "", "; "+string(end.Reason))
 }
 
 func (f longForm) details(kind, combined, effective string) {
@@ -200,16 +245,20 @@ func (f longForm) details(kind, combined, effective string) {
 	f.linef(" Effective: %s", either(dispatched(f.JobInfo), effective, "-"))
 }
 
+// messages returns a job's messages by their IDs. The one from bpost is always 0, and the one that names its GPUs comes after it.
+func messages(info *api.JobInfo) (all []job.Event) {
+	if info.Job.Message != nil {
+		all = append(all, *info.Job.Message)
+	}
+	if gpus := (longForm{JobInfo: info}).gpuMessage(); gpus != "" {
+		all = append(all, job.Event{At: info.Job.Allocation.At, Text: gpus})
+	}
+	return all
+}
+
 func (f longForm) externalMessages() {
-	var messages []job.Event
-	if message := f.gpuMessage(); message != "" {
-		messages = append(messages, job.Event{At: f.Job.Allocation.At, Text: message})
-	}
-	if f.Job.Message != nil {
-		messages = append(messages, *f.Job.Message)
-	}
 	const row = " %-6v %-10s %-14s %-35s %s\n"
-	for i, m := range messages {
+	for i, m := range messages(f.JobInfo) {
 		if i == 0 {
 			f.printf("\n EXTERNAL MESSAGES:\n"+row, "MSG_ID", "FROM", "POST_TIME", "MESSAGE", "ATTACHMENT")
 		}

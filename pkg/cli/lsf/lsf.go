@@ -10,6 +10,7 @@ import (
 
 	"basalt/pkg/build"
 	"basalt/pkg/cli/option"
+	"basalt/pkg/job"
 )
 
 // action is one run of a command: options fills it in, and then it runs.
@@ -81,9 +82,9 @@ func Names() (names []string) {
 	return names
 }
 
-// product gives LSF's version first, since tools take the first dotted number for it.
+// product has LSF's full name, by which tools recognize a cluster, and its version, which they take from the first dotted number.
 func product() string {
-	return "Basalt, a scheduler for LSF 10.1.0.15 workloads, build " + build.Number
+	return "Basalt, compatible with IBM Spectrum LSF 10.1.0.15, build " + build.Number
 }
 
 // Main runs the command that the program is called as, and returns its exit code.
@@ -94,6 +95,10 @@ func Main(args []string) int {
 		if cmd.name == name {
 			return cmd.main(context.Background(), args[1:])
 		}
+	}
+	if name == "lsfcmd" && len(args) > 2 && args[1] == job.RankArgument {
+		fmt.Fprintln(os.Stderr, "lsfcmd:", execRank(args[2:]))
+		return failure
 	}
 	if name != "lsfcmd" || len(args) > 1 {
 		fmt.Fprintln(os.Stderr, "call this program through a link named", strings.Join(Names(), ", "))

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"basalt/pkg/cli/option"
+	"basalt/pkg/cli/table"
 )
 
 type lshosts struct {
@@ -38,9 +39,7 @@ func (l *lshosts) run(c *console, names []string) error {
 	if l.long && !l.gpu {
 		fields := staticFields(list.Policy.Masters)
 		for _, h := range found {
-			c.printf("\nHOST_NAME:  %s\n", h.Conf.Name)
-			fields.Fixed(asNamed("type:16 model:16 cpuf:-5 ncpus:-5 maxmem:-7 maxswp:-7 maxtmp:-7 server:-6 nprocs:-6 ncores:-6 nthreads:-8")).Write(c.out, []hostInfo{h}, true)
-			c.printf("\nRESOURCES: %s\nRUN_WINDOWS:  %s\n", printable(fields.Fixed("resources").Record(h)[0].Value), printable(cmp.Or(h.Conf.Window.Text, "(always open)")))
+			describeHardware(c, fields, h)
 		}
 		return nil
 	}
@@ -58,6 +57,23 @@ func (l *lshosts) run(c *console, names []string) error {
 		format += " mig=mig:-12"
 	}
 	return showGPUs(c, &l.listing, format, "", found, rows, len(names) > 0)
+}
+
+const noLoadThresholds = `LOAD_THRESHOLDS:
+  r15s   r1m  r15m   ut    pg    io   ls   it   tmp   swp   mem
+     -     -     -    -     -     -    -    -     -     -     -
+`
+
+// describeHardware has LSF's ndisks and rexpri, which mean nothing here, so that the other columns are in their places.
+func describeHardware(c *console, fields table.Registry[hostInfo], h hostInfo) {
+	fields = append(slices.Clip(fields), table.Of("ndisks", 0, func(hostInfo) string { return "" }),
+		table.Of("rexpri", 0, func(hostInfo) string { return "0" }))
+	const columns = "type:16 model:16 cpuf:-5 ncpus:-5 ndisks:-6 maxmem:-7 maxswp:-7 maxtmp:-7 " +
+		"rexpri:-6 server:-6 nprocs:-6 ncores:-6 nthreads:-8"
+	c.printf("\nHOST_NAME:  %s\n", h.Conf.Name)
+	fields.Fixed(asNamed(columns)).Write(c.out, []hostInfo{h}, true)
+	c.printf("\nRESOURCES: %s\n", printable(fields.Fixed("resources").Record(h)[0].Value))
+	c.printf("RUN_WINDOWS:  %s\n\n%s", printable(cmp.Or(h.Conf.Window.Text, "(always open)")), noLoadThresholds)
 }
 
 // deviceRows repeats each GPU for each of its MIG devices.

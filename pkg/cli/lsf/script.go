@@ -136,19 +136,44 @@ func (b *bsub) readScript(c *console, r io.Reader) error {
 	t := c.table(b)
 	for _, d := range directives {
 		b.line = d.Line
-		rest, err := t.Scan(d.Words)
-		if errors.Is(err, option.ErrStop) || b.pack != "" {
-			err = errors.New("-h, -V and -pack are no options of a job; remove that")
-		} else if err == nil && len(rest) > 0 {
-			err = fmt.Errorf("%q belongs to no option; put quotes round a value of several words, or # before a comment", rest[0])
-		}
-		if err != nil {
+		if err := b.scanDirective(t, d); err != nil {
 			return fmt.Errorf("line %d of the script: %w", d.Line, err)
 		}
 	}
 	b.line = 0
 	_, err = t.Scan(c.args)
 	return err
+}
+
+// scanDirective sets the options of one #BSUB line. Words after a flag draw a warning, as scripts that LSF takes have them.
+// Words after a value are refused, since they may be the rest of that value.
+func (b *bsub) scanDirective(t *option.Table, d option.Directive) error {
+	for words := d.Words; len(words) > 0; {
+		rest, err := t.Scan(words)
+		switch {
+		case errors.Is(err, option.ErrStop) || b.pack != "":
+			return errors.New("-h, -V and -pack are no options of a job; remove that")
+		case err != nil || len(rest) == 0:
+			return err
+		case t.Last == nil || t.Last.Value != "":
+			return fmt.Errorf("%q belongs to no option; put quotes round a value of several words, or # before a comment", rest[0])
+		}
+		next := 1
+		for next < len(rest) && !isDashed(rest[next]) {
+			next++
+		}
+		stray := text.Shorten(strings.Join(rest[:next], " "))
+		advice := either(strings.Contains(stray, "@"), "-u gives the address for mail", "remove that")
+		b.warnings = append(b.warnings, fmt.Sprintf("line %d of the script: -%s takes no value, so %q is ignored; %s",
+			d.Line, t.Last.Name, stray, advice))
+		words = rest[next:]
+	}
+	return nil
+}
+
+func isDashed(word string) bool {
+	_, dashed := option.Undash(word)
+	return dashed
 }
 
 // prompted returns stdin, which at a terminal asks for each line.

@@ -55,6 +55,8 @@ type Table struct {
 	Options []Option
 	// TakesCommand makes the first word that is no option end the options.
 	TakesCommand bool
+	// Last is the option that the latest scan ended with, if it had any.
+	Last *Option
 
 	count int // of the options in all its scans
 }
@@ -64,6 +66,7 @@ const maxOptions = 4096
 
 // Scan sets the options in args, and returns the other words.
 func (t *Table) Scan(args []string) (operands []string, err error) {
+	t.Last = nil
 	for len(args) > 0 {
 		word, dashed := Undash(args[0])
 		switch {
@@ -96,6 +99,7 @@ func (t *Table) Scan(args []string) (operands []string, err error) {
 		if err = errors.Join(err, last.set(value)); err != nil {
 			return nil, err
 		}
+		t.Last = last
 	}
 	return operands, nil
 }

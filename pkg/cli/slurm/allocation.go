@@ -14,6 +14,7 @@ import (
 	"basalt/pkg/job"
 	"basalt/pkg/resreq"
 	"basalt/pkg/text"
+	"basalt/pkg/zone"
 )
 
 // allocation is the options that sbatch and srun share.
@@ -122,7 +123,11 @@ func (a *allocation) count(names string, to *int, help string) compat.Option {
 
 func (a *allocation) moment(names, bsubs, help string) compat.Option {
 	return compat.Option{Names: names, Value: "time", Help: help, Set: func(value string) error {
-		at, err := parseMoment(value, time.Now())
+		now, err := zone.Now()
+		if err != nil {
+			return err
+		}
+		at, err := parseMoment(value, now)
 		a.PassTime(bsubs, at)
 		return err
 	}}

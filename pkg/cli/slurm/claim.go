@@ -115,7 +115,7 @@ func (d demand) claim(path string, overlaps bool, waiting func()) (c claim, err 
 	}
 	var l ledger
 	c.release = func() {}
-	if file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0); err == nil { // only the job's first host has it
+	if file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil { // a step from outside the job has no path
 		_, writeErr := file.Write([]byte{'.'})
 		steps, err := file.Seek(0, io.SeekCurrent)
 		if c.ID, c.release = int(steps)-1, func() { file.Close() }; writeErr != nil || err != nil {

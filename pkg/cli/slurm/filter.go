@@ -140,6 +140,8 @@ func (f *filter) query(s *compat.Session, targets []job.Target) (api.JobQuery, e
 func (f *filter) takes(info *api.JobInfo) bool {
 	j := info.Job
 	among := func(list []string, value string) bool { return len(list) == 0 || slices.Contains(list, value) }
-	return among(f.users, j.Spec.User) && among(f.partitions, j.Spec.Queue) && among(f.names, j.Spec.BareName()) && among(f.accounts, j.Spec.Project) &&
+	chosenByLeader := len(f.users) == 1 && !f.mine && f.users[0] != api.AllUsers // which knows the members of a group
+	return (chosenByLeader || among(f.users, j.Spec.User)) && among(f.partitions, j.Spec.Queue) &&
+		among(f.names, j.Spec.BareName()) && among(f.accounts, j.Spec.Project) &&
 		among(f.states, stateOf(info)) && (len(f.nodes) == 0 || slices.ContainsFunc(f.nodes, func(name string) bool { return j.Allocation.On(name) >= 0 }))
 }

@@ -42,13 +42,18 @@ func (r *srun) Options() []compat.Option {
 			all[i].Variable = "SRUN_CPUS_PER_TASK"
 		}
 	}
+	if _, inside := enclosingJob(); inside && os.Getenv("LSB_RESTART") == "Y" {
+		r.appends = true // a job that runs again keeps its earlier output, unless --open-mode says otherwise
+	}
 	return all
 }
 
 func (r *srun) Run(words []string) error {
 	if len(words) == 0 {
 		return errors.New("No command given to execute; write such as srun -n 2 hostname") //nolint:staticcheck // Slurm's sentence
-	} else if r.CountByGPUs(); r.jobID != "" {
+	}
+	r.CountByGPUs()
+	if _, inside := enclosingJob(); inside || r.jobID != "" {
 		return r.runStep(words)
 	}
 	// One plain task is the job's command. For any more, that is this srun again, which is then a step and must never submit.

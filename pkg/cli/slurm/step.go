@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -20,22 +19,40 @@ import (
 	"basalt/pkg/stream"
 )
 
-// findJob returns the running job of which this srun is a step.
-func (r *srun) findJob() (*job.Job, error) {
+// enclosingJob returns the job that this process is in, whichever command has submitted it.
+func enclosingJob() (key job.Key, inside bool) {
+	target, err := job.ParseTarget(os.Getenv("LSB_JOBID"))
+	index, _ := strconv.Atoi(os.Getenv("LSB_JOBINDEX")) // without one it is no element
+	return job.Key{ID: target.ID, Index: index}, err == nil && target.ID != 0
+}
+
+// stepTargets returns what --jobid or SLURM_JOB_ID names, or else the enclosing job.
+func (r *srun) stepTargets() ([]job.Target, error) {
+	if r.jobID == "" {
+		key, _ := enclosingJob()
+		return []job.Target{job.TargetOf(key)}, nil
+	}
 	refs, err := parseRefs(r.jobID)
 	if err != nil {
 		return nil, err
 	}
-	targets, err := r.Resolve(refs)
+	return r.Resolve(refs)
+}
+
+// findJob returns the running job of which this srun is a step.
+func (r *srun) findJob() (*job.Job, error) {
+	targets, err := r.stepTargets()
 	if err != nil {
 		return nil, err
 	}
 	records, _, err := r.Records(api.JobQuery{Filter: api.Filter{Targets: targets}})
-	if err == nil && (len(targets) != 1 || len(records) != 1 || !records[0].Job.Booked()) {
-		err = fmt.Errorf("Unable to confirm allocation for job %s: it is not one job that runs; unset SLURM_JOB_ID, and leave out --jobid, to start a new one", r.jobID) //nolint:staticcheck // Slurm's sentence
-	}
 	if err != nil {
 		return nil, err
+	}
+	if len(targets) != 1 || len(records) != 1 || !records[0].Job.Booked() {
+		//nolint:staticcheck // Slurm's sentence
+		return nil, fmt.Errorf("Unable to confirm allocation for job %s: it is not one job that runs; "+
+			"unset SLURM_JOB_ID and LSB_JOBID, and leave out --jobid, to start a new one", cmp.Or(r.jobID, os.Getenv("LSB_JOBID")))
 	}
 	return records[0].Job, nil
 }
@@ -78,19 +95,21 @@ func (r *srun) runStep(words []string) error {
 	if err != nil {
 		return err
 	}
+	id := j.Spec.Dialect().SlurmID(j.Key())
 	d, err := r.demandOn(j)
 	var step claim
 	if err == nil {
+		enclosing, _ := enclosingJob()
+		ledger := either(enclosing == j.Key(), os.Getenv(job.StepFile), "")
 		// A step within a step shares what that has.
-		ledger := either(os.Getenv("SLURM_JOB_ID") == r.jobID, os.Getenv(job.StepFile), "")
 		step, err = d.claim(ledger, r.overlap || os.Getenv("SLURM_STEP_ID") != "", func() {
 			if !r.quiet {
-				r.Notef("srun: Job %s step creation temporarily disabled, retrying", r.jobID)
+				r.Notef("srun: Job %s step creation temporarily disabled, retrying", id)
 			}
 		})
 	}
 	if err != nil {
-		return fmt.Errorf("Unable to create step for job %s: %w", r.jobID, err) //nolint:staticcheck // Slurm's sentence
+		return fmt.Errorf("Unable to create step for job %s: %w", id, err) //nolint:staticcheck // Slurm's sentence
 	}
 	defer step.release()
 	files := &streams{srun: r, opened: map[string]*sink{}}
@@ -167,8 +186,8 @@ const killWait = 30 * time.Second
 
 // runTasks returns the highest exit code.
 func (r *srun) runTasks(key job.Key, tasks []lsf.Task, input *os.File) (worst int) {
-	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGXCPU, syscall.SIGWINCH)
+	signals := lsf.CatchSignals(syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2,
+		syscall.SIGALRM, syscall.SIGXCPU, syscall.SIGWINCH)
 	endAfter := func(wait time.Duration) {
 		time.AfterFunc(wait, func() { signals <- syscall.SIGTERM })
 		time.AfterFunc(wait+killWait, func() { signals <- syscall.SIGKILL })

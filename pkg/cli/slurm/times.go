@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"basalt/pkg/job"
+	"basalt/pkg/zone"
 )
 
 const (
@@ -48,7 +49,7 @@ func parseMoment(value string, now time.Time) (time.Time, error) {
 		}
 	}
 	onDay := func(later int, clock time.Time) time.Time {
-		return time.Date(now.Year(), now.Month(), now.Day()+later, clock.Hour(), clock.Minute(), clock.Second(), 0, now.Location())
+		return zone.Next(time.Date(now.Year(), now.Month(), now.Day()+later, clock.Hour(), clock.Minute(), clock.Second(), 0, time.UTC), now)
 	}
 	switch word {
 	case "now", "today":
@@ -64,8 +65,8 @@ func parseMoment(value string, now time.Time) (time.Time, error) {
 		}
 	}
 	for _, layout := range []string{time.DateOnly, "2006-01-02T15:04", timeLayout, "01/02/06", "01/02/06-15:04", "01/02/06-15:04:05"} {
-		if at, err := time.ParseInLocation(layout, strings.ToUpper(word), now.Location()); err == nil {
-			return at, nil
+		if clock, err := time.Parse(layout, strings.ToUpper(word)); err == nil {
+			return zone.Next(clock, now), nil
 		}
 	}
 	return now, errors.New("want a time such as 16:00, now+1hour, tomorrow or 2030-01-20T12:34")

@@ -24,7 +24,7 @@ func Wrap(line string, indent int) string {
 			if !inWord(r) {
 				wordStart = i + 1
 			}
-			if i > 0 && r == ' ' && !inValue && (chars[i-1] == ',' || chars[i-1] == ';') {
+			if i > 0 && r == ' ' && !inValue && chars[i-1] == ',' {
 				clauseStart = i + 1
 			}
 		}

@@ -98,7 +98,7 @@ func (q *qstat) named(ids []string) (unknown, err error) {
 		}
 	}
 	for i := range records {
-		if known[records[i].Job.ID] {
+		if known[records[i].Job.ID] && (q.users == nil || slices.Contains(q.users, records[i].Job.Spec.User)) {
 			q.add(&records[i])
 		}
 	}
@@ -109,7 +109,7 @@ func (q *qstat) named(ids []string) (unknown, err error) {
 func (q *qstat) inQueue(queue string) error {
 	query := api.JobQuery{Filter: api.Filter{User: api.AllUsers, Queue: queue}, Explain: q.full, ByID: true}
 	if len(q.users) == 1 {
-		query.Filter.User = q.users[0]
+		query.Filter.User = q.users[0] // which may be a group
 	}
 	if !q.full && !q.isWide() {
 		query.Detail = api.Fuller
@@ -144,7 +144,7 @@ type entry struct {
 }
 
 func (q *qstat) add(info *api.JobInfo) {
-	if q.users != nil && !slices.Contains(q.users, info.Job.Spec.User) {
+	if len(q.users) > 1 && !slices.Contains(q.users, info.Job.Spec.User) {
 		return
 	} else if q.spread && info.Job.Indices != nil {
 		for element := range info.Job.Elements() {

@@ -8,12 +8,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"basalt/pkg/cli/compat"
 	"basalt/pkg/cli/lsf"
 	"basalt/pkg/job"
 	"basalt/pkg/text"
+	"basalt/pkg/zone"
 )
 
 type qsub struct {
@@ -67,7 +67,11 @@ func (q *qsub) Options() []compat.Option {
 		compat.Text("F", "arguments", &q.arguments, "for the script"),
 		{Names: "W", Value: "attributes", Help: "depend=afterok:ID, or after, afterany or afternotok; group_list=GROUP", Set: q.setAttributes},
 		{Names: "a", Value: "time", Help: "start no sooner than [[[[CC]YY]MM]DD]hhmm[.SS]", Set: func(value string) error {
-			at, err := parseMoment(value, time.Now())
+			now, err := zone.Now()
+			if err != nil {
+				return err
+			}
+			at, err := parseMoment(value, now)
 			q.PassTime("b", at)
 			return err
 		}},

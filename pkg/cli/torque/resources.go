@@ -13,6 +13,7 @@ import (
 	"basalt/pkg/cli/compat"
 	"basalt/pkg/resreq"
 	"basalt/pkg/text"
+	"basalt/pkg/zone"
 )
 
 // asked is the amounts that -l has two ways to say. A later nodes= or select= replaces only what an earlier one said.
@@ -221,11 +222,12 @@ func parseMoment(value string, now time.Time) (time.Time, error) {
 	}
 	const layout = "200601021504"
 	for tries := 0; tries < 9 && len(digits)%2 == 0 && len(digits) >= 4 && len(digits) <= len(layout); tries++ {
-		base := now.AddDate(0, 0, tries)
+		base := zone.Clock(now).AddDate(0, 0, tries)
 		if len(digits) > 4 {
-			base = time.Date(now.Year(), now.Month()+time.Month(tries*map[int]int{6: 1, 8: 12}[len(digits)]), 1, 0, 0, 0, 0, now.Location())
+			base = time.Date(now.Year(), now.Month()+time.Month(tries*map[int]int{6: 1, 8: 12}[len(digits)]), 1, 0, 0, 0, 0, time.UTC)
 		}
-		at, err := time.ParseInLocation(layout+"05", base.Format(layout)[:len(layout)-len(digits)]+digits+seconds, now.Location())
+		clock, err := time.Parse(layout+"05", base.Format(layout)[:len(layout)-len(digits)]+digits+seconds)
+		at := zone.Next(clock, now.Truncate(time.Minute))
 		if err == nil && (len(digits) > 8 || at.Add(time.Minute).After(now)) {
 			return at, nil
 		}
