@@ -78,13 +78,15 @@ var errHangs = errors.New("hangs")
 func (a *agent) runInside(name string, order serviceOrder) (output string, err error) {
 	order.account = launch.Account{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}
 	s := a.newService(name)
-	defer s.close()
 	if err := a.startService(s, order); err != nil {
+		s.close()
 		return "", err
 	}
 	select {
 	case <-s.ended:
+		defer s.close()
 	case <-time.After(a.gpus.Patience):
+		go s.close() // a process that hangs in the driver may outlast its kill
 		return "", fmt.Errorf("%s %s %w", filepath.Base(order.argv[0]), order.argv[1], errHangs)
 	}
 	return fmt.Sprint(s.output(order.account), cmp.Or(s.end, &job.End{}).Reason), nil
