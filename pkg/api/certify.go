@@ -24,7 +24,8 @@ func CheckCertifiable(lim Daemon, format int) error {
 		return err
 	}
 	if format < certifyFormat {
-		return Errorf("--certify needs format %d, and the cluster still writes format %d; run patchinstall --finalize first", certifyFormat, format)
+		const refusal = "--certify needs format %d, and the cluster still writes format %d; run patchinstall --finalize first"
+		return Errorf(refusal, certifyFormat, format)
 	}
 	return nil
 }

@@ -90,7 +90,8 @@ func (r *certifyReport) verdict(end api.CertifyEnd) (verdict string, passed bool
 		verdict += " Not checked: " + strings.Join(r.unchecked, ", ") + "."
 	}
 	if end.Unrestored {
-		verdict += fmt.Sprintf(" It stays closed while lim tries to put its instances back; badmin gpu open %s:%d gives that up.", r.host, r.gpu)
+		verdict += " It stays closed while lim tries to put its instances back;"
+		verdict += fmt.Sprintf(" badmin gpu open %s:%d gives that up.", r.host, r.gpu)
 	}
 	return verdict, passed
 }

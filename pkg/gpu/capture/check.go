@@ -138,7 +138,7 @@ func (in Instance) check(profile mig.Profile, used mig.Mask, onHost unique) erro
 	}
 	for _, c := range in.Computes {
 		if !slices.ContainsFunc(in.ComputeProfiles, func(p ComputeProfile) bool { return p.ID == c.Profile && p.Slices == c.Slices }) {
-			err = cmp.Or(err, fmt.Errorf("compute instance %d matches none of the compute_profiles; give it the id and slices of one", c.ID))
+			err = cmp.Or(err, fmt.Errorf("compute instance %d matches none of the compute_profiles in id and slices", c.ID))
 		}
 		filled += c.Slices
 		err = cmp.Or(err, seen.add("compute instance", c.ID), checkName("uuid", c.UUID), onHost.add("uuid", c.UUID),

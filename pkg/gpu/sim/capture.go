@@ -166,6 +166,7 @@ func (d capturedDevice) profile(index int) (capture.Profile, nvml.Return) {
 func (d capturedDevice) GetGpuInstanceProfileInfo(index int) (nvml.GpuInstanceProfileInfo, nvml.Return) {
 	p, ret := d.profile(index)
 	return nvml.GpuInstanceProfileInfo{
-		Id: p.ID, SliceCount: uint32(p.Slices), InstanceCount: uint32(p.MaxCount), MultiprocessorCount: p.SMs, MemorySizeMB: uint64(p.MemoryMiB),
+		Id: p.ID, SliceCount: uint32(p.Slices), InstanceCount: uint32(p.MaxCount),
+		MultiprocessorCount: p.SMs, MemorySizeMB: uint64(p.MemoryMiB),
 	}, ret
 }
