@@ -10,7 +10,7 @@ import (
 // order lists the packages so that each imports only those before it. docs/architecture.md has the layers.
 var order = strings.Fields(`lsfconf build codec text mig host resreq job conf
 	state sched admit
-	rlimit api orders stream client disk trust names
+	rlimit zone api orders stream client disk trust names
 	history raftstore cuda gpu/capture gpu gpu/sim cgroup fence launch probe patch daemon
 	web master agent replay
 	cli/option cli/table cli/lsf cli/compat cli/slurm cli/torque cli/rolling cli/patchinstall cli/basalt`)

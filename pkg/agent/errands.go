@@ -28,3 +28,7 @@ func (a *agent) runErrand(conn net.Conn, errand api.Errand, certifier *certifier
 	}
 	return answer(conn, pass)
 }
+
+func (a *agent) doErrand(conn net.Conn, errand api.Errand) error {
+	return a.runErrand(conn, errand, a.certifier)
+}
