@@ -39,9 +39,9 @@ func TestAJobThatPrintsTooMuchKeepsItsStartItsEndAndItsCode(t *testing.T) {
 	owner.submit("-Ep", "echo after", "echo first; seq 2000000 >&2; echo last; exit 7")
 	owner.awaitJob("1", "stat exit_code", "EXIT 7")
 	out := owner.must("bpeek", "1")
-	c.expectIn("the output", out, ">>\nfirst\n1\n2\n")
-	c.expectIn("the output", out, "\n[Basalt: the output is cut here, since a job may keep 1024 KiB on this host.")
-	c.expectIn("the output", out, "\n2000000\nlast\nafter")
+	c.expectWithin("the output", out, ">>\nfirst\n1\n2\n")
+	c.expectWithin("the output", out, "\n[Basalt: the output is cut here, since a job may keep 1024 KiB on this host.")
+	c.expectWithin("the output", out, "\n2000000\nlast\nafter")
 	_, rest, _ := strings.Cut(out, "all of it.]\n[Basalt: ")
 	dropped, tail, _ := strings.Cut(rest, " bytes are left out.]\n")
 	all := len(c.sh("echo first; seq 2000000; echo last; echo after"))
@@ -67,7 +67,7 @@ func TestOneUsersKeptOutputIsBounded(t *testing.T) {
 	if kib := c.kibIn(dir); kib > 5<<10 {
 		t.Errorf("six running jobs keep %d KiB", kib)
 	}
-	c.expectIn("their output", c.sh("grep -h Basalt "+dir+"/*.out"), "one user's jobs may keep 4096 KiB on this host")
+	c.expectWithin("their output", c.sh("grep -h Basalt "+dir+"/*.out"), "one user's jobs may keep 4096 KiB on this host")
 	stranger.must("bsub", "-K", "seq 100000")
 	c.expect("another user's output", stranger.sh("bpeek 3 | tail -n +2 | cksum"), c.sh("seq 100000 | cksum"))
 
@@ -76,8 +76,8 @@ func TestOneUsersKeptOutputIsBounded(t *testing.T) {
 	owner.must("bwait", "-w", "done(2)")
 	owner.must("bsub", "-K", "seq 100000")
 	c.expect("a later job's output", owner.sh("bpeek 4 | tail -n +2 | cksum"), c.sh("seq 100000 | cksum"))
-	c.expectIn("their output", c.sh("grep -h Basalt "+dir+"/*.out"), "the output was cut here to make room")
-	c.expectIn("a small output", owner.must("bpeek", "1"), "\nsmall")
+	c.expectWithin("their output", c.sh("grep -h Basalt "+dir+"/*.out"), "the output was cut here to make room")
+	c.expectWithin("a small output", owner.must("bpeek", "1"), "\nsmall")
 
 	// Of too many files, the oldest go.
 	c.sh("cd " + dir + "; for i in $(seq 1000 1300); do echo >$i.out; done")
@@ -95,7 +95,7 @@ func TestTheDaemonsKeepRoomOnTheirDisk(t *testing.T) {
 	c.awaitShown("which the daemons need", "bhosts", "-l", "host1")
 	c.touch("finish")
 	owner.awaitJob("1", "stat", "DONE")
-	c.expectIn("the output", owner.must("bpeek", "1"), "since the host's disk is nearly full")
+	c.expectWithin("the output", owner.must("bpeek", "1"), "since the host's disk is nearly full")
 	waiting := owner.submit("true")
 	c.succeeds(os.Remove(fmt.Sprint(users, "/", owner.who.Uid, "/2.dir/filler")))
 	owner.awaitJob(waiting, "stat", "DONE")

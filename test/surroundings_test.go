@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-func (c *cluster) expectIn(what, got, part string) {
+func (c *cluster) expectWithin(what, got, part string) {
 	c.t.Helper()
 	if !strings.Contains(got, part) {
 		c.t.Fatalf("%s lacks %q:\n%.2000s", what, part, got)
@@ -33,8 +33,8 @@ func TestAJobWhoseDirectoryIsMissingRunsInAPrivateOne(t *testing.T) {
 	c.expect("where it ran", c.show("1", "exec_cwd"), dir)
 	c.expect("that directory", c.sh("cd "+dir+"; stat -c %a .; ls"), "700\nmade\nout")
 	out := c.sh("cat " + dir + "/out")
-	c.expectIn("its output", out, "/gone cannot be entered on this host (no such file or directory), so the job runs in "+dir+".]\n"+dir+"\n")
-	c.expectIn("its output", out, "Successfully completed.")
+	c.expectWithin("its output", out, "/gone cannot be entered on this host (no such file or directory), so the job runs in "+dir+".]\n"+dir+"\n")
+	c.expectWithin("its output", out, "Successfully completed.")
 	c.awaitJob("2", "stat", "DONE")
 	c.expect("the directories that hold something", c.sh("ls -d "+filepath.Dir(dir)+"/*.dir"), dir)
 }
@@ -62,7 +62,7 @@ func TestAJobHasTheGroupThatItWasSubmittedWith(t *testing.T) {
 	owner.who.Gid = 1
 	owner.must("bsub", "-K", "-o", "outsider", "id -G")
 	want := fmt.Sprintf("[Basalt: the job does not run with the group %s, since nobody is no member of it on host1.]\n%d\n", group.Name, usual)
-	c.expectIn("the output", c.read("outsider"), want)
+	c.expectWithin("the output", c.read("outsider"), want)
 }
 
 const showKeyring = `#include <stdio.h>

@@ -79,7 +79,7 @@ func (a *agent) admit(conn net.Conn, admission api.Admission, from string) *api.
 	case refusal != nil:
 		return refusal
 	case ticket.Purpose == api.ToHost:
-		if err := a.runErrand(conn, *cmp.Or(admission.Attachment.Errand, &api.Errand{}), a.certifier); err != nil {
+		if err := a.doErrand(conn, *cmp.Or(admission.Attachment.Errand, &api.Errand{})); err != nil {
 			return api.Errorf("%v", err)
 		}
 		return nil

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
@@ -131,8 +130,7 @@ func (b *blaunch) launch(c *console, key job.Key, hosts, argv []string) error {
 			tasks[i].Rank = ranks[name]
 		}
 	}
-	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR2, syscall.SIGXCPU) // all that a limit sends
+	signals := CatchSignals(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR2, syscall.SIGXCPU) // all that a limit sends
 	var worst exitCode
 	c.runTasks(key, tasks, c.in, signals, func(i int, exit stream.Exit, err error) {
 		if err != nil {
