@@ -37,7 +37,8 @@ const RankArgument = "rank"
 func IsHostVariable(item string) bool {
 	starts := []string{
 		"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER=", "CUDA_MPS_PIPE_DIRECTORY", "CUDA_MPS_LOG_DIRECTORY", "LSB_BIND_CPU_LIST=",
-		"LSB_DJOB_HOSTFILE=", "LSB_DJOB_RANKFILE=", "LSB_AFFINITY_HOSTFILE=", "BASALT_RUN=", ExecHost + "=", GivenDevices + "=", StepFile + "=",
+		"LSB_DJOB_HOSTFILE=", "LSB_DJOB_RANKFILE=", "LSB_AFFINITY_HOSTFILE=",
+		"BASALT_RUN=", ExecHost + "=", GivenDevices + "=", StepFile + "=",
 	}
 	return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(item, start) })
 }

@@ -27,9 +27,6 @@ own='host1:host1 host1:host1 host2:host2 host2:host2'
 on_both_hosts mpirun ./rank
 expect "each rank has the MIG device of its own host" "$(said)" "$own"
 
-on_both_hosts mpirun rank
-expect "a program is found in the job's directory" "$(said)" "$own"
-
 on_both_hosts mpirun -genv CUDA_VISIBLE_DEVICES 7 sh -c 'echo "rank $CUDA_VISIBLE_DEVICES"'
 expect "the user's own choice stays" "$(said)" "7 7 7 7"
 

@@ -127,7 +127,8 @@ func describeQueue(c *console, config *conf.Config, info api.QueueInfo, recursiv
 		c.printf("SCHEDULING POLICIES:  %s\n%s", policies, either(len(q.Shares) > 0, "", "\n"))
 	}
 	describeShares(c, info, recursive)
-	c.printf("USERS: %s  \nHOSTS:  %s \n", markGroups(q.Users, config.UserGroups), markGroups(strings.Fields(q.HostsText), config.HostGroups))
+	c.printf("USERS: %s  \n", markGroups(q.Users, config.UserGroups))
+	c.printf("HOSTS:  %s \n", markGroups(strings.Fields(q.HostsText), config.HostGroups))
 	var reservable []string
 	for _, r := range q.Reservable {
 		scale := either(resreq.IsMemory(r.Resource), 1.0, 1000)
