@@ -14,7 +14,8 @@ func primaryGroup(t *testing.T, name string) string {
 // setGroups gives lsb.users the rows of a UserGroup section.
 func (c *cluster) setGroups(rows ...string) {
 	c.t.Helper()
-	c.rewrite("conf/lsbatch/*/configdir/lsb.users", `(?s)\A.*\z`, "Begin UserGroup\nGROUP_NAME GROUP_MEMBER\n"+strings.Join(rows, "\n")+"\nEnd UserGroup\n")
+	section := "Begin UserGroup\nGROUP_NAME GROUP_MEMBER\n" + strings.Join(rows, "\n") + "\nEnd UserGroup\n"
+	c.rewrite("conf/lsbatch/*/configdir/lsb.users", `(?s)\A.*\z`, section)
 	c.must("badmin", "reconfig")
 }
 
@@ -24,7 +25,7 @@ func (c *cluster) listed(args ...string) string {
 	return strings.Join(strings.Fields(stdout), " ")
 }
 
-func (c *cluster) expectIn(text, name string, args ...string) {
+func (c *cluster) expectPrinted(text, name string, args ...string) {
 	c.t.Helper()
 	stdout, stderr, _ := c.run(name, args...)
 	if !strings.Contains(strings.Join(strings.Fields(stdout+stderr), " "), text) {
@@ -43,13 +44,14 @@ func TestAGroupOfUnixGroupsSelectsItsMembersJobs(t *testing.T) {
 	d := c.door()
 	for _, group := range []string{"lab", "dept", "lab/"} {
 		c.expect("the jobs of "+group, c.listed("-a", "-u", group), "2 1")
-		c.expectIn("Total number of done jobs: 1 ", "bacct", "-u", group)
-		c.expectIn("Job <1>, User <nobody>", "bhist", "-a", "-UF", "-u", group)
-		c.expectIn(group+" - - 1 1 0", "busers", group)
+		c.expectPrinted("Total number of done jobs: 1 ", "bacct", "-u", group)
+		c.expectPrinted("Job <1>, User <nobody>", "bhist", "-a", "-UF", "-u", group)
+		c.expectPrinted(group+" - - 1 1 0", "busers", group)
 		d.shows("/jobs?user="+group, "jobs/*/job", "2")
 	}
+	c.expect("squeue", c.must(c.compat("squeue"), "-h", "-o", "%i", "-u", "lab"), "2")
 	c.expect("the jobs of the rest", c.listed("-u", "rest"), "4")
-	c.expectIn("nobody", "bugroup", "-r", "dept")
+	c.expectPrinted("nobody", "bugroup", "-r", "dept")
 	c.expect("bkill", c.must("bkill", "-u", "dept", "0"), "Job <2> is being terminated")
 }
 
@@ -63,5 +65,5 @@ func TestAMemberWhomTheLeaderDoesNotKnowCountsAsAtSubmission(t *testing.T) {
 		d.with(tokens[name]).works("POST /jobs/"+id+"/kill", "{}", "")
 	}
 	c.expect("the lab's jobs", c.listed("-a", "-u", "lab"), "1")
-	c.expectIn("Total number of exited jobs: 1 ", "bacct", "-u", "lab")
+	c.expectPrinted("Total number of exited jobs: 1 ", "bacct", "-u", "lab")
 }

@@ -100,7 +100,7 @@ func TestNoViewShowsWhatTheLevelHides(t *testing.T) {
 		c.expect("a guess", stranger.listed(append(guess, running)...), "")
 		stranger.refuses("No matching job found", "bkill", append(guess, running)...)
 	}
-	stranger.expectIn("Total number of exited jobs: 1 ", "bacct", "-u", "all")
+	stranger.expectPrinted("Total number of exited jobs: 1 ", "bacct", "-u", "all")
 	for stream.next() != own+" PEND" {
 		continue
 	}
@@ -108,8 +108,8 @@ func TestNoViewShowsWhatTheLevelHides(t *testing.T) {
 	c.setParams("SECURE_JOB_INFO_LEVEL=4")
 	expectNowhere("SECRET", "nobody", "sweep", "job <3[")
 	c.expect("all that is listed", stranger.listed("-a", "-u", "all"), own)
-	stranger.expectIn("Job <2> is not found", "bjobs", running)
-	stranger.expectIn("are not counted", "bacct", "-u", "all")
+	stranger.expectPrinted("Job <2> is not found", "bjobs", running)
+	stranger.expectPrinted("are not counted", "bacct", "-u", "all")
 	d.fails(http.StatusNotFound, "No matching job", "GET /jobs/1", "")
 	d.shows("/gpus?match=nobody", "matched slices/used", "0 4")
 	d.shows("/cluster", "jobs/running", "1")
@@ -125,9 +125,22 @@ func TestHistoryCanBeKeptToItsOwners(t *testing.T) {
 	c.expect("in bjobs", stranger.sightOf("1"), "details")
 	stranger.refuses("No matching job found", "bhist", "-l", "1")
 	stranger.refuses("No matching job found", "bhist", "-a", "-u", "all")
-	owner.expectIn("Job <1>", "bhist", "-l", "1")
-	c.expectIn("Total number of done jobs: 1 ", "bacct", "-u", "all")
+	owner.expectPrinted("Job <1>", "bhist", "-l", "1")
+	c.expectPrinted("Total number of done jobs: 1 ", "bacct", "-u", "all")
 	if stdout, _, _ := stranger.run("bacct", "-u", "all"); strings.Contains(strings.Join(strings.Fields(stdout), " "), "done jobs: 1") {
 		t.Errorf("bacct counts another's job:\n%s", stdout)
+	}
+}
+
+func TestAnOlderFormatNamesTheParameterThatItCannotHold(t *testing.T) {
+	needRoot(t, "to act as the stored cluster's administrator")
+	c := clusterOf(t, "3")
+	c.up()
+	c = &cluster{t: t, work: c.work, top: c.top}
+	const params, queues = "conf/lsbatch/*/configdir/lsb.params", "conf/lsbatch/*/configdir/lsb.queues"
+	for name, file := range map[string]string{"SECURE_JOB_INFO_LEVEL": params, "HOSTLIMIT_PER_JOB": queues, "PREEMPT_DELAY": params} {
+		c.rewrite(file, "^End ", name+" = 1\nEnd ")
+		c.refuses(name+" needs format 4, and the cluster still writes format 3; run patchinstall --finalize", "badmin", "reconfig")
+		c.rewrite(file, "^"+name+" = 1\n", "")
 	}
 }

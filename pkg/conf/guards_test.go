@@ -92,7 +92,8 @@ func TestTheClustersPreemptDelayIsEachQueuesDefault(t *testing.T) {
 	files := siteWith("lsb.queues", "PREEMPT_DELAY = 5")
 	files[batch+"lsb.params"] = siteWith("lsb.params", "PREEMPT_DELAY = 90")[batch+"lsb.params"]
 	c, _ := load(files)
-	if low, high := *c.Queue("low").Profile.PreemptDelay, *c.Queue("high").Profile.PreemptDelay; low != 5*time.Second || high != 90*time.Second {
+	low, high := *c.Queue("low").Profile.PreemptDelay, *c.Queue("high").Profile.PreemptDelay
+	if low != 5*time.Second || high != 90*time.Second {
 		t.Errorf("got %v and %v", low, high)
 	}
 }

@@ -121,7 +121,8 @@ func (o *owners) membership(user string) membership {
 	return found[0]
 }
 
-// of returns a job's owner with today's groups. Of one whom the name service does not know, as after they have left, it takes the job's record.
+// of returns a job's owner with today's groups.
+// Of one whom the name service does not know, as after they have left, it takes the job's record.
 func (o *owners) of(spec *job.Spec) conf.Person {
 	m := o.membership(spec.User)
 	if !m.known {

@@ -148,7 +148,8 @@ func summaryOf(j *job.Job) *job.Job {
 	if a := j.Allocation; a != nil {
 		summary.Allocation = &job.Allocation{At: a.At, Closing: j.Leaving()}
 		for _, s := range a.Shares {
-			summary.Allocation.Shares = append(summary.Allocation.Shares, job.Share{Host: s.Host, Tasks: s.Tasks, GPU: s.GPU, Grants: s.Grants})
+			share := job.Share{Host: s.Host, Tasks: s.Tasks, GPU: s.GPU, Grants: s.Grants}
+			summary.Allocation.Shares = append(summary.Allocation.Shares, share)
 		}
 	}
 	if j.Start != nil {

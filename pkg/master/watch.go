@@ -40,7 +40,10 @@ type watcher struct {
 }
 
 func watch(c *call, s api.Subscription, send func(api.News) error) (_ api.News, err error) {
-	w := &watcher{call: c, wanted: s.Filter, named: map[job.ID][]job.Target{}, send: send, told: time.Now(), renewed: time.Now(), news: api.News{Cursor: s.After}}
+	w := &watcher{
+		call: c, wanted: s.Filter, named: map[job.ID][]job.Target{}, send: send,
+		told: time.Now(), renewed: time.Now(), news: api.News{Cursor: s.After},
+	}
 	if len(c.Request.Args) > maxSubscription {
 		return api.News{}, api.Errorf("Too many jobs are named for one stream; choose them by name, project or group")
 	} else if w.filter, err = c.selectorFor(api.JobQuery{Filter: s.Filter}); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"basalt/pkg/api"
@@ -69,6 +70,16 @@ func inTurn(serve func(*request) error) func(*request) error {
 		}
 		_ = control.SetWriteDeadline(time.Now().Add(timeout)) // the wait does not count; a failure shows in the write
 		r.w = watchedWriter{r.w, outlet}
+		return serve(r)
+	}
+}
+
+// inTurnIfMany is inTurn for a change that names a list of elements, since its answer has a line for each.
+func inTurnIfMany(serve func(*request) error) func(*request) error {
+	return func(r *request) error {
+		if strings.ContainsAny(r.PathValue("job"), "-,") {
+			return inTurn(serve)(r)
+		}
 		return serve(r)
 	}
 }

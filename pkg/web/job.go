@@ -29,7 +29,7 @@ type jobJSON struct {
 	RunLimit    int64      `json:"run_limit_seconds,omitempty"`
 	Estimate    int64      `json:"estimate_seconds,omitempty" doc:"As -We gave it"`
 	Submitted   time.Time  `json:"submitted"`
-	SummaryOnly bool       `json:"summary_only,omitempty" doc:"SECURE_JOB_INFO_LEVEL hides its details, such as its command, directory and exit code"`
+	SummaryOnly bool       `json:"summary_only,omitempty" doc:"SECURE_JOB_INFO_LEVEL hides its details, such as its command"`
 	runJSON
 	Reasons     []string   `json:"reasons,omitempty" doc:"Why it is pending or suspended"`
 	Plan        *plan      `json:"plan,omitempty"`

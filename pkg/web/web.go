@@ -97,7 +97,9 @@ func Handler(master Master, meters *Meters) http.Handler {
 		return nil
 	}))
 	for _, r := range routes() {
-		if r.method == http.MethodGet && r.contentType != eventStream {
+		if r.method != http.MethodGet {
+			r.serve = inTurnIfMany(r.serve)
+		} else if r.contentType != eventStream {
 			r.serve = inTurn(r.serve)
 		}
 		mux.HandleFunc(r.method+" "+root+r.path, s.guard(forPrograms, r.serve))

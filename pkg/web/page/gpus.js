@@ -141,8 +141,9 @@ function block({ span, state, profile, jobs = [] }, gpu, sought) {
     return h(".block", { ...attributes, title, "aria-label": title, "--hue": hue(job.user) }, h("span", span > 1 ? job.name : "·"));
   }
   const use = (j) => [j.percent !== undefined && `${j.percent}% busy`, j.peak_mib !== undefined && `peak ${memory(j.peak_mib)}`];
+  const line = (j) => [`Job ${j.job} of ${j.user}`, j.name, j.status, ...use(j)].filter(Boolean).join(", ");
   const title = state === "reserved" ? `Kept for job ${job.job} of ${job.user}: ${job.name}`
-    : [size, ...jobs.filter((j) => j.job).map((j) => [`Job ${j.job} of ${j.user}`, j.name, j.status, ...use(j)].filter(Boolean).join(", "))].join("\n");
+    : [size, ...jobs.filter((j) => j.job).map(line)].join("\n");
   Object.assign(attributes, { href: linkWith({ job: job.job }), title, "aria-label": title, "data-job": job.job, "data-status": job.status, "--hue": hue(job.user) });
   if (sought && !jobs.some(sought)) attributes.class = "faded";
   if (state === "reserved") return h("a.block.stop", attributes, h("span", span > 1 ? `kept for ${job.job}` : `→ ${job.job}`));
