@@ -132,3 +132,20 @@ func TestALostQuorumIsRecoveredFromTheSurvivor(t *testing.T) {
 	c.awaitJob(long, "stat exit_code", "EXIT 3")
 	c.expect("the starts", c.awaitLine("running"), "x")
 }
+
+func TestARestoreBringsBackAJobThatWasRequeuedAndThenKilled(t *testing.T) {
+	c := startCluster(t)
+	id := c.submit("echo x >> starts; " + untilFinish)
+	c.awaitLine("starts")
+	c.must("basalt", "backup", "saved")
+	c.must("brequeue", "-H", id)
+	c.awaitJob(id, "stat", "PSUSP")
+	c.must("bkill", id)
+
+	c.must("basalt", "restore", "saved")
+	c.expect("the job", c.show(id, "stat"), "PSUSP")
+	c.touch("finish")
+	c.must("bresume", id)
+	c.awaitJob(id, "stat", "DONE")
+	c.expect("its starts", c.read("starts"), "x\nx\n")
+}

@@ -144,3 +144,42 @@ func TestARequestCannotNameItsUser(t *testing.T) {
 		t.Fatalf("the caller has %d of its 2 jobs: %v", len(list.Jobs), err)
 	}
 }
+
+func TestRootOnAnOrdinaryHostCannotSetRootsJobGoing(t *testing.T) {
+	c := startCluster(t, "--hosts", "2", "--set", "LSF_ROOT_USER=Y")
+	c.kill(daemon.Lim, "host2", "master1")
+	root, submission := api.Caller{User: "root"}, api.Submission{Command: "true", Dir: "/", Options: []job.Option{{Name: "H"}}}
+	master, ordinary := sure(linkAs(c, "master1", c.dirs("master1").Keys()))(t), sure(linkAs(c, "master1", c.dirs("host2").Keys()))(t)
+	defer master.Close()
+	defer ordinary.Close()
+	held, ended := api.Selection{Filter: api.Filter{Targets: []job.Target{{ID: 1}}}}, api.Selection{Filter: api.Filter{Targets: []job.Target{{ID: 2}}}}
+	sure(master.call(root, string(api.Submit), submission))(t)
+	sure(master.call(root, string(api.Submit), submission))(t)
+	sure(master.call(root, string(api.Control), api.JobControl{Action: job.Action{Verb: job.Terminate}, Selection: ended}))(t)
+	for _, tc := range []struct {
+		method string
+		args   any
+	}{
+		{string(api.Modify), api.JobChange{Selection: held, Command: "false", Options: []job.Option{{Name: "m", Value: "host1"}}}},
+		{string(api.Control), api.JobControl{Action: job.Action{Verb: job.Requeue, Hold: true}, Selection: ended}},
+		{string(api.Control), api.JobControl{Action: job.Action{Verb: job.Resume}, Selection: held}},
+	} {
+		var refused, allowed []job.Outcome
+		noError(t, ordinary.ask(root, tc.method, tc.args, &refused), master.ask(root, tc.method, tc.args, &allowed))
+		if len(refused) != 1 || !strings.Contains(refused[0].Refusal, "host2 is no administration host") || allowed[0].Refusal != "" {
+			t.Errorf("%+v gives %v from an ordinary host, and %v from a master", tc.args, refused, allowed)
+		}
+	}
+}
+
+func TestDaemonControlIsAuditedWhateverItsRequestID(t *testing.T) {
+	c := startCluster(t)
+	used := api.Request{Version: api.Version, Method: string(api.Submit), ID: "used", Args: codec.Marshal(api.Submission{Command: "true", Dir: "/"})}
+	if reply := c.tellLim(used); reply.Error != nil {
+		t.Fatal(reply.Error)
+	}
+	control := &api.DaemonControl{Verb: api.StopDaemon, Service: api.BatchService, Comment: "reused"}
+	used.Method, used.Args = string(api.Attach), codec.Marshal(api.Attachment{Purpose: api.ToHost, Errand: &api.Errand{Control: control}})
+	c.tellLim(used)
+	c.awaitShown("had its sbd shut down.*reused", "badmin", "hist")
+}

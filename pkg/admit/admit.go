@@ -4,7 +4,6 @@
 package admit
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -34,10 +33,19 @@ type Context struct {
 	Now    job.Time
 	Owner  conf.Person
 	Excuse bool // an administrator acts, so the owner's groups are not known and not checked
-	// Past returns, of the jobs that only history has, those with that ID, or else the owner's with that name.
-	Past func(id job.ID, name string) ([]*job.Job, error)
+	// Past returns how each job or element that a query finds in history last ended, by key. The warning is for a history with gaps.
+	Past func(PastQuery) (records []*job.Job, warning string, err error)
+	// Sight says how much the caller may see of another user's job. If it is nil, they see all.
+	Sight func(*job.Spec) conf.Sight
 	// Before is the job that is being changed, if one is.
 	Before *job.Job
+}
+
+// PastQuery asks history for the job with an ID, or else for the owner's with a name.
+type PastQuery struct {
+	ID        job.ID
+	Name      string   // * matches any text
+	EndedFrom job.Time // with Name
 }
 
 // Result is a job that may be submitted.
@@ -69,25 +77,39 @@ const (
 
 // Resolve fills in a spec of which only the facts that come with no option are set, and its Options.
 func Resolve(c Context, base job.Spec) (Result, error) {
-	d := &draft{Context: c, Result: Result{Spec: &base}, config: c.State.Config}
 	if len(base.Options) > maxOptions {
-		return Result{}, fmt.Errorf("there are %d options, and the limit is %d; join or drop some", len(base.Options), maxOptions)
+		return Result{}, tooManyOptions(len(base.Options))
 	}
-	base.Project, base.App = d.config.Params.DefaultProject, d.config.Params.DefaultApp
+	base.App = c.State.Config.Params.DefaultApp
+	d, err := resolve(c, base)
+	if err != nil {
+		return Result{}, err
+	}
+	return d.Result, nil
+}
+
+func tooManyOptions(count int) error {
+	return fmt.Errorf("there are %d options, and the limit is %d; join or drop some", count, maxOptions)
+}
+
+// resolve is Resolve for a spec whose App is set too.
+func resolve(c Context, base job.Spec) (*draft, error) {
+	d := &draft{Context: c, Result: Result{Spec: &base}, config: c.State.Config}
+	base.Project = d.config.Params.DefaultProject
 	base.Priority = d.config.Params.MaxPriority / 2
 	if base.UnixGroups = d.config.Named(c.Owner.Groups); c.Excuse && c.Before != nil {
 		base.UnixGroups = c.Before.Spec.UnixGroups
 	}
 	for i, o := range base.Options {
 		if (o.Name == "w" || o.Name == "m") && slices.ContainsFunc(base.Options[:i], func(other job.Option) bool { return other.Name == o.Name }) {
-			return Result{}, blame(o, errors.New("it is given twice; join them")) // bsub sends only the last, and each may take long to read
+			return nil, blame(o, errors.New("it is given twice; join them")) // bsub sends only the last, and each may take long to read
 		}
 		if err := d.set(o); err != nil {
-			return Result{}, blame(o, err)
+			return nil, blame(o, err)
 		}
 	}
 	if err := d.checkTogether(); err != nil {
-		return Result{}, err
+		return nil, err
 	}
 	queues := d.queues
 	if len(queues) == 0 {
@@ -96,7 +118,7 @@ func Resolve(c Context, base job.Spec) (Result, error) {
 	var refused error
 	for _, name := range queues {
 		if d.config.Queue(name) == nil {
-			return Result{}, d.blame("q", refuse(name+": No such queue", "bqueues lists the queues."))
+			return nil, d.blame("q", refuse(name+": No such queue", "bqueues lists the queues."))
 		}
 	}
 	for i, name := range queues {
@@ -108,10 +130,10 @@ func Resolve(c Context, base job.Spec) (Result, error) {
 			attempt.Spec = new(base)
 		}
 		if refused = attempt.enter(d.config.Queue(name)); refused == nil {
-			return attempt.Result, nil
+			return &attempt, nil
 		}
 	}
-	return Result{}, refused
+	return nil, refused
 }
 
 // blame ties an error to an option. LSF's own sentences stay as they are.
@@ -146,14 +168,12 @@ func (d *draft) checkTogether() error {
 	switch {
 	case spec.Deadline != 0 && spec.Begin >= spec.Deadline:
 		return d.blame("t", refuse("Start time is later than termination time", "Give -t a time after that of -b."))
-	case spec.Deadline != 0 && spec.Deadline <= d.Now && d.Before == nil:
+	case spec.Deadline != 0 && spec.Deadline <= d.Now && (d.Before == nil || d.Before.Spec.Deadline != spec.Deadline):
 		return d.blame("t", refuse("Bad time specification", "The time of -t has passed; give a later one."))
 	case d.orphan && spec.Depend == nil:
 		return d.blame("ti", refuse("-ti goes with -w; add a dependency, or leave it out", ""))
 	case d.setup.Terminal != "" && spec.Array != nil:
 		return refuse("An interactive job cannot be an array; leave out -I, or the indices", "")
-	case (d.setup.WarnSignal == 0) != (d.setup.WarnBefore == 0):
-		return refuse("-wa and -wt go together; give both, or neither", "")
 	case spec.WholeHosts > 0 && spec.Tasks > 0 && spec.Tasks < spec.WholeHosts:
 		return d.blame("n", refuse("-n asks for fewer tasks than -nnodes for hosts; leave -n out", ""))
 	}
@@ -163,25 +183,13 @@ func (d *draft) checkTogether() error {
 	if d.orphan {
 		spec.Depend.KillIfNever = true
 	}
+	if (d.setup.WarnSignal == 0) != (d.setup.WarnBefore == 0) {
+		d.warn("Without both -wa and -wt, no signal comes ahead of the run limit, unless the queue or application gives the other")
+	}
 	if mail := &d.setup.Mail; (mail.AtStart || mail.AtEnd || mail.IfFailed) && d.config.Policy.MailProgram == "" {
 		d.warn("No mail is sent, since lsf.conf names no LSB_MAILPROG")
 	}
 	return nil
-}
-
-// Replace returns the options with those of the same kind as the new ones, and those named in drop, taken out.
-func Replace(old, changed []job.Option, drop []string) []job.Option {
-	for _, o := range changed {
-		drop = append(slices.Clip(drop), o.Name)
-	}
-	kept := slices.DeleteFunc(slices.Clone(old), func(o job.Option) bool {
-		return slices.ContainsFunc(drop, func(name string) bool { return kind(name) == kind(o.Name) })
-	})
-	return append(kept, changed...)
-}
-
-func kind(option string) string {
-	return cmp.Or(map[string]string{"oo": "o", "eo": "e", "rn": "r", "Ne": "N", "Ip": "I", "Is": "I"}[option], option)
 }
 
 // Summarize returns the start of a script on one line, to stand for its command.

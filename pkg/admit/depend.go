@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"basalt/pkg/conf"
 	"basalt/pkg/job"
 	"basalt/pkg/text"
 )
@@ -41,67 +42,64 @@ func (d *draft) resolve(step job.DependStep, written string, quoted bool) (steps
 	if err != nil {
 		return nil, err
 	}
+	var settled []job.DependStep
 	for _, family := range families {
+		if !d.mayTest(step, family.spec) {
+			continue
+		}
 		more, err := d.stepsFor(step, family, list, indexed)
 		if err != nil {
 			return nil, err
 		}
-		// A job that yields no step has cost time all the same.
-		if steps, d.search.named = append(steps, more...), d.search.named+max(len(more), 1); d.search.named > job.MaxDependJobs {
+		// A job that yields no step has cost time all the same. Those that history settles become one step, however many they are.
+		if family.past == nil || indexed {
+			d.search.named += max(len(more), 1)
+		}
+		if d.search.named > job.MaxDependJobs {
 			return nil, job.ErrTooManyJobs
 		}
+		if family.past == nil {
+			steps = append(steps, more...)
+		} else {
+			settled = append(settled, more...)
+		}
+		if family.past != nil && len(families) > 1 && slices.ContainsFunc(more, job.DependStep.Fails) && len(d.Warnings) < 3 {
+			d.warn("%s also means job <%d>, which has aged out and does not meet %s(); bhist -l %[2]d shows it", text.Shorten(written), family.id, step.Op)
+		}
 	}
+	steps = append(steps, job.Conjoin(settled)...)
+	d.search.names++
 	if len(steps) == 0 {
 		return nil, refuse(text.Shorten(written)+": No matching job found", "A dependency names jobs by ID, or your own by name.")
 	}
 	return steps, nil
 }
 
-// The bounds of a condition, besides those of its syntax.
-const (
-	maxPatterns = 64      // names with *, each of which is compared with all of the owner's jobs
-	maxPairs    = 1 << 18 // elements times the conditions beside ID[*], with which each element waits by itself
-)
+// mayTest keeps a condition from confirming a guess about a job that the caller may not see.
+func (d *draft) mayTest(step job.DependStep, spec *job.Spec) bool {
+	if d.Sight == nil || spec.User == d.Owner.Name {
+		return true
+	}
+	if step.Op == "external" || step.Op == "exit" && step.Compare != "" || strings.HasPrefix(step.Op, "post_") {
+		return d.Sight(spec) >= conf.Details
+	}
+	return d.Sight(spec) >= conf.Summary
+}
+
+// maxPairs bounds elements times the conditions beside ID[*], with which each element waits by itself.
+const maxPairs = 1 << 18
 
 // search is what has been done so far to find one condition's jobs.
 type search struct {
-	named, patterns int
+	names, patterns int                   // that have been looked up
+	named           int                   // jobs and elements
+	past            int                   // records that history has given
 	own             map[string][]*job.Job // the owner's by name, from the second name on
 	ahead           *job.Spec             // with -J alone
 }
 
-// byName visits the owner's jobs in the state that a name means.
-func (d *draft) byName(name string, visit func(*job.Job)) error {
-	pattern := strings.Contains(name, "*")
-	if pattern {
-		if d.search.patterns++; d.search.patterns > maxPatterns {
-			return fmt.Errorf("it has more than %d names with *, which is the limit; use wider patterns, or IDs", maxPatterns)
-		}
-	}
-	if pattern || d.search.named == 0 {
-		for j := range d.State.Jobs() {
-			if j.Spec.User == d.Owner.Name && text.Match(name, j.Spec.BareName()) {
-				visit(j)
-			}
-		}
-		return nil
-	}
-	if d.search.own == nil {
-		d.search.own = map[string][]*job.Job{}
-		for j := range d.State.Jobs() {
-			if same := d.search.own[j.Spec.BareName()]; j.Spec.User == d.Owner.Name && (len(same) == 0 || same[len(same)-1].ID != j.ID) {
-				d.search.own[j.Spec.BareName()] = append(same, j)
-			}
-		}
-	}
-	for _, j := range d.search.own[name] {
-		visit(j)
-	}
-	return nil
-}
-
 func checkPairs(spec *job.Spec) *Refusal {
-	if spec.Depend == nil || spec.Array == nil || !slices.ContainsFunc(spec.Depend.Steps, func(s job.DependStep) bool { return s.Pairs != nil }) {
+	if spec.Array == nil || !spec.Depend.Paired() {
 		return nil
 	}
 	conditions := -1
@@ -112,58 +110,6 @@ func checkPairs(spec *job.Spec) *Refusal {
 		return refuse(fmt.Sprintf("-w gives each of %d elements %d conditions beside [*], and the limit is %d in all; split the array, or wait in stages", elements, conditions, maxPairs), "")
 	}
 	return nil
-}
-
-// family is the records of a job or an array.
-type family struct {
-	id   job.ID
-	spec *job.Spec
-	past []*job.Job // nil if the state has it
-}
-
-// families returns the jobs that an ID or a name means.
-func (d *draft) families(name string, quoted bool) (found []family, err error) {
-	target, notID := job.ParseTarget(name)
-	add := func(j *job.Job) {
-		if d.Before == nil || d.Before.ID != j.ID {
-			found = append(found, family{id: j.ID, spec: j.Spec})
-		}
-	}
-	if notID == nil && !quoted {
-		if name = ""; d.State.Tally(job.Key{ID: target.ID}).Total > 0 {
-			add(d.anyRecord(target.ID))
-		}
-	} else {
-		target.ID = 0
-		if err := d.byName(name, add); err != nil {
-			return nil, err
-		}
-	}
-	slices.SortFunc(found, func(a, b family) int { return int(a.id - b.id) })
-	if found = slices.CompactFunc(found, func(a, b family) bool { return a.id == b.id }); len(found) == 0 {
-		past, err := d.Past(target.ID, name)
-		if err != nil {
-			return nil, err
-		}
-		for _, j := range past {
-			if last := len(found) - 1; last >= 0 && found[last].id == j.ID {
-				found[last].past = append(found[last].past, j)
-			} else if d.Before == nil || d.Before.ID != j.ID {
-				found = append(found, family{j.ID, j.Spec, []*job.Job{j}})
-			}
-		}
-	}
-	if d.config.Params.DependOnLast && !strings.Contains(name, "*") {
-		found = found[max(len(found)-1, 0):]
-	}
-	return found, nil
-}
-
-func (d *draft) anyRecord(id job.ID) *job.Job {
-	if j := d.State.Job(job.Key{ID: id}); j != nil {
-		return j
-	}
-	return d.State.Family(id)[0]
 }
 
 func (d *draft) stepsFor(step job.DependStep, f family, list string, indexed bool) (steps []job.DependStep, err error) {
@@ -178,11 +124,11 @@ func (d *draft) stepsFor(step job.DependStep, f family, list string, indexed boo
 		if own := d.ownArray(); own == nil || own.Indices.Len() != array.Indices.Len() {
 			return nil, fmt.Errorf("%d[*] pairs this job's elements with that array's; give -J an array of %d too", f.id, array.Indices.Len())
 		}
-		if f.past != nil {
-			return nil, fmt.Errorf("the array %d ended before CLEAN_PERIOD, so its elements cannot be paired; name the whole array", f.id)
-		}
 		step.Pairs = array.Indices
-		return []job.DependStep{step}, nil
+		if f.past != nil {
+			step, err = step.SettledPairs(f.tally)
+		}
+		return []job.DependStep{step}, err
 	case !indexed:
 		return []job.DependStep{f.settle(step)}, nil
 	}
@@ -220,15 +166,5 @@ func (f family) settle(step job.DependStep) job.DependStep {
 	if f.past == nil {
 		return step
 	}
-	var tally job.Tally
-	for _, j := range f.past {
-		if step.Job.Index > 0 && j.Indices.Position(step.Job.Index) >= 0 {
-			j = j.Element(step.Job.Index)
-		}
-		if step.Job.Index == 0 || j.Index == step.Job.Index {
-			tally = tally.With(j, 1)
-			tally.Single = j
-		}
-	}
-	return step.Settled(tally)
+	return step.Settled(f.tally(step.Job.Index))
 }

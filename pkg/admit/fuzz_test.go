@@ -143,9 +143,13 @@ func optionsOf(list string) (options []job.Option) {
 	return options
 }
 
-func (w *world) admit(user string, options []job.Option, before *job.Job) (result Result, err error) {
-	context := Context{State: w.leader, Now: w.now, Owner: conf.Person{Name: user}, Before: before, Past: func(job.ID, string) ([]*job.Job, error) { return nil, nil }}
-	if result, err = Resolve(context, job.Spec{User: user, FromHost: "a", Command: "true", Options: options}); err == nil {
+func (w *world) context(user string, before *job.Job) Context {
+	nothing := func(PastQuery) ([]*job.Job, string, error) { return nil, "", nil }
+	return Context{State: w.leader, Now: w.now, Owner: conf.Person{Name: user}, Before: before, Past: nothing}
+}
+
+func (w *world) admit(user string, options []job.Option) (result Result, err error) {
+	if result, err = Resolve(w.context(user, nil), job.Spec{User: user, FromHost: "a", Command: "true", Options: options}); err == nil {
 		sched.Impossible(w.leader, result.Spec)
 		new(sched.Prospects).Warning(w.leader, result.Spec)
 	}
@@ -158,7 +162,7 @@ func (w *world) act(line string) {
 	number, _ := strconv.ParseUint(subject, 10, 16)
 	switch verb {
 	case "sub":
-		if result, err := w.admit(subject, optionsOf(rest), nil); err == nil {
+		if result, err := w.admit(subject, optionsOf(rest)); err == nil {
 			w.propose(state.Command{Submit: &state.Submit{Spec: result.Spec, Held: result.Held}})
 		}
 	case "conf":
@@ -230,11 +234,8 @@ func (w *world) modify(j *job.Job, changes []job.Option) {
 	fixed := func(o job.Option) bool {
 		return o.Name == "J" || o.Name == "w" && j.Run > 0 || j.Booked() && !slices.Contains([]string{"q", "W", "t", "r", "sp"}, o.Name)
 	}
-	options := Replace(j.Spec.Options, append([]job.Option{{Name: "q", Value: j.Spec.Queue}}, slices.DeleteFunc(changes, fixed)...), nil)
-	if result, err := w.admit(j.Spec.User, options, j); err == nil && j.End == nil {
-		if j.Booked() {
-			result.Spec.Needs = j.Spec.Needs
-		}
+	result, err := Change(w.context(j.Spec.User, j), Edit{Options: slices.DeleteFunc(changes, fixed)})
+	if err == nil && j.End == nil {
 		change := state.Change{Job: j.Key(), Revision: j.Revision, Queued: j.Queued(), Spec: result.Spec, Event: "changed"}
 		w.propose(state.Command{Modify: &state.Modify{Changes: []state.Change{change}}})
 	}

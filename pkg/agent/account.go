@@ -69,11 +69,23 @@ func (c *cache[K, V]) get(key K, lookup func(K) (V, error)) (V, error) {
 func (a *agent) account(name string, mayBeRoot bool) (launch.Account, error) {
 	account, err := a.accounts.get(name, lookUpAccount)
 	if _, unknown := errors.AsType[user.UnknownUserError](err); unknown {
-		return account, cannotRun{fmt.Errorf("%s has no user %s", a.settings.Host, name)}
-	} else if err == nil && account.UID == 0 && (!mayBeRoot || !a.allowsRoot()) {
-		return account, cannotRun{fmt.Errorf("%s runs no job as root; its lsf.conf needs LSF_ROOT_USER=Y", a.settings.Host)}
+		return account, userFailure{fmt.Errorf("%s has no user %s", a.settings.Host, name)}
+	} else if err != nil {
+		return account, err
 	}
-	return account, err
+	switch own := os.Geteuid(); {
+	case account.UID == 0 && !mayBeRoot:
+		return account, userFailure{fmt.Errorf("%s runs no job as root, and there %s has user ID 0", a.settings.Host, name)}
+	case account.UID == 0 && !a.allowsRoot():
+		err := fmt.Errorf("%s runs no job as root; its lsf.conf needs LSF_ROOT_USER=Y", a.settings.Host)
+		if a.policy.Load().RootJobs { // so other hosts may
+			return account, userFailure{err}
+		}
+		return account, cannotRun{err}
+	case own != 0 && own != int(account.UID):
+		return account, userFailure{fmt.Errorf("%s runs no job of %s, since its lim is not root's", a.settings.Host, name)}
+	}
+	return account, nil
 }
 
 func lookUpAccount(name string) (launch.Account, error) {

@@ -111,6 +111,7 @@ func (a *agent) takeNews(sentLoad *host.Load) api.Report {
 		}
 	}
 	report.Runs = a.runs.News(a.unsent, sentLoad == nil)
+	inventory.Refusals = a.refusals.list()
 	inventory.Fault = cmp.Or(a.batchOff, a.fault)
 	a.mu.Unlock()
 	inventory.GPUs, inventory.WhyNoGPUs = a.gpus.Survey()

@@ -1,11 +1,14 @@
 package agent
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"basalt/pkg/host"
+	"basalt/pkg/job"
 )
 
 // userFailure keeps the host from starting one user's jobs. Another host may start them, and this one may start others'.
@@ -42,4 +45,22 @@ func (r *refusals) list() (list []host.Refusal) {
 		list = append(list, host.Refusal{User: user, Why: r.why[user]})
 	}
 	return list
+}
+
+// refuse keeps a user's jobs away from the host for as long as their account is of no use here.
+func (a *agent) refuse(r *run, spec *job.Spec, err error) {
+	a.noteWhy(r, err)
+	user, root := spec.User, spec.Root
+	if !a.refusals.add(user, err.Error()) {
+		return
+	}
+	go func() {
+		for refused := true; refused; {
+			time.Sleep(pollPeriod)
+			_, err := a.account(user, root)
+			_, refused = errors.AsType[userFailure](err)
+		}
+		a.refusals.remove(user)
+		a.news.Ring()
+	}()
 }

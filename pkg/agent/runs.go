@@ -12,6 +12,7 @@ import (
 	"basalt/pkg/daemon"
 	"basalt/pkg/job"
 	"basalt/pkg/launch"
+	"basalt/pkg/state"
 )
 
 // run is one order, from its arrival until the leader says to forget it.
@@ -55,7 +56,7 @@ func (a *agent) obey(orders api.Orders) {
 	defer a.mu.Unlock()
 	a.runs.Obey(orders, func(order api.Start) *run {
 		r := a.add(order.Run)
-		a.running.Go(func() { a.execute(r, order, orders.Policy) })
+		a.running.Go(func() { a.execute(r, order, orders.Policy, orders.Format) })
 		return r
 	}, func(r *run) {
 		if r.record != nil {
@@ -156,14 +157,14 @@ func (a *agent) notePlan(r *run, plan *launch.Plan) {
 	}
 }
 
-func (a *agent) execute(r *run, order api.Start, policy api.HostPolicy) {
+func (a *agent) execute(r *run, order api.Start, policy api.HostPolicy, format int) {
 	booked := launch.Order{Run: order.Run, User: order.Spec.User, Grants: order.Share.Grants, ManageMIG: policy.ManageMIG}
 	if want := order.Share.GPU; want != nil {
 		booked.Want = *want
 	}
 	record, err := a.spool.Accept(booked)
 	if err != nil {
-		a.fail(order.Run, err)
+		a.fail(r, err)
 		a.finish(r, nil, nil)
 		return
 	}
@@ -172,10 +173,15 @@ func (a *agent) execute(r *run, order api.Start, policy api.HostPolicy) {
 		return
 	}
 	var end *job.End
-	if cause, permanent := errors.AsType[cannotRun](err); permanent {
-		end = job.NotStarted(job.At(time.Now()), cause)
-	} else if !errors.Is(err, errKilled) {
-		a.fail(order.Run, err)
+	_, permanent := errors.AsType[cannotRun](err)
+	_, onlyUser := errors.AsType[userFailure](err)
+	switch {
+	case permanent, onlyUser && format < state.Format4: // which cannot keep one user's jobs off a host
+		end = job.NotStarted(job.At(time.Now()), err)
+	case onlyUser:
+		a.refuse(r, order.Spec, err)
+	case !errors.Is(err, errKilled):
+		a.fail(r, err)
 	}
 	record.Follow(a.follower(r)) // with no res, it only clears up
 	a.finish(r, record, end)
@@ -254,7 +260,7 @@ func (a *agent) follow(r *run, record *launch.Run) {
 	launched := record.Launched()
 	end := record.Follow(a.follower(r))
 	if end == nil && launched {
-		a.fail(record.Order.Run, errors.New("res ended before it started the job; lim's log says why"))
+		a.fail(r, errors.New("res ended before it started the job; lim's log says why"))
 	}
 	a.finish(r, record, end)
 }
@@ -281,12 +287,21 @@ func (a *agent) advance(r *run, change func()) {
 }
 
 // fail keeps jobs away from what failed, until watch has looked again.
-func (a *agent) fail(id job.RunID, err error) {
-	slog.Warn("cannot start a job", "run", id.String(), "error", err)
+func (a *agent) fail(r *run, err error) {
+	a.noteWhy(r, err)
 	if _, onlyGPU := errors.AsType[gpuFailure](err); !onlyGPU {
 		a.mu.Lock()
 		a.fault = err.Error()
 		a.mu.Unlock()
 	}
 	a.trouble.Ring()
+}
+
+// noteWhy keeps the reason for which a run is about to be given back, for the job's history.
+func (a *agent) noteWhy(r *run, err error) {
+	a.mu.Lock()
+	r.progress.Why = err.Error()
+	id := r.progress.Run
+	a.mu.Unlock()
+	slog.Warn("cannot start a job", "run", id.String(), "error", err)
 }

@@ -17,6 +17,11 @@ type Dependency struct {
 	KillIfNever bool         `cbor:"2,keyasint,omitempty"` // -ti
 }
 
+// Paired reports whether each element of an array has a condition of its own, as with ID[*]. d may be nil.
+func (d *Dependency) Paired() bool {
+	return d != nil && slices.ContainsFunc(d.Steps, func(step DependStep) bool { return step.Pairs != nil || step.Except != nil })
+}
+
 // DependStep is an operator, or a condition on one job.
 type DependStep struct {
 	Op      string `cbor:"1,keyasint,omitempty"`
@@ -25,6 +30,8 @@ type DependStep struct {
 	Compare string `cbor:"4,keyasint,omitempty"`
 	Number  int    `cbor:"5,keyasint,omitempty"`
 	Text    string `cbor:"6,keyasint,omitempty"`
+	// Except is for a condition that has been settled as true: the places in the array, from 1, of the elements for which it is false.
+	Except Ranges `cbor:"7,keyasint,omitempty" format:"4,A dependency on each element of an array that only history has"`
 }
 
 // The steps for a condition that was settled before it was asked.
@@ -39,6 +46,45 @@ func (s DependStep) Settled(t Tally) DependStep {
 		return DependStep{Op: opTrue}
 	}
 	return DependStep{Op: opFalse}
+}
+
+// Fails reports whether the step has been settled as false.
+func (s DependStep) Fails() bool { return s.Op == opFalse }
+
+// Conjoin returns the fewest settled steps that all hold just when all of the given ones do.
+func Conjoin(settled []DependStep) []DependStep {
+	if i := slices.IndexFunc(settled, DependStep.Fails); i >= 0 {
+		return settled[i : i+1]
+	}
+	partial := slices.DeleteFunc(slices.Clone(settled), func(s DependStep) bool { return s.Except == nil })
+	if len(partial) == 0 {
+		return settled[:min(len(settled), 1)]
+	}
+	return partial
+}
+
+// SettledPairs is Settled for ID[*]. tally counts one element of that array.
+func (s DependStep) SettledPairs(tally func(index int) Tally) (DependStep, error) {
+	var failed Ranges
+	place := 0
+	for index := range s.Pairs.All() {
+		place++
+		if holds, _ := s.Test(tally(index)); holds {
+			continue
+		} else if last := len(failed) - 1; last >= 0 && failed[last].To == place-1 {
+			failed[last].To = place
+		} else {
+			failed = append(failed, Range{place, place, 1})
+		}
+	}
+	switch {
+	case failed.Len() == place:
+		return DependStep{Op: opFalse}, nil
+	case len(failed) > maxRanges:
+		return s, fmt.Errorf("the array %d has aged out, and the condition fails for %d ranges of its elements; the limit is %d, so name the whole array",
+			s.Job.ID, len(failed), maxRanges)
+	}
+	return DependStep{Op: opTrue, Except: failed}, nil
 }
 
 // Resolver turns a condition on the job that the user wrote into one for each job that is meant.

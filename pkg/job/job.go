@@ -41,6 +41,8 @@ type Job struct {
 	Revived         bool        `cbor:"27,keyasint,omitempty"` // it was requeued after it had ended, so history has an ending that no longer counts
 	GPUFaults       int         `cbor:"29,keyasint,omitempty"` // that it has been requeued for
 	DisplacedBy     *Key        `cbor:"28,keyasint,omitempty"` // the job for which it is suspended, and has given up its slots
+
+	WaitsAgain bool `cbor:"30,keyasint,omitempty" format:"4"` // on its dependency, from a brequeue until its next dispatch
 }
 
 // Event is something in a job's life that its other fields do not show.
@@ -94,6 +96,9 @@ func (j *Job) Queued() bool { return j.End == nil && j.Allocation == nil }
 
 // Waiting reports whether the scheduler may place the job.
 func (j *Job) Waiting() bool { return j.Queued() && !j.Held && j.Gate == Met && j.NotBefore == 0 }
+
+// Gated reports whether the job's dependency still decides when it may start. A dispatch ends that, and brequeue renews it.
+func (j *Job) Gated() bool { return j.Spec.Depend != nil && (j.Run == 0 || j.WaitsAgain) }
 
 // Booked reports whether the job holds resources on a host.
 func (j *Job) Booked() bool { return j.End == nil && j.Allocation != nil }

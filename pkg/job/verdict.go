@@ -83,7 +83,7 @@ func (d *Dependency) Judge(position int, tally func(Key) Tally) Verdict {
 			v.final = v.final || a.final && a.holds == decisive || b.final && b.holds == decisive
 			stack = append(stack[:last-1], v)
 		case opTrue, opFalse:
-			stack = append(stack, value{step.Op == opTrue, true})
+			stack = append(stack, value{step.Op == opTrue && step.Except.Position(position+1) < 0, true})
 		default:
 			holds, final := step.Test(tally(step.KeyFor(position)))
 			stack = append(stack, value{holds, final})

@@ -1,6 +1,8 @@
 package master
 
 import (
+	"errors"
+	"reflect"
 	"slices"
 
 	"basalt/pkg/admit"
@@ -21,23 +23,30 @@ func (c *call) actor() state.Actor {
 }
 
 func control(c *call, request api.JobControl) ([]job.Outcome, error) {
+	verbs := []job.Verb{job.Terminate, job.Send, job.Stop, job.Resume, job.Requeue, job.Top, job.Bottom, job.Post}
+	a := request.Action
+	if !slices.Contains(verbs, a.Verb) || a.Signal < 0 || a.Signal > 64 || a.Verb == job.Send && a.Signal == 0 {
+		return nil, api.Errorf("This cluster has no action %q with the signal %d", a.Verb, a.Signal)
+	} else if err := checkSize("text", a.Text, len(a.Text), admit.MaxText); err != nil {
+		return nil, err
+	}
+	if a.Verb == job.Resume && len(request.Selection.Filter.Targets)+len(request.Selection.Only) == 0 {
+		request.Selection.Only = []job.Status{job.Held, job.UserSuspended}
+	}
 	var refused []job.Outcome
-	result, err := c.change(func() (_ state.Command, err error) {
-		verbs := []job.Verb{job.Terminate, job.Send, job.Stop, job.Resume, job.Requeue, job.Top, job.Bottom, job.Post}
-		a := request.Action
-		if !slices.Contains(verbs, a.Verb) || a.Signal < 0 || a.Signal > 64 || a.Verb == job.Send && a.Signal == 0 {
-			return state.Command{}, api.Errorf("This cluster has no action %q with the signal %d", a.Verb, a.Signal)
-		} else if err := checkSize("text", a.Text, len(a.Text), admit.MaxText); err != nil {
-			return state.Command{}, err
-		}
-		if a.Verb == job.Resume && len(request.Selection.Filter.Targets)+len(request.Selection.Only) == 0 {
-			request.Selection.Only = []job.Status{job.Held, job.UserSuspended}
-		}
+	outcomes, err := c.changeInSteps(func(from job.Key) (_ stepBuilder, err error) {
 		command := &state.Control{Action: a, Actor: c.actor(), Only: request.Selection.Only}
-		command.Targets, refused, err = c.targets(request.Selection)
-		return state.Command{Control: command, Deed: c.deedOnJobs("had <"+string(a.Verb)+"> asked of it", a.Text, command.Targets)}, err
+		if command.Targets, refused, err = c.targetsFrom(request.Selection, from); err != nil {
+			return stepBuilder{}, err
+		}
+		if err := c.checkRoomForText(command); err != nil {
+			return stepBuilder{}, err
+		}
+		unfit, err := c.vetControl(command)
+		refused = append(refused, unfit...)
+		return c.controlSteps(command, from), err
 	})
-	outcomes := slices.Concat(result.Outcomes, refused)
+	outcomes = append(outcomes, refused...)
 	for i, o := range outcomes {
 		if o.Refusal == state.NoSuchJob && o.Job.Index == 0 && 0 < o.Job.ID && o.Job.ID <= c.view.LastID && c.view.Tally(o.Job).Total == 0 {
 			outcomes[i].Refusal = state.Finished // only history has it
@@ -45,6 +54,67 @@ func control(c *call, request api.JobControl) ([]job.Outcome, error) {
 	}
 	return outcomes, err
 }
+
+// checkRoomForText counts a message or a reason, which each record keeps, against the caller's share of the masters' memory.
+func (c *call) checkRoomForText(command *state.Control) error {
+	size := int64(len(command.Action.Text))
+	if size == 0 {
+		return nil
+	}
+	records := 0
+	for _, key := range newStepper(command.Targets).keys {
+		records += len(recordsAt(c.view, key, job.Key{}, job.MaxArray))
+	}
+	if why := c.view.Exceeds(c.Caller.User, 0, size*int64(records)); why != "" {
+		return &api.Error{Message: why}
+	}
+	return nil
+}
+
+// controlSteps leaves a command that reaches few records whole.
+func (c *call) controlSteps(whole *state.Control, from job.Key) stepBuilder {
+	deed := c.deedOnJobs("had <"+string(whole.Action.Verb)+"> asked of it", whole.Action.Text, whole.Targets)
+	steps := newStepper(whole.Targets)
+	steps.extra = int64(len(whole.Action.Text))
+	_, next := steps.pick(c.view, from)
+	repeats := namedIn(whole.Targets) > len(steps.keys) && c.view.Format() >= state.Format4 // each repeat would cost as much again
+	if from == (job.Key{}) && next == (job.Key{}) && !repeats {
+		return stepBuilder{build: func(job.Key) (state.Command, error) { return state.Command{Control: whole, Deed: deed}, nil }}
+	}
+	return stepBuilder{exclusive: true, build: func(from job.Key) (state.Command, error) {
+		step, next := steps.pick(c.view, from)
+		command := state.Command{Control: &state.Control{Action: whole.Action, Actor: whole.Actor, Only: whole.Only}, Next: next}
+		for _, p := range step {
+			command.Control.Records = append(command.Control.Records, p.Record)
+		}
+		if from == (job.Key{}) {
+			command.Deed = deed
+		}
+		return command, nil
+	}}
+}
+
+// namedIn counts the jobs, arrays and elements that targets name.
+func namedIn(targets []job.Target) (count int) {
+	for _, target := range targets {
+		count += max(target.Indices.Len(), 1)
+	}
+	return count
+}
+
+// targetsFrom is targets for a change that may have got as far as a key already.
+func (c *call) targetsFrom(selection api.Selection, from job.Key) ([]job.Target, []job.Outcome, error) {
+	if from.ID != 0 && !selection.All && len(selection.Filter.Targets) == 0 {
+		selection.Filter.Targets = []job.Target{{ID: from.ID}} // the newest job then, whatever has been submitted since
+	}
+	targets, refused, err := c.targets(selection)
+	if errors.Is(err, errNoSuchJob) && from.ID != 0 {
+		err = nil
+	}
+	return targets, refused, err
+}
+
+var errNoSuchJob = api.Errorf(state.NoSuchJob)
 
 // targets returns the jobs to act on, and refusals for those that are named and fail the filter.
 func (c *call) targets(selection api.Selection) (targets []job.Target, refused []job.Outcome, err error) {
@@ -55,21 +125,35 @@ func (c *call) targets(selection api.Selection) (targets []job.Target, refused [
 	takes := func(j *job.Job) bool {
 		return filter.takes(j) && (len(selection.Only) == 0 || slices.Contains(selection.Only, j.Status()))
 	}
+	criteria := selection.Filter
+	criteria.Targets = nil
+	narrowed := !reflect.ValueOf(criteria).IsZero()
+	takenWhole := map[job.ID]bool{} // many targets may be elements of one array
 	for _, target := range filter.Targets {
-		family := c.view.Family(target.ID)
-		if !slices.ContainsFunc(family, func(j *job.Job) bool { return !filter.takes(j) }) {
+		if _, known := takenWhole[target.ID]; !known {
+			takenWhole[target.ID] = !narrowed || !slices.ContainsFunc(c.view.Family(target.ID), func(j *job.Job) bool { return !filter.takes(j) })
+		}
+		if takenWhole[target.ID] {
 			targets = append(targets, target)
 			continue
 		}
 		before := len(targets)
-		for _, record := range family {
-			filter.narrow(record, func(j *job.Job) {
-				for element := range j.Elements() {
-					if takes(element) && (element.End == nil || len(selection.Only) > 0) && (len(target.Indices) == 0 || target.Indices.Position(element.Index) >= 0) {
-						targets = append(targets, job.TargetOf(element.Key()))
+		add := func(element *job.Job) {
+			if element != nil && takes(element) && (element.End == nil || len(selection.Only) > 0) {
+				targets = append(targets, job.TargetOf(element.Key()))
+			}
+		}
+		for index := range target.Indices.All() {
+			add(c.view.Job(job.Key{ID: target.ID, Index: index}))
+		}
+		if len(target.Indices) == 0 {
+			for _, record := range c.view.Family(target.ID) {
+				filter.narrow(record, func(j *job.Job) {
+					for element := range j.Elements() {
+						add(element)
 					}
-				}
-			})
+				})
+			}
 		}
 		if len(targets) == before {
 			refused = append(refused, job.Outcome{Job: job.Key{ID: target.ID}, Refusal: state.NoSuchJob})
@@ -91,7 +175,7 @@ func (c *call) targets(selection api.Selection) (targets []job.Target, refused [
 		})
 	}
 	if len(found) == 0 {
-		return nil, nil, api.Errorf(state.NoSuchJob)
+		return nil, nil, errNoSuchJob
 	}
 	slices.SortStableFunc(found, func(a, b *job.Job) int { return a.Key().Compare(b.Key()) })
 	for _, j := range found {

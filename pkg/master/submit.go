@@ -163,11 +163,9 @@ func checkSubmission(s api.Submission, envSize int) error {
 }
 
 func (c *call) context(owner conf.Person) admit.Context {
-	return admit.Context{State: c.view, Now: job.At(time.Now()), Owner: owner, Past: func(id job.ID, name string) ([]*job.Job, error) {
-		past, warning, err := c.latestRuns(history.Query{ID: id, User: owner.Name, Name: name})
-		if err == nil && warning != "" && len(past) == 0 {
-			err = api.Errorf("%s", warning)
-		}
-		return past, err
-	}}
+	past := func(q admit.PastQuery) ([]*job.Job, string, error) {
+		return c.latestRuns(history.Query{ID: q.ID, User: owner.Name, Name: q.Name, EndedFrom: q.EndedFrom})
+	}
+	sight := func(spec *job.Spec) conf.Sight { return c.viewer().sight(spec) }
+	return admit.Context{State: c.view, Now: job.At(time.Now()), Owner: owner, Past: past, Sight: sight}
 }

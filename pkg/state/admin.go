@@ -83,6 +83,7 @@ func (s *State) configure(config *conf.Config) Result {
 	}
 
 	for _, h := range hosts {
+		s.indexRefusals(h.Name, h.Inventory, nil)
 		s.hosts.Delete(s.hostPlaces[h.Name])
 		s.changes.noteHost(h.Name)
 	}

@@ -37,6 +37,9 @@ type Command struct {
 	Finalize   *Finalize    `cbor:"16,keyasint,omitempty"`
 	Token      *TokenChange `cbor:"17,keyasint,omitempty"`
 	Reboot     *RebootStep  `cbor:"18,keyasint,omitempty"`
+
+	// Next is where a long command goes on after this step. The result repeats it, so that a retry takes up the work there.
+	Next job.Key `cbor:"19,keyasint,omitzero" format:"4,A command in several steps"`
 }
 
 // Result is what a command did.
@@ -51,6 +54,7 @@ type Result struct {
 	Queues     []string   `cbor:"6,keyasint,omitempty"` // of a batch's jobs, whose IDs follow on from Job
 	Generation Generation `cbor:"7,keyasint,omitempty"`
 	Hosts      []string   `cbor:"12,keyasint,omitempty"` // that a RebootStep has reached
+	Next       job.Key    `cbor:"13,keyasint,omitzero" format:"4"`
 }
 
 // Changes tells the leader whom an entry should wake.
@@ -154,6 +158,7 @@ func (s *State) Do(at job.Time, c Command) Result {
 		s.judgeAll()
 	}
 	result := s.do(c)
+	result.Next = c.Next
 	if c.Deed != nil && result.Refusal == "" && !result.Stale {
 		s.audit(*c.Deed)
 	}

@@ -14,6 +14,7 @@ import (
 func TestAnyCommandsLeaveTheCountsTrue(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := oneHost()
+		s.Formats.Finalized = rapid.IntRange(3, Format4).Draw(t, "format")
 		targets := func(t *rapid.T) (all []job.Target) {
 			for range rapid.IntRange(1, 3).Draw(t, "targets") {
 				target, _ := job.ParseTarget(fmt.Sprint(rapid.IntRange(1, 4).Draw(t, "id"), rapid.SampledFrom([]string{"", "", "[1]", "[2-3]", "[1-3]"}).Draw(t, "indices")))
@@ -80,6 +81,13 @@ func TestAnyCommandsLeaveTheCountsTrue(t *testing.T) {
 					t.Fatalf("the queue counts %d slots, and has %d", counted, slots)
 				}
 				for j := range s.Jobs() {
+					if j.Gated() && j.Waiting() && j.Spec.Depend.Judge(position(j), s.Tally) != job.Met {
+						t.Fatalf("job %v may start, and its dependency is not met", j.Key())
+					}
+					if j.Queued() && j.Spec.Depend != nil && j.Revived && s.Format() >= Format4 &&
+						!j.Gated() && !s.lacksTarget(j.Spec) && j.Revision == 0 {
+						t.Fatalf("job %v has been requeued, and does not wait on its dependency", j.Key())
+					}
 					if total := s.Tally(job.Key{ID: j.ID}).Total; j.Spec.Array != nil && total != 3 {
 						t.Fatalf("array %d has %d elements", j.ID, total)
 					}

@@ -24,6 +24,22 @@ type Control struct {
 	Targets []job.Target `cbor:"2,keyasint,omitempty"`
 	Actor   Actor        `cbor:"3,keyasint,omitempty"`
 	Only    []job.Status `cbor:"4,keyasint,omitempty"` // if not empty, only jobs in these states
+	// Records is one step of a long command, in place of Targets.
+	Records []Record `cbor:"5,keyasint,omitempty" format:"4,A command in several steps"`
+}
+
+// Record names one element, or with no index the one record that is stored under its ID.
+type Record struct {
+	Key   job.Key `cbor:"1,keyasint,omitempty"`
+	Whole bool    `cbor:"2,keyasint,omitempty"` // the user named its whole array
+}
+
+// Report returns the key under which the record's outcome is reported.
+func (r Record) Report() job.Key {
+	if r.Whole {
+		return job.Key{ID: r.Key.ID}
+	}
+	return r.Key
 }
 
 // Refusals, in LSF's words.
@@ -36,8 +52,17 @@ const (
 	Started = "Job has already started"
 )
 
-func (s *State) control(c *Control) Result {
+func (s *State) control(command *Control) Result {
+	c := &mover{Control: command}
 	var outcomes []job.Outcome
+	for _, r := range c.Records {
+		outcome := job.Outcome{Job: r.Report(), Refusal: s.controlOne(c, s.Job(r.Key))}
+		if last := len(outcomes) - 1; last < 0 || outcomes[last].Job != outcome.Job {
+			outcomes = append(outcomes, outcome)
+		} else if outcomes[last].Refusal != "" { // an array succeeds if any element does
+			outcomes[last] = outcome
+		}
+	}
 	for _, target := range c.Targets {
 		if len(target.Indices) == 0 {
 			outcomes = append(outcomes, job.Outcome{Job: job.Key{ID: target.ID}, Refusal: s.controlFamily(c, target.ID)})
@@ -51,7 +76,8 @@ func (s *State) control(c *Control) Result {
 }
 
 // controlFamily succeeds if the action works on any element.
-func (s *State) controlFamily(c *Control, id job.ID) string {
+func (s *State) controlFamily(c *mover, id job.ID) string {
+	s.shrink(id)
 	refusal := NoSuchJob
 	for _, j := range s.Family(id) {
 		if j.Spec.Array == nil || len(c.Only) == 0 || slices.Contains(c.Only, j.Status()) {
@@ -63,7 +89,7 @@ func (s *State) controlFamily(c *Control, id job.ID) string {
 	return refusal
 }
 
-func (s *State) controlOne(c *Control, j *job.Job) (refusal string) {
+func (s *State) controlOne(c *mover, j *job.Job) (refusal string) {
 	switch {
 	case j == nil:
 		return NoSuchJob
@@ -72,7 +98,10 @@ func (s *State) controlOne(c *Control, j *job.Job) (refusal string) {
 	case j.End != nil && c.Action.Verb != job.Requeue && c.Action.Verb != job.Post:
 		return Finished
 	case len(c.Only) > 0 && !slices.Contains(c.Only, j.Status()):
-		return map[bool]string{true: Finished, false: NoSuchJob}[j.End != nil]
+		if j.End != nil {
+			return Finished
+		}
+		return NoSuchJob
 	}
 	change, refusal := s.changeFor(c, j)
 	if refusal == "" {
@@ -84,7 +113,7 @@ func (s *State) controlOne(c *Control, j *job.Job) (refusal string) {
 // maxSignals bounds those that one run remembers.
 const maxSignals = 4096
 
-func (s *State) changeFor(c *Control, j *job.Job) (change func(*job.Job), refusal string) {
+func (s *State) changeFor(c *mover, j *job.Job) (change func(*job.Job), refusal string) {
 	a, by := c.Action, c.Actor.User
 	signalled := func(name string, change func(*job.Job)) func(*job.Job) {
 		return func(j *job.Job) {
@@ -121,7 +150,7 @@ func (s *State) changeFor(c *Control, j *job.Job) (change func(*job.Job), refusa
 	case !j.Queued():
 		return nil, Started
 	}
-	order := s.orderAt(c, j)
+	order := s.orderFor(c, j)
 	return func(j *job.Job) {
 		j.Order = order
 		s.note(j, "Job moved to position %d relative to <%s> by user or administrator <%s>", a.Position, a.Verb, by)
@@ -167,50 +196,16 @@ func (s *State) requeueChange(j *job.Job, a job.Action, by string) (change func(
 	case j.Booked():
 		kill := &job.Kill{By: by, At: s.Now, Reason: reasonFor(j, by, job.TermRequeueOwner, job.TermRequeueAdmin), Requeue: true, Hold: a.Hold}
 		return func(j *job.Job) { j.Kill = kill }, ""
+	case s.Format() >= Format4 && j.Gate != job.Met && s.lacksTarget(j.Spec):
+		return nil, "Its dependency was never met, and a job that it names has aged out; submit it again"
 	}
 	return func(j *job.Job) {
 		s.note(j, "Requeued by user or administrator <%s> after it had ended as %s", by, j.Status())
 		s.toPending(j, a.Hold)
 		j.Revived = true
-		j.Run, j.Gate, j.Order = max(j.Run, 1), job.Met, s.orderLast() // its dependency's jobs may be gone
+		j.Run, j.Gate, j.Order = max(j.Run, 1), job.Met, s.orderLast()
+		s.waitAgain(j)
 	}, s.vet(j.Spec, true)
 }
 
 func (s *State) orderLast() int64 { return int64(s.LastID)*job.OrderGap + job.OrderGap/2 }
-
-// orderAt returns the order that puts j at a position among the pending jobs of
-// its queue and priority: all of them for an administrator, and else the owner's.
-func (s *State) orderAt(c *Control, j *job.Job) int64 {
-	var orders []int64
-	user := c.Actor.User
-	if c.Actor.Admin || slices.Contains(c.Actor.Queues, j.Spec.Queue) {
-		user = ""
-	}
-	s.offerFew(user, j.Spec.Queue, max(c.Action.Position, 1), c.Action.Verb == job.Bottom, func(k keyed) bool {
-		var in lineKey
-		order := int64(k.key.ID) * job.OrderGap
-		if k.untouched() {
-			in = k.packed.line()
-		} else if k.job.Queued() {
-			in, order = lineKey{k.job.Spec.Queue, k.job.Spec.Priority}, k.job.Rank().Order
-		}
-		if k.key != j.Key() && in == (lineKey{j.Spec.Queue, j.Spec.Priority}) {
-			orders = append(orders, order)
-		}
-		return k.key != j.Key()
-	})
-	slices.Sort(orders)
-	before := min(max(c.Action.Position, 1)-1, len(orders))
-	if c.Action.Verb == job.Bottom {
-		before = len(orders) - before
-	}
-	switch {
-	case len(orders) == 0:
-		return j.Rank().Order
-	case before == 0:
-		return min(orders[0]-1, j.Rank().Order)
-	case before == len(orders):
-		return max(orders[before-1]+1, j.Rank().Order)
-	}
-	return (orders[before-1] + orders[before]) / 2
-}

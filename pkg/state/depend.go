@@ -20,9 +20,9 @@ func position(j *job.Job) int {
 	return j.Spec.Array.Indices.Position(j.Index)
 }
 
-// targetsOf returns what a job still waits on. Once it has been dispatched, that is nothing.
+// targetsOf returns what a job still waits on.
 func targetsOf(j *job.Job) (targets []job.Key) {
-	if j.Spec.Depend == nil || j.Run > 0 {
+	if !j.Gated() {
 		return nil
 	}
 	for _, step := range j.Spec.Depend.Steps {
@@ -35,7 +35,7 @@ func targetsOf(j *job.Job) (targets []job.Key) {
 
 // judge sets a pending job's gate from its dependency.
 func (s *State) judge(j *job.Job) {
-	if j.Gate = job.Met; j.Spec.Depend == nil || j.Run > 0 || j.End != nil {
+	if j.Gate = job.Met; !j.Gated() || j.End != nil {
 		return
 	}
 	if j.Gate = j.Spec.Depend.Judge(position(j), s.Tally); j.Gate == job.Never && j.Spec.Depend.KillIfNever {
@@ -49,9 +49,29 @@ func (s *State) dependentsOf(target job.Key, wholeFamily bool, visit func(job.Ke
 	})
 }
 
-// settle judges the dependents of every job that has changed, and then theirs.
+// waitAgain makes a job that a user has requeued wait on its dependency, unless a job that it names has expired.
+// It is judged once the whole command is done, since that may requeue those jobs too.
+func (s *State) waitAgain(j *job.Job) {
+	j.WaitsAgain = s.Format() >= Format4 && j.Spec.Depend != nil && !s.lacksTarget(j.Spec)
+	if j.WaitsAgain {
+		j.Gate = job.Unmet
+		s.requeued = append(s.requeued, j.Key())
+	}
+}
+
+// settle finishes a command. It judges the dependents of every job that has changed, and then theirs.
 func (s *State) settle() {
-	seen := map[job.Key]bool{} // so that an array is judged once for all its elements that a command changed
+	s.shrinkAll(0)
+	for _, key := range s.requeued {
+		if j := s.record(key); j != nil && j.Queued() {
+			s.rejudge(j)
+		}
+	}
+	s.shrinkAll(0)
+	s.requeued = nil
+
+	seen := map[job.Key]bool{}  // so that an array is judged once for all its elements that a command changed
+	judged := map[job.Key]int{} // how many of the changes each dependent has been judged after
 	for i := 0; i < len(s.unsettled) && s.dependents.Len() > 0; i++ {
 		changed := s.unsettled[i]
 		var dependents []job.Key
@@ -66,9 +86,15 @@ func (s *State) settle() {
 			s.dependentsOf(whole, false, collect)
 		}
 		for _, key := range dependents {
+			// Earlier formats judge again as soon as anything has changed, which may end orphans in another order.
+			if judged[key] == len(s.unsettled) || judged[key] > i && s.Format() >= Format4 {
+				continue
+			}
+			judged[key] = len(s.unsettled)
 			j := s.record(key)
 			next := *j
-			if s.judge(&next); next.Gate != j.Gate && j.End == nil {
+			s.judge(&next)
+			if next.Gate != j.Gate && j.End == nil {
 				s.update(j, s.judge)
 				delete(seen, job.Key{ID: key.ID})
 			}

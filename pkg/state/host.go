@@ -152,6 +152,8 @@ func (h *Host) Obstacle(j *job.Job, queue *conf.Queue, tasks int) Obstacle {
 		return NoReport
 	case h.Inventory.Fault != "":
 		return FaultyHost
+	case h.refusal(j.Spec.User) != "":
+		return Obstacle(h.refusal(j.Spec.User))
 	case h.Exclusive():
 		return TakenWhole
 	case j.Spec.Exclusive && len(h.Bookings) > 0:

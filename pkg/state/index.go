@@ -39,6 +39,7 @@ func (s *State) putEntry(old, next *job.Job, entry keyed) {
 	}
 	s.countUse(old, next)
 	s.countElements(old, next)
+	s.countMentions(old, next)
 	s.indexEnded(old, next, entry)
 	if old != nil && old.End != nil {
 		old = nil
@@ -80,7 +81,7 @@ func (s *State) noteFreed(old, next *job.Job) {
 
 // update applies change to a copy of a record, and keeps its clock.
 func (s *State) update(j *job.Job, change func(*job.Job)) {
-	next := *j
+	next, records := *j, s.LastRecord
 	change(&next)
 	if j.Status() != next.Status() {
 		at := s.Now
@@ -88,6 +89,10 @@ func (s *State) update(j *job.Job, change func(*job.Job)) {
 			at = next.End.At
 		}
 		next.Spent, next.Since = j.SpentBy(at), at
+		if j.Booked() && j.Start == nil && next.Queued() && s.LastRecord == records && s.Format() >= Format4 { // given back, so it has only waited
+			next.Spent.Pending += next.Spent.Running - j.Spent.Running
+			next.Spent.Running = j.Spent.Running
+		}
 	}
 	if j.Booked() != next.Booked() || j.Booked() && j.Spec != next.Spec {
 		s.settleAccounts(j, 0)
@@ -201,7 +206,7 @@ func (s *State) indexUnfinished(old, next *job.Job, entry keyed) {
 	}) {
 		s.changes.Timers = true
 	}
-	if old != nil && next != nil && old.Spec == next.Spec && old.Run == next.Run {
+	if old != nil && next != nil && old.Spec == next.Spec && old.Gated() == next.Gated() {
 		return
 	}
 	for j, sign := range both(old, next) {

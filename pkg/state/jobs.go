@@ -2,6 +2,7 @@ package state
 
 import (
 	"iter"
+	"math"
 	"slices"
 
 	"github.com/tidwall/btree"
@@ -53,7 +54,8 @@ func (s *State) Job(key job.Key) *job.Job {
 	if j := s.record(key); j != nil || key.Index == 0 {
 		return j
 	}
-	if rest := s.record(job.Key{ID: key.ID}); rest != nil && rest.Indices.Position(key.Index) >= 0 {
+	// Any element without a record of its own is in the shared one. The array's ranges are few, and that record's may be very many.
+	if rest := s.record(job.Key{ID: key.ID}); rest != nil && len(rest.Indices) > 0 && rest.Spec.Array.Indices.Position(key.Index) >= 0 {
 		return rest.Element(key.Index)
 	}
 	return nil
@@ -75,34 +77,30 @@ func (s *State) Latest(j *job.Job) *job.Job {
 	return s.Job(j.Key())
 }
 
-// own gives an element that exists a record of its own, and returns that.
-func (s *State) own(key job.Key) *job.Job {
-	if j := s.record(key); j != nil {
-		return j
-	}
-	rest := s.record(job.Key{ID: key.ID})
-	element, smaller := rest.Element(key.Index), *rest
-	s.put(nil, element)
-	if smaller.Indices = rest.Indices.Without(key.Index); len(smaller.Indices) == 0 {
-		s.put(rest, nil)
-	} else {
-		s.put(rest, &smaller)
-	}
-	return element
-}
-
 // Family returns the records of a job or an array, by index.
-func (s *State) Family(id job.ID) (records []*job.Job) {
+func (s *State) Family(id job.ID) []*job.Job { return s.FamilyFrom(job.Key{ID: id}, math.MaxInt) }
+
+// FamilyFrom returns at most so many of the records of a job or an array, by index, beginning at a key.
+func (s *State) FamilyFrom(from job.Key, most int) (records []*job.Job) {
 	for _, tree := range []*btree.BTreeG[keyed]{s.active, s.ended} {
-		tree.Ascend(keyed{key: job.Key{ID: id}}, func(k keyed) bool {
-			if k.key.ID == id {
-				records = append(records, k.record())
+		found := 0
+		tree.Ascend(keyed{key: from}, func(k keyed) bool {
+			if k.key.ID != from.ID {
+				return false
 			}
-			return k.key.ID == id
+			records = append(records, k.record())
+			found++
+			return found < most
 		})
 	}
 	slices.SortFunc(records, func(a, b *job.Job) int { return a.Index - b.Index })
-	return records
+	return records[:min(len(records), most)]
+}
+
+// IsArray reports whether the state has an array of that ID.
+func (s *State) IsArray(id job.ID) bool {
+	_, isArray := s.arrays.Get(id)
+	return isArray
 }
 
 // Tally counts a whole array, or one job or element. Its Total is 0 if there is none.

@@ -119,7 +119,9 @@ func TestAJobIsMovedToThePositionAskedFor(t *testing.T) {
 		}
 		j, verb := all[rapid.IntRange(0, len(all)-1).Draw(rt, "job")], rapid.SampledFrom([]job.Verb{job.Top, job.Bottom}).Draw(rt, "verb")
 		c := &Control{Action: job.Action{Verb: verb, Position: rapid.IntRange(1, 300).Draw(rt, "position")}, Actor: Actor{User: j.Spec.User, Admin: rapid.Bool().Draw(rt, "admin")}}
-		order, before, level, others := s.orderAt(c, j), 0, 0, 0
+		c.Targets = []job.Target{{ID: j.ID}}
+		s.Formats.Finalized = rapid.IntRange(3, Format4).Draw(rt, "format")
+		order, before, level, others := s.orderFor(&mover{Control: c}, j), 0, 0, 0
 		for k := range s.Unfinished() {
 			if !k.Queued() || k.ID == j.ID || k.Spec.Priority != j.Spec.Priority || !c.Actor.Admin && k.Spec.User != j.Spec.User {
 				continue

@@ -120,6 +120,7 @@ func (l *loader) restore(r *record) error {
 		if r.Host.Inventory != nil {
 			l.seen.putBack(r)
 			s.typical = s.Compact(r.Host.Inventory, r.Host.Name)
+			s.indexRefusals(r.Host.Name, nil, r.Host.Inventory)
 		}
 		s.setHost(r.Host)
 	case r.Queue != nil:

@@ -103,6 +103,33 @@ func (s *State) meter(j *job.Job, sign int) {
 	}
 }
 
+// Overdraw returns a gauge that would pass its limit if shares were counted under one spec, and no longer
+// under another, which may be nil. If there is none, it adds the difference to moved, which may be nil too.
+func (s *State) Overdraw(moved map[Gauge]int64, from, to *job.Spec, shares []job.Share) *Gauge {
+	meters := s.Config.Meters(to)
+	if len(meters) == 0 && moved == nil {
+		return nil
+	}
+	change := map[Gauge]int64{}
+	if from != nil {
+		for g, amount := range Charges(s.Config, s.Config.Meters(from), shares) {
+			change[g] -= amount
+		}
+	}
+	for g, amount := range Charges(s.Config, meters, shares) {
+		change[g] += amount
+		if change[g] > 0 && s.Used(g)+moved[g]+change[g] > s.Most(g) {
+			return &g
+		}
+	}
+	if moved != nil {
+		for g, amount := range change {
+			moved[g] += amount
+		}
+	}
+	return nil
+}
+
 // recount changes the configuration under the jobs that are on hosts, whose limits and accounts may be others afterwards.
 func (s *State) recount(config *conf.Config) {
 	count := func(sign int) {

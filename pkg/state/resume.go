@@ -29,6 +29,7 @@ const runsUnseen = 1 << 16
 // Resume begins a new epoch in which no ID is given out again, and no job runs twice
 // unless it is rerunnable or is let go. It returns how many pending jobs it has held.
 func (s *State) Resume(r Restart) (held int, err error) {
+	s.shrinkAll(0)
 	s.Now = max(s.Now, r.Now)
 	if r.Earlier != nil {
 		if err := s.keepFormat(r.Earlier, r.Current); err != nil {
@@ -145,18 +146,27 @@ func (s *State) takeOver(current *State, id job.ID) {
 }
 
 // CatchUp takes a record from beyond the state's last, before Resume, and gives its job the end that it came to.
-// One that was only killed while pending comes back.
+// One that was only killed while pending comes back, even if the state still has an earlier run of it on a host.
 func (s *State) CatchUp(r job.Record) {
 	ended := r.Job
 	s.LastRecord, s.LastID = max(s.LastRecord, r.Serial), max(s.LastID, ended.ID)
 	j := s.Job(ended.Key())
-	switch {
-	case j == nil || ended.End.Requeued:
-	case ended.Allocation != nil:
-		s.put(s.own(j.Key()), ended)
-	case j.End == nil:
-		s.update(s.own(j.Key()), func(j *job.Job) { j.Revived = true })
+	if j == nil {
+		return
 	}
+	if ended.Allocation != nil && !ended.End.Requeued {
+		s.put(s.own(j.Key()), ended)
+		return
+	}
+	if j.End != nil {
+		return
+	}
+	s.update(s.own(j.Key()), func(j *job.Job) {
+		if j.Booked() {
+			s.toPending(j, false)
+		}
+		j.Revived = j.Revived || !ended.End.Requeued
+	})
 }
 
 // judgeAll is left to the first entry after Resume, since the jobs that it ends must reach every master's history.
@@ -194,6 +204,7 @@ func (s *State) replace(c *Replace) Result {
 		return Result{Refusal: err.Error()}
 	}
 	next.changes, next.hardware = Changes{Everywhere: true, Replaced: true, Records: s.changes.Records}, s.hardware+1
+	next.refusals = s.refusals + 1
 	*s = *next
 	return Result{}
 }

@@ -67,6 +67,9 @@ func (s *State) book(p Placement) bool {
 			return false
 		}
 	}
+	if s.Format() >= Format4 && len(p.Displaces) == 0 && s.Overdraw(nil, nil, j.Spec, p.Shares) != nil {
+		return false // a bswitch has used up a limit since the plan was made
+	}
 	for _, run := range p.Displaces {
 		s.displace(run, p.Job)
 	}
@@ -83,7 +86,7 @@ func (s *State) book(p Placement) bool {
 	if s.borrowTexts(j.Spec, allocation); j.Index != 0 {
 		j = s.own(p.Job)
 	}
-	s.update(j, func(j *job.Job) { j.Run, j.Allocation = max(j.Run, s.RunFloor)+1, allocation })
+	s.update(j, func(j *job.Job) { j.Run, j.Allocation, j.WaitsAgain = max(j.Run, s.RunFloor)+1, allocation, false })
 	return true
 }
 
@@ -108,6 +111,7 @@ func (s *State) report(c *Report) {
 				h.noteAttempt(result)
 			}
 			if h.Inventory = cmp.Or(c.Inventory, before); h.Inventory != nil {
+				s.indexRefusals(h.Name, before, h.Inventory)
 				h.noteModes(before, s.Config.Policy.ManageMIG)
 			}
 		})
@@ -142,7 +146,7 @@ func (s *State) advance(j *job.Job, at int, p job.Progress) {
 	if p.End == nil && (!p.Declined || share.Ready) {
 		return
 	}
-	if p.Why != "" {
+	if p.End == nil && p.Why != "" {
 		s.noteOnce(j, fmt.Sprintf("Returned by <%s>, which could not start it: %s", share.Host, p.Why))
 	}
 	share.Over, a.Outcome = true, s.outcome(j, at, p.End)
@@ -190,6 +194,9 @@ func (s *State) conclude(j *job.Job) {
 			s.endUnplaced(j, kill.Reason)
 		} else {
 			s.toPending(j, j.Stopped || kill != nil && kill.Hold)
+			if kill == nil || kill.Reason != job.TermPreempt { // it has not run, so its dependency holds as before
+				s.waitAgain(j)
+			}
 		}
 		return
 	}
@@ -201,8 +208,10 @@ func (s *State) conclude(j *job.Job) {
 	case kill != nil && kill.Reason == job.TermPreempt && end.Reason == "":
 		j.Kill = nil // it had ended by itself
 	case kill != nil && kill.Requeue:
-		if s.requeue(j, kill.Hold || j.Stopped && kill.Reason == job.TermPreempt); kill.Reason != job.TermPreempt {
+		s.requeue(j, kill.Hold || j.Stopped && kill.Reason == job.TermPreempt)
+		if kill.Reason != job.TermPreempt {
 			j.Order = s.orderLast()
+			s.waitAgain(j)
 		}
 	case kill != nil, spec.Extras().Terminal != "":
 	case end.Reason == job.TermPreExec && j.PreExecFailures+1 < spec.MaxPreExec:

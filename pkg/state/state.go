@@ -50,9 +50,12 @@ type State struct {
 	owned      *btree.BTreeG[owned]
 	users      *btree.Map[string, *userRecord]
 	blobUses   *btree.BTreeG[blobUse]
+	refusing   *btree.BTreeG[refusing]
+	mentions   *btree.BTreeG[mention]
 	hostPlaces map[string]int  // never changed in place
 	typical    *host.Inventory // the latest, whose memory the next may share
 	hardware   uint64
+	refusals   uint64
 	deedBytes  int
 
 	// Only the applying goroutine has these.
@@ -63,6 +66,8 @@ type State struct {
 	unsorted   *unsorted // while a snapshot loads
 	edition    *edition
 	unsettled  []job.Key // jobs whose dependents must be judged again
+	requeued   []job.Key // jobs whose own dependencies must be
+	splits     map[job.ID]*split
 	changes    Changes
 }
 
@@ -121,6 +126,7 @@ func New() *State {
 		gauges: newIndex(reading.less), displaced: newIndex(keyed.less), placed: newIndex(func(a, b job.Key) bool { return a.Compare(b) < 0 }), apps: btree.NewMap[string, App](degree),
 		unusual: newIndex(keyed.less), lines: newIndex(line.less),
 		owned: newIndex(owned.less), users: btree.NewMap[string, *userRecord](degree), blobUses: newIndex(blobUse.less),
+		refusing: newIndex(refusing.less), mentions: newIndex(mention.less),
 		deeds: btree.NewMap[uint64, *Deed](degree), generations: btree.NewMap[string, Generation](degree),
 	}
 }
@@ -135,6 +141,7 @@ func (s *State) Copy() *State {
 		receiptAge: s.receiptAge.Copy(), arrays: s.arrays.Copy(), pools: s.pools.Copy(),
 		runTimes: s.runTimes.Copy(), accounts: s.accounts.Copy(), gauges: s.gauges.Copy(), displaced: s.displaced.Copy(), placed: s.placed.Copy(), apps: s.apps.Copy(),
 		unusual: s.unusual.Copy(), lines: s.lines.Copy(), owned: s.owned.Copy(), users: s.users.Copy(), blobUses: s.blobUses.Copy(),
+		refusing: s.refusing.Copy(), refusals: s.refusals, mentions: s.mentions.Copy(),
 		deeds: s.deeds.Copy(), deedBytes: s.deedBytes, hostPlaces: s.hostPlaces, typical: s.typical, hardware: s.hardware, parts: s.parts, generations: s.generations.Copy(),
 	}
 }

@@ -96,8 +96,10 @@ func (s *State) submitBatch(batch []Submit) (result Result) {
 // rejudge sets the gate of a record whose dependency is new. Elements that are
 // paired with another array's wait on different jobs, so each needs its own record.
 func (s *State) rejudge(j *job.Job) {
-	paired := j.Spec.Depend != nil && slices.ContainsFunc(j.Spec.Depend.Steps, func(step job.DependStep) bool { return step.Pairs != nil })
-	if !paired || len(j.Indices) == 0 {
+	if j.Spec.Depend != nil {
+		s.shrinkAll(j.ID) // so that the arrays which it names are counted truly
+	}
+	if len(j.Indices) == 0 || !j.Spec.Depend.Paired() {
 		s.update(j, s.judge)
 		return
 	}
@@ -125,7 +127,7 @@ type Change struct {
 func (s *State) modify(c *Modify) Result {
 	for _, change := range c.Changes {
 		j := s.Job(change.Job)
-		if j == nil || j.End != nil || j.Revision != change.Revision || j.Queued() != change.Queued || j.Run == 0 && s.lacksTarget(change.Spec) {
+		if j == nil || j.End != nil || j.Revision != change.Revision || j.Queued() != change.Queued || (j.Run == 0 || j.WaitsAgain) && s.lacksTarget(change.Spec) {
 			return Result{Stale: true}
 		}
 		if refusal := s.vet(change.Spec, change.Spec.Queue != j.Spec.Queue); refusal != "" {

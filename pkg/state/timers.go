@@ -48,29 +48,6 @@ func (s *State) Due(now job.Time) *Tick {
 	return nil
 }
 
-// maxExpired keeps one entry from holding up those behind it.
-const maxExpired = 10000
-
-// expired returns jobs that wholly ended before the cutoff, and that no dependency names.
-func (s *State) expired(cutoff job.Time, most int) (ids []job.ID) {
-	seen := map[job.ID]bool{}
-	s.endedOrder.Scan(func(d dated) bool {
-		if id := d.key.ID; d.at < cutoff && !seen[id] {
-			tally, named := s.Tally(job.Key{ID: id}), false
-			s.dependentsOf(job.Key{ID: id}, true, func(job.Key) bool {
-				named = true
-				return false
-			})
-			recent := func(j *job.Job) bool { return j.End.Noted >= cutoff }
-			if seen[id] = true; !named && tally.Ended() == tally.Total && !slices.ContainsFunc(s.Family(id), recent) {
-				ids = append(ids, id)
-			}
-		}
-		return d.at < cutoff && len(ids) < most
-	})
-	return ids
-}
-
 func (s *State) tick(c *Tick) {
 	for timer, ok := s.timers.Min(); ok && timer.at <= s.Now; timer, ok = s.timers.Min() {
 		s.update(s.record(timer.key), s.fire)

@@ -136,24 +136,30 @@ func (s *State) countBlobs(spec *job.Spec, sign int) (size int64) {
 
 // Overflow says which limit on pending jobs a new one would break, or returns "".
 func (s *State) Overflow(spec *job.Spec, blobs []Blob) string {
-	const reached = "The number of pending jobs would exceed the limit"
-	params, u, count := &s.Config.Params, s.User(spec.User), 1
+	count := 1
 	if spec.Array != nil {
 		count = spec.Array.Indices.Len()
 	}
-	size := u.JobBytes + Weight(&job.Job{Spec: spec})
+	size := Weight(&job.Job{Spec: spec})
 	for _, b := range blobs {
 		if _, charged := s.blobUses.Get(blobUse{digest: b.Digest, user: spec.User}); !charged {
 			size += int64(len(b.Data))
 		}
 	}
+	return s.Exceeds(spec.User, count, size)
+}
+
+// Exceeds says which limit a user would break with so many more pending jobs and bytes, or returns "".
+func (s *State) Exceeds(user string, count int, bytes int64) string {
+	const reached = "The number of pending jobs would exceed the limit"
+	params, u := &s.Config.Params, s.User(user)
 	switch pending, mib := params.UserLimits(); {
-	case u.Pending+count > pending:
-		return fmt.Sprintf("%s: %s has %d, and BASALT_USER_PEND_JOBS is %d; submit more once some have started", reached, spec.User, u.Pending, pending)
-	case size > int64(mib)<<20:
+	case count > 0 && u.Pending+count > pending:
+		return fmt.Sprintf("%s: %s has %d, and BASALT_USER_PEND_JOBS is %d; submit more once some have started", reached, user, u.Pending, pending)
+	case bytes > 0 && u.JobBytes+bytes > int64(mib)<<20:
 		return fmt.Sprintf("The jobs of %s would take more than BASALT_USER_STORE_MB, %d, of the masters' memory; "+
-			"wait until some have ended and CLEAN_PERIOD has passed, or send less with -env", spec.User, mib)
-	case params.MaxPending > 0 && s.pendingJobs()+count > params.MaxPending:
+			"wait until some have ended and CLEAN_PERIOD has passed, or send less with -env", user, mib)
+	case count > 0 && params.MaxPending > 0 && s.pendingJobs()+count > params.MaxPending:
 		return fmt.Sprintf("%s: the cluster has %d, and MAX_PEND_JOBS is %d; submit more once some have started", reached, s.pendingJobs(), params.MaxPending)
 	}
 	return ""

@@ -45,6 +45,7 @@ func suites() []suite {
 		}, []cluster{one, three, basalt("mig", "mig"), slurm()}, sideBySide},
 		{[]group{{"lim", (*bench).idleLim}, {"isolation", (*bench).isolation}, {"polling", (*bench).polling}}, []cluster{one}, sideBySide},
 		{[]group{{"bulk", (*bench).bulk}}, []cluster{one, three}, sideBySide},
+		{[]group{{"pieces", (*bench).pieces}}, []cluster{one, three}, sideBySide},
 		{[]group{{"patching", (*bench).patching}}, []cluster{basalt("one", "lsf", "--hosts", "4"), basalt("three", "lsf", "--masters", "3", "--hosts", "4")}, sideBySide},
 		{[]group{{"commands", (*bench).commands}}, sizes(2), byGrowth},
 		{[]group{{"compat", (*bench).compatCommands}}, sizes(2), byGrowth},

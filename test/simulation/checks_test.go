@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"basalt/pkg/admit"
 	"basalt/pkg/codec"
 	"basalt/pkg/job"
 )
@@ -33,13 +34,14 @@ func newTruth() truth {
 	}
 }
 
-func (w *world) past(id job.ID, _ string) (jobs []*job.Job, _ error) {
+func (w *world) past(q admit.PastQuery) (jobs []*job.Job, _ string, _ error) {
 	for _, j := range w.records {
-		if j.ID == id && !j.End.Requeued {
+		if j.ID == q.ID && !j.End.Requeued {
 			jobs = append(slices.DeleteFunc(jobs, func(earlier *job.Job) bool { return earlier.Key() == j.Key() }), j)
 		}
 	}
-	return jobs, nil
+	slices.SortFunc(jobs, func(a, b *job.Job) int { return a.Index - b.Index })
+	return jobs, "", nil
 }
 
 func (w *world) checkStart(h *node, j *journal, command bool) {
@@ -54,7 +56,9 @@ func (w *world) checkStart(h *node, j *journal, command bool) {
 		if !other.alive {
 			continue
 		}
-		slots += other.order.Share.Tasks
+		if r := h.runs[other.order.Run]; r == nil || r.steering.Kill != job.TermForceAdmin { // a run that hangs keeps only its GPUs
+			slots += other.order.Share.Tasks
+		}
 		for _, a := range share.Grants {
 			for _, b := range other.order.Share.Grants {
 				apart := a.GPU != b.GPU || a.Place != nil && b.Place != nil && a.Place.Mask()&b.Place.Mask() == 0
@@ -93,7 +97,10 @@ func (w *world) idle(r *reign) bool {
 	for range r.state.Unfinished() {
 		return false
 	}
-	return len(r.proposals) == 0 && !slices.ContainsFunc(w.hosts, func(h *node) bool { return len(h.spool)+len(h.runs)+len(r.state.Host(h.name).Bookings) > 0 })
+	return len(r.proposals) == 0 && !slices.ContainsFunc(w.hosts, func(h *node) bool {
+		booked := r.state.Host(h.name)
+		return len(h.spool)+len(h.runs)+len(booked.Bookings)+len(booked.Leftovers) > 0
+	})
 }
 
 func (w *world) checkTheEnd() {
@@ -104,7 +111,7 @@ func (w *world) checkTheEnd() {
 	}
 	for _, id := range w.acknowledged {
 		w.require(ids[w.names[id]] == id, "lost: job %d was acknowledged to %s", id, w.names[id])
-		ended, _ := w.past(id, "")
+		ended, _, _ := w.past(admit.PastQuery{ID: id})
 		for index := range indicesOf(ended).All() {
 			w.require(slices.ContainsFunc(ended, func(j *job.Job) bool { return j.Index == index || j.Indices.Position(index) >= 0 }), "lost: element %d[%d]", id, index)
 		}
@@ -116,6 +123,7 @@ func (w *world) checkTheEnd() {
 		w.checkState(m.applied, saved(m.state))
 		for h := range m.state.Hosts() {
 			w.require(h.UsedSlots == 0, "leaked: %d slots on %s", h.UsedSlots, h.Name)
+			w.require(len(h.Leftovers) == 0, "leaked: %v on %s", h.Leftovers, h.Name)
 		}
 	}
 }

@@ -28,6 +28,7 @@ type journal struct {
 	start     *job.Start
 	end       *job.End // synced
 	alive     bool
+	hung      bool       // its processes outlast a SIGKILL, until the faults stop
 	lost      job.Reason // why its res is gone
 }
 
@@ -95,6 +96,8 @@ func (w *world) advance(h *node, r *run) bool {
 		r.start, r.alive = &job.Start{PID: 1}, true
 		w.note("start", h.name, r.order.Run)
 		return true
+	case r.hung && !w.calm:
+		return false
 	case r.steering.Kill != "":
 		r.end, r.alive = &job.End{At: w.now, Code: 130, Signal: 2, Reason: r.steering.Kill}, w.bug == freeEarly
 		return true
@@ -107,6 +110,18 @@ func (w *world) advance(h *node, r *run) bool {
 		return true
 	}
 	h.unsent[r.order.Run] = true
+	return true
+}
+
+// hang is a job that touches a dead mount.
+func (w *world) hang() bool {
+	h := pick(w, w.hosts)
+	if len(h.spool) == 0 {
+		return false
+	}
+	j := pick(w, h.spool)
+	j.hung = j.alive
+	w.note("run hangs", h.name, j.order.Run)
 	return true
 }
 

@@ -52,8 +52,14 @@ func (w *world) foundMasters() {
 	w.elect()
 }
 
+// finalize raises the format. Until then the rules are those of the first release.
+func (w *world) finalize() bool {
+	w.leader().propose(state.Command{Finalize: &state.Finalize{Format: state.FormatVersion}}, nil)
+	return true
+}
+
 func (w *world) entry(m *master, proposals []proposal) []byte {
-	entry := state.Entry{Version: state.FormatVersion, At: w.now + m.skew}
+	entry := state.Entry{Version: m.state.Format(), At: w.now + m.skew}
 	for _, p := range proposals {
 		entry.Commands = append(entry.Commands, codec.Marshal(p.command))
 	}
@@ -201,6 +207,9 @@ func (w *world) schedule(r *reign) bool {
 
 func (w *world) tick() bool {
 	r := w.leader()
+	for _, l := range w.links {
+		l.due = l.due || l.ledger.Blocked() // as each report of the load does
+	}
 	due := r.state.Due(w.now + r.skew)
 	if due != nil {
 		r.propose(state.Command{Tick: due}, nil)

@@ -29,7 +29,8 @@ func (w *world) ask() bool {
 	if len(w.acknowledged) > 0 && w.chance(30) {
 		action := pick(w, []job.Action{{Verb: job.Terminate}, {Verb: job.Terminate}, {Verb: job.Terminate, Force: true}, {Verb: job.Requeue}, {Verb: job.Stop}, {Verb: job.Resume}})
 		id := w.acknowledged[max(len(w.acknowledged)-1-w.IntN(6), 0)]
-		r.control = &state.Control{Action: action, Targets: []job.Target{{ID: id}}, Actor: state.Actor{User: r.user, Admin: true}}
+		target := job.Target{ID: id, Indices: pick(w, []job.Ranges{nil, nil, nil, {{From: 1, To: 3, Step: 2}}})}
+		r.control = &state.Control{Action: action, Targets: []job.Target{target}, Actor: state.Actor{User: r.user, Admin: true}}
 		if action.Verb == job.Requeue {
 			w.requeues[id]++
 		}

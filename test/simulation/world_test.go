@@ -101,7 +101,7 @@ func simulate(cluster replay.Cluster, seed uint64, planted bug, trace io.Writer)
 		{120, func() bool { return w.work(pick(w, w.hosts)) }}, {10, func() bool { return w.follow(pick(w, w.masters)) }},
 		{15, w.ask}, {20, w.retry}, {40, w.deliver}, {5, w.tick}, {2, w.snapshot},
 		{weight(4), w.depose}, {weight(4), w.crashMaster}, {weight(12), w.cut}, {weight(6), w.crashLim}, {weight(4), w.reboot},
-		{weight(3), w.killRes}, {weight(6), w.giveUp}, {weight(2), w.leap},
+		{weight(3), w.killRes}, {weight(6), w.giveUp}, {weight(2), w.leap}, {weight(4), w.hang}, {w.IntN(8), w.finalize},
 	}
 	total := 0
 	for _, s := range steps {
