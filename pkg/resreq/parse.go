@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode"
 
@@ -28,7 +27,7 @@ func (s Site) parse(written string) (choices []Choice, err error) {
 		}
 		return choices, err
 	}
-	if delayedChoice.MatchString(written) {
+	if strings.Contains(strings.ReplaceAll(written, " ", ""), "}@") {
 		return nil, errors.New("a delay before an alternative, @N, is not implemented; leave it out, and the first that fits is taken")
 	}
 	alternatives, parts := splitOutside(written, "||"), 0
@@ -147,11 +146,6 @@ func (s Site) branch(parts []Part, usages []string) (all []Part, err error) {
 	return all, err
 }
 
-var (
-	tilesByKind   = regexp.MustCompile(`ptile *=(.*,)? *[A-Za-z]\w* *: *\d`)
-	delayedChoice = regexp.MustCompile(`} *@ *\d`)
-)
-
 var errTooManyChoices = fmt.Errorf("there are more than %d alternatives, which is the limit; leave some out", maxChoices)
 
 func (s Site) addSection(p *Part, name, body string) (err error) {
@@ -180,7 +174,7 @@ func (s Site) addSection(p *Part, name, body string) (err error) {
 	case "rusage":
 		err = s.addUsages(p, body)
 	case "span":
-		if tilesByKind.MatchString(body) {
+		if hasTilesByKind(body) {
 			return errors.New("a ptile for each host type or model is not implemented; give one number, or '!'")
 		}
 		err = eachItem(body, ":,", func(key, value string) error { return s.addSpan(p, strings.ToLower(key), value) })
@@ -194,6 +188,13 @@ func (s Site) addSection(p *Part, name, body string) (err error) {
 		err = badSyntax("no section is called %q; the sections are select, order, rusage, span, same and affinity", name)
 	}
 	return err
+}
+
+// hasTilesByKind reports whether a span[] ends as ptile=LINUX:2,SGI:4 does.
+func hasTilesByKind(body string) bool {
+	colon := strings.LastIndexByte(body, ':')
+	_, err := parseCount(body[colon+1:], MaxTasks)
+	return colon >= 0 && err == nil && strings.Contains(body, "ptile")
 }
 
 // setAffinity replaces any earlier one, unless a is nil.
