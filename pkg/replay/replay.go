@@ -61,6 +61,7 @@ func Play(c Cluster, jobs []Job) ([]Outcome, error) { return new(player).play(c,
 // NewState returns the state of a cluster whose hosts have reported and are idle.
 func NewState(c Cluster) *state.State {
 	s := state.New()
+	s.Do(0, state.Command{Finalize: &state.Finalize{Format: state.FormatVersion}})
 	s.Do(0, state.Command{Configure: c.Config})
 	for _, h := range c.Config.Hosts {
 		s.Do(0, state.Command{Report: &state.Report{Host: h.Name, Inventory: c.Inventories[h.Name]}})

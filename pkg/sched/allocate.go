@@ -16,8 +16,50 @@ type need struct {
 	job         *job.Job
 	queue       *conf.Queue
 	part        *resreq.Part
-	least, most int  // tasks
-	first       bool // the job's first host is among its hosts
+	least, most int    // tasks
+	first       bool   // the job's first host is among its hosts
+	hosts       int    // the most that it may take, or 0 for any number
+	model       string // of its GPUs, or "" for any
+}
+
+// needOf returns the need of one of a choice's parts, in a job of at most so many tasks.
+func needOf(j *job.Job, queue *conf.Queue, choice resreq.Choice, k, most int) need {
+	part := &choice.Parts[k]
+	n := need{job: j, queue: queue, part: part, least: part.Tasks, most: part.Tasks, first: k == 0}
+	if part.Tasks == 0 {
+		fixed, _ := choice.FixedTasks()
+		n.least = max(j.Spec.Tasks-fixed, 1)
+		n.most = max(n.least, most-fixed)
+	}
+	return n
+}
+
+// tasksOnAHost returns how many tasks the need's fullest host has, if it takes as few hosts as its span allows.
+func (n need) tasksOnAHost() int {
+	if n.part.Span.Tile > 0 {
+		return min(n.part.Span.Tile, n.least)
+	}
+	hosts := n.part.Span.FewestHosts(n.least)
+	return (n.least + hosts - 1) / hosts
+}
+
+func tasksOf(shares []job.Share) (tasks int) {
+	for i := range shares {
+		tasks += shares[i].Tasks
+	}
+	return tasks
+}
+
+// partOf returns the part of a job's request that one share of a placement serves.
+func partOf(j *job.Job, placement state.Placement, share int) *resreq.Part {
+	parts, before := j.Spec.Needs.Alternatives()[placement.Choice].Parts, 0
+	if len(parts) > 1 {
+		before = tasksOf(placement.Shares[:share])
+	}
+	for len(parts) > 1 && before >= parts[0].Tasks {
+		parts, before = parts[1:], before-parts[0].Tasks
+	}
+	return &parts[0]
 }
 
 // maySpan reports whether a job could take more than one host.
@@ -32,11 +74,11 @@ func (p *pass) allocate(j *job.Job, queue *conf.Queue, hosts finder) (state.Plac
 	for i, choice := range j.Spec.Needs.Alternatives() {
 		for most := p.slotHeadroom(max(j.Spec.Tasks, j.Spec.MaxTasks)); ; {
 			shares := p.allocateParts(j, queue, choice, most, hosts)
-			if shares != nil && p.poolsHold(shares) && (len(shares) == 1 || p.withinLimits(shares...) == "") {
+			if shares != nil && p.poolsHold(j, shares) && (len(shares) == 1 || p.withinLimits(shares...) == "") {
 				return state.Placement{Job: j.Key(), Revision: j.Revision, Choice: i, Shares: shares}, true
 			}
 			// Each host would do, and all together are too much. A job with a range of tasks may do with fewer.
-			if most = min(most, (&job.Job{Allocation: &job.Allocation{Shares: shares}}).Tasks()); most <= j.Spec.Tasks {
+			if most = min(most, tasksOf(shares)); most <= j.Spec.Tasks {
 				break
 			}
 			most = (j.Spec.Tasks + most) / 2
@@ -47,24 +89,38 @@ func (p *pass) allocate(j *job.Job, queue *conf.Queue, hosts finder) (state.Plac
 
 // allocateParts returns shares for all of a choice's parts, with at most so many tasks, or nil.
 func (p *pass) allocateParts(j *job.Job, queue *conf.Queue, choice resreq.Choice, most int, hosts finder) (shares []job.Share) {
-	fixed, _ := choice.FixedTasks()
 	for k := range choice.Parts {
-		part := &choice.Parts[k]
-		n := need{j, queue, part, part.Tasks, part.Tasks, k == 0}
-		if part.Tasks == 0 {
-			n.least = max(j.Spec.Tasks-fixed, 1)
-			n.most = max(n.least, most-fixed)
+		n := needOf(j, queue, choice, k, most)
+		if queue.HostsPerJob > 0 {
+			later := resreq.Choice{Parts: choice.Parts[k+1:]}
+			n.hosts = queue.HostsPerJob - len(shares) - later.FewestHosts(j.Spec.Tasks-tasksOf(shares)-n.least)
+			if n.hosts < 1 {
+				p.trial.together = overHostLimit(queue)
+				return nil
+			}
 		}
-		offers, all := p.offers(n, hosts, shares, p.breadthFor(n))
-		more := p.choose(n, offers)
-		if more == nil && !all {
-			offers, _ = p.offers(n, hosts, shares, 0)
-			more = p.choose(n, offers)
-		}
+		more := p.allocatePart(n, hosts, shares)
 		if more == nil {
 			return nil
 		}
 		shares = append(shares, more...)
+	}
+	return shares
+}
+
+// gather returns shares for a need on hosts that are not taken, or nil. It asks them all only if a sample is not enough.
+func (p *pass) gather(n need, hosts finder, taken []job.Share) []job.Share {
+	if p.refused == nil && p.poolsLack(n) {
+		return nil
+	}
+	offers, all := p.offers(n, hosts, taken, p.breadthFor(n))
+	shares := p.choose(n, offers)
+	if shares == nil && !all {
+		offers, _ = p.offers(n, hosts, taken, 0)
+		shares = p.choose(n, offers)
+	}
+	if shares == nil && p.refused != nil && len(offers) > 0 {
+		p.trial.together = cmp.Or(p.trial.together, p.whyNotTogether(n, offers))
 	}
 	return shares
 }
@@ -115,9 +171,9 @@ func (p *pass) offers(n need, hosts finder, taken []job.Share, breadth int) (off
 	return offers, true
 }
 
-// largest finds the most tasks that a host can take, of those that the span allows on one.
-func (p *pass) largest(h *state.Host, n need) (offer, state.Obstacle) {
-	least, most := 1, n.most
+// tasksAllowedOn returns the fewest and the most tasks that the span allows on a host.
+func (n need) tasksAllowedOn(h *state.Host) (least, most int) {
+	least, most = 1, n.most
 	switch span := n.part.Span; {
 	case n.job.Spec.WholeHosts > 0 && span.Tile <= 0, span.Tile == resreq.Even:
 		least = max(h.Slots(), 1)
@@ -135,6 +191,12 @@ func (p *pass) largest(h *state.Host, n need) (offer, state.Obstacle) {
 	case span.Stripe > 0:
 		most = min(span.Stripe, most)
 	}
+	return least, most
+}
+
+// largest finds the most of those that a host can take.
+func (p *pass) largest(h *state.Host, n need) (offer, state.Obstacle) {
+	least, most := n.tasksAllowedOn(h)
 	most = max(min(most, h.Slots()-h.UsedSlots), least)
 	best, obstacle := p.fitAround(h, n, most, n.first)
 	if obstacle == "" || least == most {
@@ -176,11 +238,8 @@ func (p *pass) choose(n need, offers []offer) []job.Share {
 		if group = withFirstHost(n, group); group == nil {
 			continue
 		}
-		capacities := make([]int, len(group))
-		for i, o := range group {
-			capacities[i] = o.Tasks
-		}
-		if shares := p.sharesOf(n, group, spread(n, capacities)); shares != nil {
+		group, counts := spreadWithinLimit(n, group)
+		if shares := p.sharesOf(n, group, counts); shares != nil {
 			return shares
 		}
 	}
@@ -196,7 +255,9 @@ func (p *pass) alike(n need, offers []offer) (groups [][]offer) {
 	for _, o := range offers {
 		key, value := "", p.facts(o.host)
 		for _, resource := range n.part.Same {
-			key += value(resource).String() + "\x00"
+			if !p.comparesGrants(n.part, resource) {
+				key += value(resource).String() + "\x00"
+			}
 		}
 		if _, known := places[key]; !known {
 			places[key], groups = len(groups), append(groups, nil)

@@ -257,6 +257,9 @@ func (r *round) roomsFor(sc *scope) *rooms {
 
 // mayFit reports whether a scope has room for a floor.
 func (r *round) mayFit(sc *scope, f floor) bool {
+	if r.carvings.mayGain(f) {
+		return true
+	}
 	if sc.lackingIn != r.serial {
 		sc.lackingIn = r.serial
 		for i := range sc.lacking {
@@ -292,7 +295,7 @@ func (r *round) woken(q *request) bool {
 	changes := r.atlas.changesFor(q)
 	if changes.latest <= q.failed {
 		return false
-	} else if q.failed == 0 || q.onLoad && len(r.config.Pools) > 0 {
+	} else if q.failed == 0 || q.onLoad && len(r.config.Pools) > 0 || r.carvings.mayGain(q.floor) {
 		return true
 	}
 	rooms := r.roomsFor(q.scope)

@@ -59,32 +59,47 @@ func freeUnits(h *state.Host, level resreq.ProcessorUnit, near []int) (units []u
 func pickCPUs(h *state.Host, a *resreq.Affinity, tasks int, near []int) (cpus [][]int) {
 	units := freeUnits(h, a.Unit, near)
 	tasksOn := map[int]int{} // by socket
+	groups := max(a.Groups, 1)
 	for range tasks {
 		if a.Balance {
 			slices.SortStableFunc(units, func(x, y unit) int { return tasksOn[x.Socket] - tasksOn[y.Socket] })
 		}
 		var mine []int
-		counts := map[int]int{}
-		for _, u := range units {
-			group := identity(u.Thread, a.Within)
-			if counts[group]++; counts[group] < a.Count {
-				continue
+		for k := range groups {
+			var taken []unit
+			taken, units = takeUnits(units, a.Count/groups, a.Within)
+			if taken == nil {
+				return nil
 			}
-			wanted := a.Count
-			units = slices.DeleteFunc(units, func(other unit) bool {
-				take := wanted > 0 && identity(other.Thread, a.Within) == group
-				if take {
-					mine, wanted = append(mine, other.cpus...), wanted-1
-				}
-				return take
-			})
-			tasksOn[u.Socket]++
-			break
-		}
-		if mine == nil {
-			return nil
+			if k == 0 {
+				tasksOn[taken[len(taken)-1].Socket]++
+			}
+			for _, u := range taken {
+				mine = append(mine, u.cpus...)
+			}
 		}
 		cpus = append(cpus, mine)
 	}
 	return cpus
+}
+
+// takeUnits takes the first so many units that share one of a level, if there are any.
+func takeUnits(units []unit, count int, level resreq.ProcessorUnit) (taken, rest []unit) {
+	counts := map[int]int{}
+	for _, u := range units {
+		group := identity(u.Thread, level)
+		counts[group]++
+		if counts[group] < count {
+			continue
+		}
+		rest = slices.DeleteFunc(units, func(other unit) bool {
+			take := len(taken) < count && identity(other.Thread, level) == group
+			if take {
+				taken = append(taken, other)
+			}
+			return take
+		})
+		return taken, rest
+	}
+	return nil, units
 }

@@ -111,6 +111,12 @@ func (p *pass) age(j *job.Job) float64 {
 
 func (p *pass) after(seconds float64) job.Time { return p.Now + job.Time(min(seconds, 1e9)*1000) }
 
+// endsBy reports whether the job on trial would have ended by then, if it started now.
+func (p *pass) endsBy(j *job.Job, at job.Time) bool {
+	bound := p.trialEstimate(j).bound
+	return bound > 0 && p.after(bound) <= at
+}
+
 func (p *pass) leaving(j *job.Job) bool { return j.Leaving() || p.evicted[j.Key()] }
 
 // end returns when a job on a host is expected to end, and whether that is more than a guess.

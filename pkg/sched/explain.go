@@ -155,6 +155,11 @@ func (e *Explainer) passFor(j *job.Job) *pass {
 			}
 		}
 	}
+	for _, hold := range e.outlook.keptPools {
+		if e.ahead(hold.job, j) {
+			p.holds = append(p.holds, hold)
+		}
+	}
 	return p
 }
 
@@ -182,8 +187,9 @@ func (e *Explainer) stakeAhead(p *pass, j *job.Job, own *Reservation) {
 	}
 	p.booked, p.knownCards = e.hosts, e.cards
 	staked := make([]byte, len(e.outlook.Reservations))
-	for i := range e.binding(j, own) {
+	for i, r := range e.binding(j, own) {
 		staked[i] = 1
+		p.holdPools(r)
 	}
 	if e.claims[string(staked)] == nil {
 		for _, r := range e.binding(j, own) {
@@ -197,6 +203,10 @@ func (e *Explainer) stakeAhead(p *pass, j *job.Job, own *Reservation) {
 // ownReason returns the reason that does not lie with the hosts, if there is one.
 func (e *Explainer) ownReason(j *job.Job) (reason string, settled bool) {
 	switch status, queue := j.Status(), e.in.State.Queue(j.Spec.Queue); {
+	case status == job.Held && j.StoppedByAdmin:
+		return "Job was suspended by LSF admin or root while pending", true
+	case status == job.UserSuspended && j.StoppedByAdmin:
+		return "Job was suspended by LSF admin or root", true
 	case status == job.Held:
 		return "The job was suspended by the user while pending", true
 	case status == job.UserSuspended:
@@ -258,11 +268,14 @@ func (e *Explainer) answer(j *job.Job, q question) (reasons []string) {
 func (e *Explainer) inquiryOf(p *pass, j *job.Job, own *Reservation) inquiry {
 	bound := make([]byte, len(e.outlook.Reservations))
 	for i, r := range e.binding(j, own) {
-		if ends := p.trialEstimate(j).bound; ends == 0 || p.after(ends) > r.backfill {
+		if !p.endsBy(j, r.backfill) {
 			bound[i] = 2
 		} else {
 			bound[i] = 1
 		}
+	}
+	for _, hold := range p.holds {
+		bound = fmt.Append(bound, hold.job.Key(), ";")
 	}
 	// limitOn has judged the limits on all hosts for a job that can take only one thing.
 	spec, terms := j.Spec, termsOfJob(p.config, j, p.trial.meters)
@@ -281,7 +294,7 @@ func (e *Explainer) askHosts(p *pass, j *job.Job) *finding {
 			refusals[asked], refusing = obstacle, refusing+1
 		}
 	}
-	_, fits := p.allocate(j, p.config.Queue(j.Spec.Queue), func(need) iter.Seq[string] {
+	placement, fits := p.allocate(j, p.config.Queue(j.Spec.Queue), func(need) iter.Seq[string] {
 		return func(yield func(string) bool) {
 			for asked = 0; asked < len(e.names) && yield(e.names[asked]); {
 				asked++
@@ -289,22 +302,29 @@ func (e *Explainer) askHosts(p *pass, j *job.Job) *finding {
 		}
 	})
 	if fits {
-		return &finding{fits: true, reasons: []string{aboutToStart}}
+		return &finding{fits: true, reasons: []string{cmp.Or(e.slotsKept(p, j, placement), aboutToStart)}}
 	}
 	var reasons []string
 	if why := e.prospects.judge(p.State, j.Spec).impossible; why != "" {
 		reasons = append(reasons, why)
 	}
-	if p.trial.overLimit != "" {
-		reasons = append(reasons, string(p.trial.overLimit))
-	} else if refusing < len(e.names) {
-		reasons = append(reasons, "Not enough hosts to meet the job's spanning requirement")
+	together := p.trial.together
+	if together == "" && refusing < len(e.names) {
+		together = tooFewHosts
+		if g, over := p.limitInTheWay(j, listed(e.names)); over {
+			together = p.reached(g)
+		}
 	}
+	if together != "" {
+		reasons = append(reasons, string(together))
+	}
+	first := needOf(j, p.config.Queue(j.Spec.Queue), j.Spec.Needs.Alternatives()[0], 0, j.Spec.Tasks)
+	lacksSlots := together == tooFewHosts || together == overHostLimit(first.queue)
 	counts := map[state.Obstacle]int{}
 	for i, obstacle := range refusals {
 		if obstacle != "" {
 			counts[obstacle]++
-		} else if h := p.host(e.names[i]); p.trial.overLimit == "" && h.UsedSlots > 0 && h.UsedSlots+j.Spec.Tasks > h.Slots() {
+		} else if h := p.host(e.names[i]); lacksSlots && h.UsedSlots > 0 && h.UsedSlots+first.tasksOnAHost() > h.Slots() {
 			counts[state.NoSlots]++ // it could take some of the tasks
 		}
 	}
@@ -312,6 +332,36 @@ func (e *Explainer) askHosts(p *pass, j *job.Job) *finding {
 		reasons = append(reasons, fmt.Sprintf("%s: %s", obstacle, countOf(counts[obstacle], "host")))
 	}
 	return &finding{reasons: reasons, fragmented: counts[fragmented] > 0}
+}
+
+// slotsKept names the suspended job that is to have the slots in which j fits, or returns "".
+func (e *Explainer) slotsKept(p *pass, j *job.Job, placement state.Placement) string {
+	queue, resumed := e.queue(j.Spec.Queue), *p
+	resumed.booked, resumed.refused = map[string]*state.Host{}, nil
+	var heir *job.Job
+	for other := range p.State.Displaced() {
+		if other.Leaving() || e.queue(other.Spec.Queue).Priority < queue.Priority {
+			continue
+		}
+		for _, share := range other.Allocation.Shares {
+			if share.Over {
+				continue
+			}
+			h := *resumed.host(share.Host)
+			h.UsedSlots += share.Tasks
+			resumed.booked[h.Name] = &h
+			if heir == nil && slices.ContainsFunc(placement.Shares, func(own job.Share) bool { return own.Host == h.Name }) {
+				heir = other
+			}
+		}
+	}
+	if heir == nil {
+		return ""
+	}
+	if _, fits := resumed.allocate(j, queue, listed(e.names)); fits {
+		return ""
+	}
+	return fmt.Sprintf("Free slots are kept for the preempted job <%v>", heir.Key())
 }
 
 func listJobs(keys []job.Key) string {

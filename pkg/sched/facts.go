@@ -48,8 +48,15 @@ func (p *pass) facts(h *state.Host) func(resource string) resreq.Value {
 		case "ngpus", "ngpus_physical", "gpu_maxfactor":
 			return gpuFact(inv, resource)
 		}
+		each, gpu, perGPU := resreq.PerGPU(resource)
 		if r := p.config.Resource(resource); r != nil {
-			return p.siteFact(h, r)
+			// LSF's own files define such as gpu_model0, for an elim that a site no longer needs.
+			if v := p.siteFact(h, r); !perGPU || r.Kind != each.Kind || v.String() != "" {
+				return v
+			}
+		}
+		if perGPU {
+			return p.factOfGPU(h, gpu, each)
 		}
 		if resource == "gpu_driver" || resource == "cuda" {
 			return versionFact(inv, resource)
@@ -71,6 +78,80 @@ func gpuFact(inv *host.Inventory, resource string) (v resreq.Value) {
 		}
 	}
 	return v
+}
+
+// factOfGPU returns one of the resources that each GPU has, for the GPU with that index.
+func (p *pass) factOfGPU(h *state.Host, index int, r resreq.Resource) resreq.Value {
+	for i := 0; h.Inventory != nil && i < len(h.Inventory.GPUs); i++ {
+		g := &h.Inventory.GPUs[i]
+		switch {
+		case g.Index != index:
+		case !r.Dynamic:
+			return staticGPUFact(g, r.Name)
+		case p.WholeLoad != nil:
+			return gpuReading(p.WholeLoad(h.Name).GPU(g.UUID), r.Name)
+		}
+	}
+	return resreq.Undefined()
+}
+
+func staticGPUFact(g *host.GPU, resource string) resreq.Value {
+	switch resource {
+	case resreq.GPUModel:
+		return resreq.Value{Text: g.Model}
+	case "gpu_mtotal":
+		return number(g.MemoryMiB)
+	case "gpu_status":
+		if g.Fault != "" {
+			return resreq.Value{Text: "error"}
+		}
+		return resreq.Value{Text: "ok"}
+	}
+	factor, err := strconv.ParseFloat(g.Capability, 64)
+	if err != nil {
+		return resreq.Undefined()
+	}
+	return number(factor)
+}
+
+func gpuReading(load host.GPULoad, resource string) resreq.Value {
+	reading, unit := int64(host.Unknown), 1.0
+	switch resource {
+	case "gpu_mused":
+		reading = load.UsedMiB
+	case "gpu_ut":
+		reading, unit = load.Percent, 100
+	case "gpu_mut":
+		reading, unit = load.MemoryPercent, 100
+	case "gpu_temp":
+		reading = load.Celsius
+	case "gpu_ecc":
+		reading = load.ECCErrors
+	case "gpu_mode":
+		reading = load.ComputeMode
+	case "gpu_pstate":
+		reading = load.PowerState
+	}
+	if reading == host.Unknown {
+		return resreq.Undefined()
+	}
+	return number(float64(reading) / unit)
+}
+
+// ranges returns what the resources of an idle host can ever become, under any load and with any jobs.
+func (p *pass) ranges(h *state.Host) func(resource string) resreq.Range {
+	return func(resource string) resreq.Range {
+		r, _ := p.config.Site().Find(resource)
+		if r.Dynamic && resource != "mem" {
+			return resreq.Unbounded()
+		}
+		idle := p.facts(h)(resource)
+		reservable := resource == "mem" || resource == "slots" || p.config.Resource(resource) != nil && r.Kind == resreq.Numeric
+		if reservable && idle.Number > 0 {
+			return resreq.Between(0, idle.Number)
+		}
+		return resreq.Exactly(idle)
+	}
 }
 
 func versionFact(inv *host.Inventory, resource string) resreq.Value {

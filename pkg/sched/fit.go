@@ -51,19 +51,31 @@ func (p *pass) fit(h *state.Host, n need, tasks int, first bool) (offer, state.O
 	o := offer{Share: job.Share{Host: h.Name, Tasks: tasks, GPU: n.part.GPU, Exclusive: n.job.Spec.Exclusive}, host: h}
 	for _, u := range n.part.Usage {
 		r, free := p.reservation(h, u.Resource)
-		if r.Amount, r.Until = u.On(tasks, first), job.Time(u.Duration.Milliseconds()); r.Amount > free {
+		r.Amount, r.Until = u.On(tasks, first), job.Time(u.Duration.Milliseconds())
+		if r.Amount > free {
 			return offer{}, cannotReserve(u.Resource)
-		} else if r.Amount > 0 {
-			o.Reserved = append(o.Reserved, r)
 		}
+		if r.Amount == 0 {
+			continue
+		}
+		if r.Pool != "" {
+			obstacle = p.poolObstacle(n.job, r)
+		}
+		if obstacle != "" {
+			return offer{}, obstacle
+		}
+		o.Reserved = append(o.Reserved, r)
 	}
 	if !p.selects(h, n.part.Select) {
 		return offer{}, notSelected
 	}
 	if o.GPU == nil {
 		o.cost = min(len(h.Inventory.GPUs), 1) // leave GPU hosts' slots to GPU jobs
-	} else if o.Grants, o.cost, obstacle = p.grantGPUs(h, state.Claim{Job: n.job, Want: o.GPU}, tasks); obstacle != "" {
+	} else if o.Grants, o.cost, obstacle = p.grantGPUs(h, n, tasks); obstacle != "" {
 		return offer{}, obstacle
+	}
+	if o.GPU != nil && p.whatIf != nil && p.whatIf.priced {
+		o.Grants = p.grantsOfLeavers(h, n, o.Share)
 	}
 	if a := n.part.Affinity; a != nil {
 		if o.CPUs, o.LocalMemory = pickCPUs(h, a, tasks, job.CPUsNear(h.Inventory.GPUs, o.Grants)), a.LocalMemory; o.CPUs == nil {
@@ -74,10 +86,7 @@ func (p *pass) fit(h *state.Host, n need, tasks int, first bool) (offer, state.O
 		return offer{}, obstacle
 	}
 	if p.whatIf != nil && p.whatIf.priced {
-		o.cost = 0
-		for _, l := range p.whatIf.hosts[h.Name].inTheWay(state.Booking{Job: n.job, Share: &o.Share}, p.config.Policy.ManageMIG) {
-			o.cost += l.toll
-		}
+		o.cost = p.tollOf(h, n, o.Share)
 	}
 	p.rank(&o, n)
 	return o, ""
@@ -85,9 +94,7 @@ func (p *pass) fit(h *state.Host, n need, tasks int, first bool) (offer, state.O
 
 func (p *pass) selects(h *state.Host, conditions []resreq.Condition) bool {
 	for _, c := range conditions {
-		// The load may become anything, but memory never exceeds what is fitted.
-		unknowable := p.ideal && c.OnLoad && !slices.ContainsFunc(c.Steps, func(s resreq.Step) bool { return s.Name == "mem" })
-		if !unknowable && !c.Holds(p.facts(h)) {
+		if p.ideal && !c.MayHold(p.ranges(h)) || !p.ideal && !c.Holds(p.facts(h)) {
 			return false
 		}
 	}
@@ -135,19 +142,6 @@ func (p *pass) reservation(h *state.Host, resource string) (r job.Reservation, f
 		free = int64(math.Round(min(value, 1e12) * 1000))
 	}
 	return r, free
-}
-
-// poolsHold checks what the shares of a job take from one pool together.
-func (p *pass) poolsHold(shares []job.Share) bool {
-	wanted := map[string]int64{}
-	for _, share := range shares {
-		for _, r := range share.Reserved {
-			if wanted[r.Pool] += r.Amount; r.Pool != "" && wanted[r.Pool] > p.poolFree(r.Pool) {
-				return false
-			}
-		}
-	}
-	return true
 }
 
 // dependsOnLoad reports whether a job that does not fit might, after nothing but a new reading of the load.

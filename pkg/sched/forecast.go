@@ -153,12 +153,14 @@ func (p *pass) forecast(w *weather, h *state.Host) *hostForecast {
 
 func sameJobs(a, b []state.Hold) bool {
 	for i := range a {
-		if i == len(b) || a[i].Job.RunID() != b[i].Job.RunID() {
+		if i == len(b) || a[i].Job.RunID() != b[i].Job.RunID() || !samePlace(a[i].Place, b[i].Place) {
 			return false
 		}
 	}
 	return len(a) == len(b)
 }
+
+func samePlace(a, b *mig.Place) bool { return a == b || a != nil && b != nil && *a == *b }
 
 // forecastCard may reuse a list of places.
 func (p *pass) forecastCard(w *weather, c state.Card, reused []placeForecast) cardForecast {

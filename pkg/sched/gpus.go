@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"basalt/pkg/job"
+	"basalt/pkg/mig"
 	"basalt/pkg/resreq"
 	"basalt/pkg/state"
 )
@@ -58,12 +59,13 @@ func (p *pass) cards(h *state.Host) []state.Card {
 }
 
 // grantGPUs prefers GPUs of one model, then linked ones, then those of one socket.
-func (p *pass) grantGPUs(h *state.Host, claim state.Claim, tasks int) ([]job.Grant, int, state.Obstacle) {
+func (p *pass) grantGPUs(h *state.Host, n need, tasks int) ([]job.Grant, int, state.Obstacle) {
+	claim := state.Claim{Job: n.job, Want: n.part.GPU}
 	k, count := picker{Claim: claim, managed: p.config.Policy.ManageMIG, host: h.Name, market: p.market, trial: &p.trial}, claim.Want.Devices(tasks)
 	if p.whatIf != nil && p.whatIf.priced {
 		k.vacancy = p.whatIf.hosts[h.Name]
 	}
-	cards, unsuited := p.cards(h), func(c state.Card) bool { return !c.Suits(claim.Want) }
+	cards, unsuited := p.cards(h), func(c state.Card) bool { return !c.Suits(claim.Want) || n.model != "" && c.Model != n.model }
 	if slices.ContainsFunc(cards, unsuited) {
 		cards = slices.DeleteFunc(slices.Clone(cards), unsuited)
 	}
@@ -73,6 +75,8 @@ func (p *pass) grantGPUs(h *state.Host, claim state.Claim, tasks int) ([]job.Gra
 	switch anyhow, enough := k.take(cards, count); {
 	case !enough && p.refused == nil:
 		return nil, 0, noGPUs // nobody asks why
+	case !enough && !hasSlicesFor(cards, claim.Want.MIG, count):
+		return nil, 0, noGPUs
 	case !enough:
 		return nil, 0, k.shortage(cards)
 	case count == 1:
@@ -102,6 +106,18 @@ func (p *pass) grantGPUs(h *state.Host, claim state.Claim, tasks int) ([]job.Gra
 		return nil, 0, notLinked
 	}
 	return nil, 0, notTiled
+}
+
+// hasSlicesFor reports whether the cards have enough free compute slices for so many MIG devices, wherever those are.
+func hasSlicesFor(cards []state.Card, size mig.Size, devices int) bool {
+	if size.Whole() {
+		return true
+	}
+	each, free := size.GI/size.CI, 0
+	for i := range cards {
+		free += freeSlices(&cards[i])
+	}
+	return free >= (devices+each-1)/each*size.GI
 }
 
 func socketOf(c state.Card) int { return c.NUMANode }

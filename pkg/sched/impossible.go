@@ -36,62 +36,85 @@ func idealPass(s *state.State, spec *job.Spec) *pass {
 }
 
 // ideally places a job on an idle cluster.
-func ideally(s *state.State, spec *job.Spec, refused func(*state.Host, state.Obstacle)) (state.Placement, bool) {
-	p, queue := idealPass(s, spec), s.Config.Queue(spec.Queue)
-	p.refused = refused
-	return p.allocate(&job.Job{Spec: spec}, queue, func(need) iter.Seq[string] {
+func ideally(s *state.State, spec *job.Spec) (state.Placement, bool) {
+	return idealPass(s, spec).allocate(&job.Job{Spec: spec}, s.Config.Queue(spec.Queue), usableHosts(s))
+}
+
+// usableHosts finds the hosts that run jobs, and that the queue and -m allow.
+func usableHosts(s *state.State) finder {
+	return func(n need) iter.Seq[string] {
 		return func(yield func(string) bool) {
 			for i := range s.Config.Hosts {
 				h := &s.Config.Hosts[i]
-				if _, asked := job.FindHost(spec.Hosts, h.Name); h.Server && (refused != nil || asked && queue.UsesHost(h.Name)) && !yield(h.Name) {
+				if _, asked := job.FindHost(n.job.Spec.Hosts, h.Name); h.Server && asked && n.queue.UsesHost(h.Name) && !yield(h.Name) {
 					return
 				}
 			}
 		}
-	})
+	}
 }
 
 // Impossible says why the present hosts could not run a job even if they were
 // idle, or returns "". It names the host that comes nearest.
 func Impossible(s *state.State, spec *job.Spec) string {
-	alone := idealPass(s, spec)
-	if g, over := alone.limitOn(spec, alone.trial.meters); over {
-		return fmt.Sprintf("The job by itself needs more than a limit allows, which blimits -c or bqueues -l shows (%s)", alone.reached(g))
+	const overLimit = "The job by itself needs more than a limit allows, which blimits -c or bqueues -l shows (%s)"
+	p, j, queue := idealPass(s, spec), &job.Job{Spec: spec}, s.Config.Queue(spec.Queue)
+	if g, over := p.limitOn(spec, p.trial.meters); over {
+		return fmt.Sprintf(overLimit, p.reached(g))
 	}
 	var nearest *state.Host
 	var lack state.Obstacle
 	refusing, unheardOf := map[string]bool{}, false
-	_, fits := ideally(s, spec, func(h *state.Host, obstacle state.Obstacle) {
+	p.refused = func(h *state.Host, obstacle state.Obstacle) {
 		refusing[h.Name], unheardOf = true, unheardOf || obstacle == state.NoReport
-		if gain := progress(obstacle) - progress(lack); gain > 0 || gain == 0 && progress(lack) > 0 && amount(h, lack) > amount(nearest, lack) {
+		if gain := progress(obstacle) - progress(lack); nearest == nil || gain > 0 || gain == 0 && amount(h, lack) > amount(nearest, lack) {
 			nearest, lack = h, obstacle
 		}
-	})
-	if fits || unheardOf { // a host that has never reported may have anything
+	}
+	if _, fits := p.allocate(j, queue, usableHosts(s)); fits || unheardOf { // a host that has never reported may have anything
 		return ""
 	}
-	const opening = "No host of the queue can ever give "
-	part := spec.Needs.Alternatives()[0].Parts[0]
-	for h := range s.Hosts() {
-		if h.Conf.Server && !refusing[h.Name] {
-			return fmt.Sprintf("The queue's hosts together can never give %s with the requirement %s",
-				cmp.Or(countIf(spec.WholeHosts, "whole host"), countOf(spec.Tasks, "slot")), spec.Needs.Format(s.Config.Policy.Unit))
-		}
+	if g, over := p.limitInTheWay(j, usableHosts(s)); over {
+		return fmt.Sprintf(overLimit, p.reached(g))
 	}
+	if p.trial.together != "" {
+		return "The job could not run even on idle hosts: " + string(p.trial.together)
+	}
+	usable := slices.Collect(usableHosts(s)(need{job: j, queue: queue}))
+	choices := spec.Needs.Alternatives()
 	switch {
-	case nearest == nil:
+	case len(usable) == 0:
 		return "The queue has no host that runs jobs and that the job may use"
-	case lack == state.NoSlots:
-		return fmt.Sprintf(opening+"%s; the nearest, %s, has %d", countOf(max(cmp.Or(part.Span.Tile, spec.Tasks), 1), "slot"), nearest.Name, nearest.Slots())
-	case lack == cannotReserve("mem") && slices.ContainsFunc(part.Usage, isMemory):
-		wanted := part.Usage[slices.IndexFunc(part.Usage, isMemory)].On(spec.Tasks, true)
-		return fmt.Sprintf(opening+"%s %s of memory; the nearest, %s, has %s",
-			strconv.FormatFloat(float64(wanted)/s.Config.Policy.Unit.MiB(), 'f', -1, 64), s.Config.Policy.Unit, nearest.Name, host.FormatMiB(nearest.Inventory.MemoryMiB))
-	case progress(lack) >= progress(noSuchGPU) && lack != noCPUs && part.GPU != nil:
-		return fmt.Sprintf(opening+"the GPUs %s; the nearest, %s, has %s%s",
-			part.GPU.Brief(), nearest.Name, describeGPUs(nearest.Inventory, s.Config.Policy.ManageMIG), nearestRequest(s, spec))
+	case len(refusing) < len(usable) || len(choices) > 1 || len(choices[0].Parts) > 1:
+		return fmt.Sprintf("The queue's hosts together can never give %s with the requirement %s",
+			cmp.Or(countIf(spec.WholeHosts, "whole host"), countOf(spec.Tasks, "slot")), spec.Needs.Format(s.Config.Policy.Unit))
 	}
-	return fmt.Sprintf(opening+"%s; on the nearest, %s: %s", spec.Needs.Format(s.Config.Policy.Unit), nearest.Name, lack)
+	return describeLack(s, needOf(j, queue, choices[0], 0, spec.Tasks), nearest, lack)
+}
+
+// describeLack says what every host lacks for a job that has one need, and what the nearest has.
+func describeLack(s *state.State, n need, nearest *state.Host, lack state.Obstacle) string {
+	opening, spec, part, unit := "No host of the queue can ever give ", n.job.Spec, n.part, s.Config.Policy.Unit
+	if len(spec.Hosts) > 0 {
+		opening = "No host of the queue that -m names can ever give "
+	}
+	tasks, _ := n.tasksAllowedOn(nearest)
+	switch {
+	case lack == state.NoSlots:
+		return fmt.Sprintf("%s%s; the nearest, %s, has %d", opening, countOf(tasks, "slot"), nearest.Name, nearest.Slots())
+	case lack == cannotReserve("mem") && slices.ContainsFunc(part.Usage, isMemory):
+		wanted := part.Usage[slices.IndexFunc(part.Usage, isMemory)].On(tasks, true)
+		return fmt.Sprintf("%s%s %s of memory; the nearest, %s, has %s", opening,
+			strconv.FormatFloat(float64(wanted)/unit.MiB(), 'f', -1, 64), unit, nearest.Name, host.FormatMiB(nearest.Inventory.MemoryMiB))
+	case progress(lack) >= progress(noSuchGPU) && lack != noCPUs && part.GPU != nil:
+		wanted := part.GPU.Brief()
+		if len(part.Select)+len(part.Usage) > 0 || tasks > 1 { // a host that lacks something else may have the GPUs
+			wanted += " with the rest of the request"
+		}
+		return fmt.Sprintf("%sthe GPUs %s; the nearest, %s, has %s%s", opening,
+			wanted, nearest.Name, describeGPUs(nearest.Inventory, s.Config.Policy.ManageMIG), nearestRequest(s, spec))
+	}
+	return fmt.Sprintf("%s%s; on the nearest, %s: %s", opening, spec.Needs.Format(unit), nearest.Name, lack)
 }
 
 func isMemory(u resreq.Usage) bool { return u.Resource == "mem" }
@@ -112,6 +135,9 @@ func progress(obstacle state.Obstacle) int {
 }
 
 func amount(h *state.Host, lack state.Obstacle) int64 {
+	if h.Inventory == nil {
+		return 0
+	}
 	switch lack {
 	case state.NoSlots:
 		return int64(h.Slots())
@@ -127,7 +153,7 @@ func nearestRequest(s *state.State, spec *job.Spec) string {
 	for _, want := range relaxed(*choice.Parts[0].GPU) {
 		easier, parts := *spec, slices.Clone(choice.Parts)
 		parts[0].GPU, easier.Needs = &want, resreq.Request{Choices: []resreq.Choice{{Parts: parts}}}
-		if placement, fits := ideally(s, &easier, nil); fits {
+		if placement, fits := ideally(s, &easier); fits {
 			return fmt.Sprintf(". The nearest request that could run is %s, on %s", want.Brief(), placement.Shares[0].Host)
 		}
 	}

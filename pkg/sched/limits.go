@@ -37,15 +37,10 @@ func (p *pass) headroom(g state.Gauge) int64 {
 	return p.State.Most(g) - p.State.Used(g) - p.charged[g]
 }
 
-// charge counts shares that a job has been given or promised against its limits and the shared resources.
+// charge counts shares that a job has been given or promised against its limits.
 func (p *pass) charge(meters []conf.Meter, shares []job.Share) {
 	for g, amount := range state.Charges(p.config, meters, shares) {
 		p.charged[g] += amount
-	}
-	for _, share := range shares {
-		for _, r := range share.Reserved {
-			p.pools[r.Pool] += r.Amount
-		}
 	}
 }
 
@@ -114,7 +109,7 @@ func (p *pass) withinLimits(shares ...job.Share) state.Obstacle {
 		return ""
 	}
 	if len(shares) > 1 {
-		p.trial.overLimit = p.reached(g)
+		p.trial.together = p.reached(g)
 	}
 	_, kept := p.kept[g]
 	p.trial.limited = p.trial.limited || g.Host == "" || kept

@@ -17,6 +17,7 @@ type pass struct {
 	charged    map[state.Gauge]int64
 	kept       map[state.Gauge]job.Key // limits whose rest is for a job that needs more of them
 	claims     map[string][]*claim
+	holds      []poolHold
 	evicted    map[job.Key]bool
 	atlas      *atlas                       // nil outside a Scheduler
 	knownCards map[*state.Host][]state.Card // may stand in for it
@@ -33,18 +34,19 @@ type pass struct {
 
 // trial is the search for one job's place.
 type trial struct {
-	meters     []conf.Meter
-	estimate   estimate
-	profiles   []mig.Profile // those that serve profilesOf
-	profilesOf profileQuery
-	bid        *bid
-	cost       int            // of the best offer
-	breadth    int            // how many offers are enough, or 0 for all
-	refusing   []string       // the hosts that did not fit, if there is a breadth
-	withheld   bool           // a host would fit but for a reservation
-	overLimit  state.Obstacle // a limit that its hosts pass only together
-	short      []shortfall
-	limited    bool // by a limit that counts on several hosts
+	meters      []conf.Meter
+	estimate    estimate
+	profiles    []mig.Profile // those that serve profilesOf
+	profilesOf  profileQuery
+	bid         *bid
+	cost        int            // of the best offer
+	breadth     int            // how many offers are enough, or 0 for all
+	refusing    []string       // the hosts that did not fit, if there is a breadth
+	withheld    bool           // a host would fit but for a reservation
+	together    state.Obstacle // what keeps it off hosts that would each take some of it
+	short       []shortfall
+	shortOfPool bool // so that no host is worth reserving yet
+	limited     bool // by something that may change while its hosts do not, such as a limit on several
 }
 
 func newPass(in Input) *pass {
@@ -71,5 +73,8 @@ func (p *pass) book(j *job.Job, placement state.Placement) {
 	for i := range placement.Shares {
 		share := &placement.Shares[i]
 		p.booked[share.Host] = p.host(share.Host).With(state.Booking{Job: j, Share: share}, 1)
+	}
+	for _, r := range drawnOn(placement.Shares...) {
+		p.pools[r.Pool] += r.Amount
 	}
 }

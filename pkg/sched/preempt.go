@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -63,54 +64,33 @@ func (r *round) mayPreempt() bool {
 // preempt makes room for a job at the cost of others, if its queue may. It reports
 // whether the job has started, or has a place that its victims are leaving.
 func (r *round) preempt(t *turn, j *job.Job, own *Reservation) bool {
-	queue, rooms := t.party.queue, t.request.scope.cleared
-	if rooms == nil {
+	if t.request.scope.cleared == nil {
 		return false
 	} else if len(r.next.Reservations) >= maxPreemptors {
 		r.trial.limited = true
 		return false
 	}
-	cleared := r.suppose(true, func(h *state.Host) []leaver { return r.victims(h, j, queue) })
-	cleared.whatIf.before = r.present
-	var placement state.Placement
-	var fits bool
-	if own != nil {
-		var hosts []string
-		for _, share := range own.Shares {
-			if r.State.Host(share.Host) != nil {
-				hosts = append(hosts, share.Host)
-			}
-		}
-		placement, fits = cleared.allocate(j, queue, listed(hosts))
+	var holders []leaver
+	if own != nil || !t.asleep {
+		holders = r.poolHolders(j, t.party.queue)
+	}
+	earlier := len(r.plan.Evictions)
+	cleared, placement, fits := r.clearPlace(t, j, own, holders)
+	if fits && len(r.evictHolders(j, placement, holders)) > 0 {
+		// Those must go wherever the job runs, so their places cost nothing more.
+		cleared, placement, fits = r.clearPlace(t, j, own, holders)
+		r.pardon(earlier)
 	}
 	if !fits {
-		if placement, fits = cleared.allocate(j, queue, r.hostsFor(t, rooms)); !fits {
-			r.trial.limited = r.trial.limited || cleared.trial.limited
-			return false
-		}
+		return false
 	}
-	var suspended []*job.Job
-	mustWait, earlier := false, len(r.plan.Evictions)
-	for i := range placement.Shares {
-		b := state.Booking{Job: j, Share: &placement.Shares[i]}
-		mustWait = mustWait || slices.ContainsFunc(r.claims[b.Host], func(c *claim) bool { return c.preempts })
-		for _, l := range cleared.whatIf.hosts[b.Host].inTheWay(b, r.config.Policy.ManageMIG) {
-			if mustWait = mustWait || !l.displaced; l.displaced && !slices.Contains(suspended, l.Job) {
-				suspended = append(suspended, l.Job)
-			} else if !l.displaced && !r.leaving(l.Job) {
-				r.evicted[l.Job.Key()] = true
-				r.plan.Evictions = append(r.plan.Evictions, state.Eviction{Run: l.Job.RunID(), For: j.Key()})
-			}
-		}
-	}
-	if mustWait || !r.fitsOnceSuspended(j, placement, suspended) {
+	suspended, mustWait := r.evictInTheWay(j, placement, cleared)
+	awaited := r.evictHolders(j, placement, holders)
+	if mustWait || len(awaited) > 0 || !r.fitsOnceSuspended(j, placement, suspended) {
 		// The slots are taken only once the GPUs are free.
-		if !r.keep(t, Reservation{Placement: placement, Job: j, made: r.Now, preempts: true}) {
+		if !r.keep(t, Reservation{Placement: placement, Job: j, made: r.Now, preempts: true, awaited: awaited}) {
 			r.trial.limited = true
-			for _, e := range r.plan.Evictions[earlier:] {
-				delete(r.evicted, e.Run.Key)
-			}
-			r.plan.Evictions = r.plan.Evictions[:earlier]
+			r.pardon(earlier)
 			return false
 		}
 		// Those behind it must not kill for a start that a limit would then forbid.
@@ -126,10 +106,72 @@ func (r *round) preempt(t *turn, j *job.Job, own *Reservation) bool {
 	return true
 }
 
+// clearPlace finds a job's cheapest place among the hosts as they would be without its victims. It keeps to its own hosts if it can.
+func (r *round) clearPlace(t *turn, j *job.Job, own *Reservation, holders []leaver) (cleared *pass, placement state.Placement, fits bool) {
+	queue := t.party.queue
+	cleared = r.suppose(true, func(h *state.Host) []leaver { return r.victims(h, j, queue) })
+	cleared.whatIf.before = r.present
+	if len(holders) > 0 {
+		cleared.pools = maps.Clone(r.pools)
+	}
+	for _, l := range holders {
+		for _, held := range drawnOn(*l.Share) {
+			cleared.pools[held.Pool] -= held.Amount
+		}
+	}
+	if own != nil {
+		var hosts []string
+		for _, share := range own.Shares {
+			if r.State.Host(share.Host) != nil {
+				hosts = append(hosts, share.Host)
+			}
+		}
+		placement, fits = cleared.allocate(j, queue, listed(hosts))
+	}
+	if !fits {
+		placement, fits = cleared.allocate(j, queue, r.hostsFor(t, t.request.scope.cleared))
+	}
+	r.trial.limited = r.trial.limited || !fits && cleared.trial.limited
+	return cleared, placement, fits
+}
+
+// evictInTheWay evicts the jobs that must leave a place, and returns those that need only be suspended.
+func (r *round) evictInTheWay(j *job.Job, placement state.Placement, cleared *pass) (suspended []*job.Job, mustWait bool) {
+	for i := range placement.Shares {
+		b := state.Booking{Job: j, Share: &placement.Shares[i]}
+		mustWait = mustWait || slices.ContainsFunc(r.claims[b.Host], func(c *claim) bool { return c.preempts })
+		for _, l := range r.inTheWay(cleared.whatIf.hosts[b.Host], b, partOf(j, placement, i)) {
+			if !l.displaced {
+				mustWait = true
+				r.evict(l.Job, j)
+			} else if !slices.Contains(suspended, l.Job) {
+				suspended = append(suspended, l.Job)
+			}
+		}
+	}
+	return suspended, mustWait
+}
+
+func (r *round) evict(victim, heir *job.Job) {
+	if !r.leaving(victim) {
+		r.evicted[victim.Key()] = true
+		r.plan.Evictions = append(r.plan.Evictions, state.Eviction{Run: victim.RunID(), For: heir.Key()})
+	}
+}
+
+// pardon takes back all but the plan's first so many evictions.
+func (r *round) pardon(kept int) {
+	for _, e := range r.plan.Evictions[kept:] {
+		delete(r.evicted, e.Run.Key)
+	}
+	r.plan.Evictions = r.plan.Evictions[:kept]
+}
+
 // protectPreemptors keeps the room that victims are leaving from every other job, even one that is ahead.
 func (r *round) protectPreemptors() {
 	for _, res := range r.before.Current(r.State).Reservations {
 		if queue := r.config.Queue(res.Job.Spec.Queue); res.preempts && r.State.Queue(queue.Name).Starts() && r.stake(new(*res), queue) {
+			r.holdPools(res)
 			r.wakeAt(r.Now.Add(time.Second)) // it may turn out to have no use for the room
 		}
 	}
@@ -137,7 +179,11 @@ func (r *round) protectPreemptors() {
 
 // unstake undoes that for a job whose turn has come. own may be nil.
 func (r *round) unstake(own *Reservation) {
-	for i := 0; own != nil && own.preempts && i < len(own.Shares); i++ {
+	if own == nil || !own.preempts {
+		return
+	}
+	r.holds = slices.DeleteFunc(r.holds, func(hold poolHold) bool { return hold.job.Key() == own.Job.Key() })
+	for i := range own.Shares {
 		name := own.Shares[i].Host
 		r.claims[name] = slices.DeleteFunc(r.claims[name], func(c *claim) bool { return c.Booking.Job.Key() == own.Job.Key() })
 	}
@@ -154,7 +200,8 @@ func (r *round) fitsOnceSuspended(j *job.Job, placement state.Placement, suspend
 				leavers = append(leavers, leaver{Booking: other, displaced: true})
 			}
 		}
-		if h = vacate(h, leavers).host; !hasRoom(h, b) || !h.AdmitsGrants(b, r.config.Policy.ManageMIG) {
+		h = vacate(h, leavers).host
+		if !r.hasRoom(h, b) || !h.AdmitsGrants(b, r.config.Policy.ManageMIG) || !r.selects(h, partOf(j, placement, i).Select) {
 			return false
 		}
 	}

@@ -3,6 +3,7 @@ package sched
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"basalt/pkg/conf"
 	"basalt/pkg/job"
@@ -15,16 +16,17 @@ type Prospects struct {
 	hardware  uint64
 	verdicts  map[digest]verdict
 	witnesses map[string][]*state.Host // by queue, and idle: some that have been able to run a job, and are asked first
+	models    map[string][]string      // the hosts that have each model of GPU; nil until that is needed
 }
 
-type verdict struct{ impossible, hidden string }
+type verdict struct{ impossible, caution string }
 
 const maxVerdicts, maxWitnesses = 1 << 14, 16
 
-// Warning says why no host could ever run a job, or why it would not see all of its devices, or returns "".
+// Warning says why no host could ever run a job, or what may surprise it about its devices, or returns "".
 func (ps *Prospects) Warning(s *state.State, spec *job.Spec) string {
 	v := ps.judge(s, spec)
-	return cmp.Or(v.impossible, v.hidden)
+	return cmp.Or(v.impossible, v.caution)
 }
 
 func (ps *Prospects) judge(s *state.State, spec *job.Spec) verdict {
@@ -42,7 +44,10 @@ func (ps *Prospects) judge(s *state.State, spec *job.Spec) verdict {
 	v, known := ps.verdicts[key]
 	if !known {
 		placement, fits := ps.place(s, spec)
-		if v.hidden = hiddenDevices(s, placement); !fits {
+		if fits {
+			cautions := []string{hiddenDevices(s, placement), ps.mixedModels(s, spec, placement)}
+			v.caution = strings.Join(slices.DeleteFunc(cautions, func(text string) bool { return text == "" }), ". ")
+		} else {
 			v.impossible = Impossible(s, spec)
 		}
 		ps.verdicts[key] = v
@@ -62,7 +67,7 @@ func (ps *Prospects) place(s *state.State, spec *job.Spec) (state.Placement, boo
 	} else if placement, fits := p.allocate(&job.Job{Spec: spec}, s.Config.Queue(spec.Queue), listed(names)); fits {
 		return placement, true
 	}
-	placement, fits := ideally(s, spec, nil)
+	placement, fits := ideally(s, spec)
 	if fits && !slices.Contains(names, placement.Shares[0].Host) {
 		ps.witnesses[spec.Queue] = append(known[max(len(known)-maxWitnesses+1, 0):], idle(s.Host(placement.Shares[0].Host)))
 	}

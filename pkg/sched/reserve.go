@@ -26,6 +26,7 @@ type Reservation struct {
 	review   job.Time // when another place is looked for
 	backfill job.Time // by when a job must end to use the place
 	preempts bool
+	awaited  []job.Key // victims, on any host, that hold a shared resource which it needs
 }
 
 // Where says in words where the place is.
@@ -55,6 +56,7 @@ type claim struct {
 	state.Booking
 	blockers []leaver
 	held     *job.Share
+	part     *resreq.Part
 }
 
 const (
@@ -214,6 +216,9 @@ func (r *round) reserve(t *turn, j *job.Job, own *Reservation) {
 	if own != nil && !own.preempts && (r.Now < own.review || !r.maySurvey()) && r.keep(t, *own) {
 		return
 	}
+	if r.trial.shortOfPool {
+		return
+	}
 	b.sawRoom = b.sawRoom || r.atlas.free.suffice(lowestFloor, t.request.scope.hosts)
 	if own == nil && (!r.planDue(b) || !b.sawRoom) || !r.maySurvey() {
 		return
@@ -251,6 +256,7 @@ func (r *round) keep(t *turn, res Reservation) bool {
 		return false
 	}
 	r.next.Reservations = append(r.next.Reservations, &res)
+	r.holdPools(&res)
 	kind := max(t.request.reserving, withoutGPUs)
 	if accounts := t.party.accounts; len(accounts) > 0 {
 		accounts[len(accounts)-1].reserved[kind] = r.serial
@@ -284,9 +290,12 @@ func (r *round) closeReserved(res *Reservation) {
 // stake puts a reservation in force for the rest of the pass, and brings its times up to date.
 // It fails if the place would not be free even once the jobs on it had ended.
 func (p *pass) stake(r *Reservation, queue *conf.Queue) bool {
+	if queue.HostsPerJob > 0 && len(r.Shares) > queue.HostsPerJob {
+		return false
+	}
 	claims, managed := make([]*claim, len(r.Shares)), p.config.Policy.ManageMIG
 	r.Held, r.Start, r.backfill = make([]job.Share, len(r.Shares)), p.Now, p.Now
-	r.Blockers = nil
+	r.Blockers = slices.Clone(r.awaited)
 	guessed := false
 	for i := range r.Shares {
 		b := state.Booking{Job: r.Job, Share: &r.Shares[i]}
@@ -295,11 +304,14 @@ func (p *pass) stake(r *Reservation, queue *conf.Queue) bool {
 		}
 		future := p.future(b.Host)
 		v := vacate(future, p.ending(future))
-		if v.host.Obstacle(r.Job, queue, b.Tasks) != "" || !hasRoom(v.host, b) || !v.host.AdmitsGrants(b, managed) {
+		if v.host.Obstacle(r.Job, queue, b.Tasks) != "" || !p.hasRoom(v.host, b) || !v.host.AdmitsGrants(b, managed) {
 			return false
 		}
-		c := &claim{r, b, v.inTheWay(b, managed), &r.Held[i]}
-		claims[i], *c.held = c, c.earmark(withClaims(p.host(b.Host), p.claims[b.Host]))
+		part := partOf(r.Job, r.Placement, i)
+		c := &claim{Reservation: r, Booking: b, blockers: p.inTheWay(v, b, part), part: part}
+		c.held = new(p.earmark(c, withClaims(p.host(b.Host), p.claims[b.Host])))
+		claims[i], r.Held[i] = c, *c.held
+		r.Held[i].Reserved = []job.Reservation{{Resource: "mem", Amount: reservedOf(c.held, "mem")}}
 		for _, l := range c.blockers {
 			at, known := p.end(l.Job)
 			r.Blockers = append(r.Blockers, l.Job.Key())
@@ -322,16 +334,25 @@ func (p *pass) stake(r *Reservation, queue *conf.Queue) bool {
 }
 
 // earmark returns what must be kept of all that is free on a host: what the blockers will not give back.
-func (c *claim) earmark(h *state.Host) job.Share {
-	held, memory := *c.Share, reservedOf(c.Share, "mem")
+func (p *pass) earmark(c *claim, h *state.Host) job.Share {
+	held := *c.Share
 	for _, l := range c.blockers {
-		held.Tasks, memory = held.Tasks-l.Slots(), memory-reservedOf(l.Share, "mem")
+		held.Tasks -= l.Slots()
 	}
 	if free := max(h.Slots()-h.UsedSlots, 0); held.Exclusive || held.Tasks > free {
 		held.Tasks = free
 	}
 	held.Tasks, held.Exclusive = max(held.Tasks, 0), false
-	held.Reserved = []job.Reservation{{Resource: "mem", Amount: max(min(memory, h.Inventory.MemoryMiB-h.Reserved("mem")), 0)}}
+	held.Reserved = nil
+	for _, r := range c.Reserved {
+		for _, l := range c.blockers {
+			r.Amount -= reservedOf(l.Share, r.Resource)
+		}
+		r.Amount = min(r.Amount, p.freeOn(h, r.Resource))
+		if r.Pool == "" && r.Amount > 0 {
+			held.Reserved = append(held.Reserved, r)
+		}
+	}
 	return held
 }
 
@@ -348,17 +369,26 @@ func (p *pass) fitAround(h *state.Host, n need, tasks int, first bool) (offer, s
 	if obstacle != "" || len(p.claims[h.Name]) == 0 {
 		return o, obstacle
 	}
-	bound := p.trialEstimate(n.job).bound
-	delayed := slices.DeleteFunc(slices.Clone(p.claims[h.Name]), func(c *claim) bool { return bound > 0 && p.after(bound) <= c.backfill })
+	delayed := slices.DeleteFunc(slices.Clone(p.claims[h.Name]), func(c *claim) bool { return p.endsBy(n.job, c.backfill) })
 	if len(delayed) == 0 {
 		return o, ""
 	}
 	around, obstacle := p.fit(withClaims(h, delayed), n, tasks, first)
-	if obstacle == "" && !slices.ContainsFunc(delayed, func(c *claim) bool { return c.Exclusive }) {
+	spoiled := func(c *claim) bool { return c.Exclusive || p.spoilsSelect(c, h, n.job, around.Share) }
+	if obstacle == "" && !slices.ContainsFunc(delayed, spoiled) {
 		around.host = h
 		return around, ""
 	}
 	p.trial.withheld = true
 	blamed := max(slices.IndexFunc(delayed, func(c *claim) bool { return sameGPU(c.Share, &o.Share) }), 0)
-	return offer{}, state.Obstacle(fmt.Sprintf("Free resources are reserved for job <%v>", delayed[blamed].Booking.Job.Key()))
+	return offer{}, reservedFor(delayed[blamed].Booking.Job.Key())
+}
+
+// spoilsSelect reports whether a job's share would make the select[] of a reservation fail once its blockers have gone.
+func (p *pass) spoilsSelect(c *claim, h *state.Host, j *job.Job, share job.Share) bool {
+	if !slices.ContainsFunc(c.part.Select, p.fickle) {
+		return false
+	}
+	h = vacate(h, c.blockers).host
+	return !p.selects(h.With(state.Booking{Job: j, Share: new(share)}, 1), p.conditionsThatHold(h, c.part))
 }

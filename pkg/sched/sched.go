@@ -39,13 +39,14 @@ type Scheduler struct {
 
 // Input is what one pass sees.
 type Input struct {
-	State    *state.State
-	Now      job.Time
-	Load     func(host string) *host.Load // nil for a host that is out of touch
-	Freed    []string                     // hosts that came up or gained room since the last pass
-	Reloaded []string                     // hosts whose load has been read since
-	Changed  []string                     // hosts that changed in any way since
-	Buckets  []state.Bucket               // those that a record entered or left since
+	State     *state.State
+	Now       job.Time
+	Load      func(host string) *host.Load // nil for a host that is out of touch
+	WholeLoad func(host string) *host.Load // with the GPUs' readings, which cost more to get; nil if none are known
+	Freed     []string                     // hosts that came up or gained room since the last pass
+	Reloaded  []string                     // hosts whose load has been read since
+	Changed   []string                     // hosts that changed in any way since
+	Buckets   []state.Bucket               // those that a record entered or left since
 }
 
 // Plan is what one pass decided.
@@ -98,6 +99,7 @@ type round struct {
 	reserved     [reservings]int
 	refusing     map[*request]hostSet
 	rankings     map[rankingKey]*ranking
+	carvings     carvings
 	words        []hostWord
 	requests     map[state.Shape]*request // of the buckets filed so far, unless their owners matter
 	rivals       map[*level][]*account    // at the top of the tree, of the MIG jobs that wait; nil until that matters
@@ -152,7 +154,7 @@ func (s *Scheduler) mayHurry(r *round) bool {
 	})
 }
 
-// standingTurns returns those of the displaced jobs, and of the buckets that have reserved a place or what is left of a limit.
+// standingTurns returns those of the displaced jobs, and of the buckets that have reserved a place or what is left of a limit or pool.
 func (r *round) standingTurns() map[*level][]*node {
 	turns := map[*level][]*node{}
 	give := func(key state.Bucket, known *job.Job) {
@@ -177,6 +179,9 @@ func (r *round) standingTurns() map[*level][]*node {
 		} else if !slices.ContainsFunc(r.before.Reservations, func(res *Reservation) bool { return res.bucket == kept.bucket }) {
 			r.next.keptLimits = append(r.next.keptLimits, kept) // one that has a turn keeps it anew
 		}
+	}
+	for i := 0; r.before != nil && i < len(r.before.keptPools); i++ {
+		give(r.before.keptPools[i].bucket, nil)
 	}
 	for j := range r.State.Displaced() {
 		if t, queue := (&turn{record: j}), r.config.Queue(j.Spec.Queue); !j.Leaving() {
@@ -267,6 +272,7 @@ func (r *round) wakeAt(at job.Time) {
 type Outlook struct {
 	Reservations []*Reservation // in the order of their jobs
 	keptLimits   []*keptLimit
+	keptPools    []poolHold
 	deferred     map[state.Kind]job.Time
 }
 
@@ -278,11 +284,13 @@ func (o *Outlook) Current(s *state.State) *Outlook {
 	return &Outlook{slices.DeleteFunc(slices.Clone(o.Reservations), func(r *Reservation) bool {
 		j := s.Latest(r.Job)
 		return j == nil || !j.Waiting() || j.Revision != r.Revision
-	}), o.keptLimits, o.deferred}
+	}), o.keptLimits, o.keptPools, o.deferred}
 }
 
-// Defers reports whether a job that fits may be waiting, for a better place or behind one that waits for a limit.
-func (o *Outlook) Defers() bool { return o != nil && len(o.deferred)+len(o.keptLimits) > 0 }
+// Defers reports whether a job that fits may be waiting, for a better place or behind one that waits for a limit or pool.
+func (o *Outlook) Defers() bool {
+	return o != nil && len(o.deferred)+len(o.keptLimits)+len(o.keptPools) > 0
+}
 
 func (o *Outlook) reservations() []*Reservation {
 	if o == nil {

@@ -5,9 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"basalt/pkg/conf"
 	"basalt/pkg/job"
-	"basalt/pkg/resreq"
 )
 
 // finder yields the hosts that are worth trying for a need.
@@ -35,7 +33,7 @@ func (r *round) breadth() int {
 func (r *round) hostsFor(t *turn, rooms *rooms) finder {
 	return func(n need) iter.Seq[string] {
 		return func(yield func(string) bool) {
-			if t.asleep || r.poolsLack(n) {
+			if t.asleep {
 				return
 			}
 			f := floorOfPart(n.job.Spec, n.part, n.least)
@@ -117,14 +115,6 @@ func (r *round) stillUp(i int) bool {
 		r.chart(i, h)
 	}
 	return r.atlas.sites[i].up
-}
-
-// poolsLack reports whether too little is left of a resource that all hosts share, so that none need be asked.
-func (p *pass) poolsLack(n need) bool {
-	return len(p.config.Pools) > 0 && slices.ContainsFunc(n.part.Usage, func(u resreq.Usage) bool {
-		first := slices.IndexFunc(p.config.Pools, func(pool conf.Pool) bool { return pool.Resource == u.Resource })
-		return first >= 0 && len(p.config.Pools[first].Hosts) == 0 && u.On(1, n.first) > p.poolFree(p.config.Pools[first].Name)
-	})
 }
 
 // noteRefusals keeps the later jobs of a request from asking the hosts that have just refused it.

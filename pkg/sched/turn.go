@@ -14,6 +14,7 @@ type turn struct {
 	request *request
 	record  *job.Job // of its rank; nil until that is needed
 	placed  int      // of the record's elements
+	count   int      // those, or 0 until that is needed
 
 	asleep bool   // nothing has changed for it on any host
 	since  serial // only the hosts that have changed since then are tried
@@ -45,13 +46,22 @@ func (t *turn) job(s *state.State) *job.Job {
 	return t.record
 }
 
+// elements counts the record's once, since an array may be in very many pieces.
+func (t *turn) elements() int {
+	if t.count == 0 {
+		t.count = t.record.Count()
+	}
+	return t.count
+}
+
 // advance moves on by so many elements, and reports whether any job is left.
 func (t *turn) advance(s *state.State, elements int) bool {
-	if t.placed, t.reserves = t.placed+elements, false; t.placed < t.record.Count() {
+	if t.placed, t.reserves = t.placed+elements, false; t.placed < t.elements() {
 		return true
 	}
 	next, found := s.NextRank(t.bucket.key, t.rank)
-	if t.record, t.placed = nil, 0; found {
+	t.record, t.placed, t.count = nil, 0, 0
+	if found {
 		t.rank = next
 	}
 	return found
@@ -88,7 +98,7 @@ func (r *round) serve(t *turn) bool {
 		r.noteRefusals(t, j)
 		r.start(t, j, placement)
 		return t.advance(r.State, 1)
-	case !t.blocked && r.preempt(t, j, own):
+	case r.regroup(t, j), !t.blocked && r.preempt(t, j, own):
 		return t.advance(r.State, 1)
 	}
 	return r.wait(t, j, own)
@@ -100,6 +110,7 @@ func (r *round) wait(t *turn, j *job.Job, own *Reservation) bool {
 	if !t.blocked {
 		t.blocked = true
 		r.keepLimits(t, j)
+		r.trial.shortOfPool = r.keepPools(t, j)
 		r.reserve(t, j, own)
 	}
 	if !withheld {
@@ -125,13 +136,14 @@ func (r *round) worthTrying(t *turn, j *job.Job) bool {
 func (r *round) passOver(t *turn, j *job.Job) bool {
 	t.waiting = append(t.waiting, state.KindsOf(j.Spec).Named)
 	t.passed, r.passedOver = t.passed+1, r.passedOver+1
-	return t.advance(r.State, t.record.Count()-t.placed) && t.passed < maxLookAhead && r.passedOver < maxPassedOver
+	return t.advance(r.State, t.elements()-t.placed) && t.passed < maxLookAhead && r.passedOver < maxPassedOver
 }
 
 func (r *round) start(t *turn, j *job.Job, placement state.Placement) {
 	r.book(j, placement)
-	for _, share := range placement.Shares {
-		r.rechart(share.Host)
+	for i := range placement.Shares {
+		r.rechart(placement.Shares[i].Host)
+		r.noteCarved(&placement.Shares[i])
 	}
 	r.charge(t.party.meters, placement.Shares)
 	for _, a := range t.party.accounts {

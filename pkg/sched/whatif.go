@@ -6,6 +6,7 @@ import (
 
 	"basalt/pkg/job"
 	"basalt/pkg/mig"
+	"basalt/pkg/resreq"
 	"basalt/pkg/state"
 )
 
@@ -75,16 +76,19 @@ func (v *vacancy) toll(gpu string, at *mig.Place) (total int) {
 func overlap(a, b *mig.Place) bool { return a == nil || b == nil || a.Mask()&b.Mask() != 0 }
 
 // inTheWay returns the cheapest leavers that must go for a booking to fit: each of the
-// others, the dearest first, stays if there is still room.
-func (v *vacancy) inTheWay(b state.Booking, managed bool) (needed []leaver) {
+// others, the dearest first, stays if there is still room. part is what the booking serves.
+func (p *pass) inTheWay(v *vacancy, b state.Booking, part *resreq.Part) (needed []leaver) {
 	h, leavers := v.host, slices.Clone(v.leavers)
+	conditions := p.conditionsThatHold(h, part)
 	slices.SortStableFunc(leavers, func(a, b leaver) int { return cmp.Compare(b.toll, a.toll) })
 	for _, l := range leavers {
 		staying := h
 		if l.displaced {
 			staying = h.With(l.Displaced(job.Key{}), -1)
 		}
-		if staying = staying.With(l.Booking, 1); hasRoom(staying, b) && (!sameGPU(l.Share, b.Share) || staying.AdmitsGrants(b, managed)) {
+		staying = staying.With(l.Booking, 1)
+		keepsGPUs := !sameGPU(l.Share, b.Share) || staying.AdmitsGrants(b, p.config.Policy.ManageMIG)
+		if keepsGPUs && p.hasRoom(staying, b) && p.selects(staying, conditions) {
 			h = staying
 		} else {
 			needed = append(needed, l)
@@ -93,15 +97,56 @@ func (v *vacancy) inTheWay(b state.Booking, managed bool) (needed []leaver) {
 	return needed
 }
 
+// tollOf returns that of all the jobs in a share's way.
+func (p *pass) tollOf(h *state.Host, n need, share job.Share) (total int) {
+	for _, l := range p.inTheWay(p.whatIf.hosts[h.Name], state.Booking{Job: n.job, Share: &share}, n.part) {
+		total += l.toll
+	}
+	return total
+}
+
+// grantsOfLeavers returns a share's grants, or else those of the jobs that must leave anyway for its
+// other resources, if that is cheaper. Otherwise one job might go for its memory and another for its GPU.
+func (p *pass) grantsOfLeavers(h *state.Host, n need, share job.Share) []job.Grant {
+	if len(share.Reserved) == 0 && !slices.ContainsFunc(n.part.Select, p.fickle) {
+		return share.Grants
+	}
+	v, other := p.whatIf.hosts[h.Name], share
+	other.Grants = nil
+	forced := p.inTheWay(v, state.Booking{Job: n.job, Share: &other}, n.part)
+	if len(forced) == 0 {
+		return share.Grants
+	}
+	rest := slices.DeleteFunc(slices.Clone(v.leavers), func(l leaver) bool { return slices.Contains(forced, l) })
+	p.whatIf.hosts[h.Name] = &vacancy{v.host, rest}
+	other.Grants, _, _ = p.grantGPUs(h, n, share.Tasks)
+	p.whatIf.hosts[h.Name] = v
+	if other.Grants != nil && p.tollOf(h, n, other) < p.tollOf(h, n, share) {
+		return other.Grants
+	}
+	return share.Grants
+}
+
+// conditionsThatHold returns those of a part's select[] that hold on a host, and that other jobs could make fail.
+func (p *pass) conditionsThatHold(h *state.Host, part *resreq.Part) (holding []resreq.Condition) {
+	for _, c := range part.Select {
+		if p.fickle(c) && c.Holds(p.facts(h)) {
+			holding = append(holding, c)
+		}
+	}
+	return holding
+}
+
 func sameGPU(a, b *job.Share) bool {
 	return slices.ContainsFunc(a.Grants, func(g job.Grant) bool {
 		return slices.ContainsFunc(b.Grants, func(other job.Grant) bool { return g.GPU == other.GPU })
 	})
 }
 
-// hasRoom reports whether a host has the slots, memory and CPUs for a booking.
-func hasRoom(h *state.Host, b state.Booking) bool {
-	if h.UsedSlots+b.Tasks > h.Slots() || h.Reserved("mem")+reservedOf(b.Share, "mem") > h.Inventory.MemoryMiB {
+// hasRoom reports whether a host has the slots and CPUs for a booking, and all that it reserves of the host's own resources.
+func (p *pass) hasRoom(h *state.Host, b state.Booking) bool {
+	lacks := func(r job.Reservation) bool { return r.Pool == "" && r.Amount > p.freeOn(h, r.Resource) }
+	if h.UsedSlots+b.Tasks > h.Slots() || slices.ContainsFunc(b.Reserved, lacks) {
 		return false
 	}
 	own := slices.Concat(b.CPUs...)
@@ -109,6 +154,11 @@ func hasRoom(h *state.Host, b state.Booking) bool {
 		return b.Exclusive || other.Exclusive ||
 			len(own) > 0 && slices.ContainsFunc(slices.Concat(other.CPUs...), func(cpu int) bool { return slices.Contains(own, cpu) })
 	})
+}
+
+func (p *pass) freeOn(h *state.Host, resource string) int64 {
+	_, free := p.reservation(h, resource)
+	return free
 }
 
 func reservedOf(share *job.Share, resource string) (amount int64) {
