@@ -48,6 +48,8 @@ func (p *presence) update(name string, change func(*news)) {
 
 func (p *presence) load(name string) *host.Load { return p.of(name).load }
 
+func (p *presence) wholeLoad(name string) *host.Load { return p.of(name).wholeLoad() }
+
 func (p *presence) silent(name string) bool {
 	n := p.of(name)
 	return n.load == nil && min(time.Since(p.began), time.Since(n.lostAt)) > p.unknownAfter
