@@ -10,7 +10,7 @@ export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 export RAPID_SEED ?= 1
 GOBUILD := go build -trimpath -buildvcs=false -tags urfave_cli_no_docs -ldflags '-X basalt/pkg/build.Number=$(BUILD)'
 
-.PHONY: build patch dist demo test test-dist test-race test-clients test-web simulation chaos fuzz cross lint bench clean
+.PHONY: build patch dist demo test test-upgrade test-dist test-race test-clients test-web simulation chaos fuzz cross lint bench clean
 
 # $(call programs,DIR) builds every program. The commands and res are static, since start-up is most of their time.
 define programs
@@ -65,6 +65,10 @@ test: build
 	go test -count=1 ./pkg/... ./test/chaos ./test/simulation
 	go test -count=1 -parallel 4 -v ./test/ >bin/test.log || { grep -v '^=== ' bin/test.log; exit 1; }
 	@grep -E '^ *--- |needs root|^ok' bin/test.log
+
+# A rolling patch from the first release, its rollback, and --finalize. It builds that release from the git history.
+test-upgrade:
+	@sh test/upgrade.sh
 
 # The README's steps from the tarball, the deb, the rpm and a clone, and on glibc 2.28. It takes root.
 test-dist: dist $(GLIBC)

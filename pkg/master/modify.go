@@ -61,13 +61,13 @@ func (m *modifier) prepare(selection api.Selection, from job.Key) (builder stepB
 
 	sums := &modification{moved: map[state.Gauge]int64{}}
 	for next, more := from, true; more; more = next != (job.Key{}) {
-		var step []picked
+		var step []reached
 		step, next = steps.pick(m.view, next)
 		if _, err := m.changes(step, sums); err != nil {
 			return builder, err
 		}
 		// Dispatches change what an array's records are, and what the limits leave for a running job.
-		builder.exclusive = builder.exclusive || slices.ContainsFunc(step, func(p picked) bool {
+		builder.exclusive = builder.exclusive || slices.ContainsFunc(step, func(p reached) bool {
 			return p.job != nil && (p.job.Spec.Array != nil || p.job.Booked())
 		})
 	}
@@ -77,7 +77,7 @@ func (m *modifier) prepare(selection api.Selection, from job.Key) (builder stepB
 
 	deed := m.deedOnJobs("had <modify> asked of it", "", targets)
 	builder.build = func(from job.Key) (command state.Command, err error) {
-		var step []picked
+		var step []reached
 		step, command.Next = steps.pick(m.view, from)
 		if command.Modify, err = m.changes(step, &modification{moved: map[state.Gauge]int64{}}); err != nil {
 			return command, err
@@ -104,7 +104,7 @@ func (m *modifier) checkEdit(targets []job.Target) error {
 
 // changes changes a whole array's pending elements, and those that run too where a running job allows the change.
 // Such an array is refused only if none of its records takes the change.
-func (m *modifier) changes(step []picked, sums *modification) (*state.Modify, error) {
+func (m *modifier) changes(step []reached, sums *modification) (*state.Modify, error) {
 	command := &state.Modify{}
 	for _, p := range step {
 		report, changed, refused := p.Report(), len(command.Changes), len(command.Refused)

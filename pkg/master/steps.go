@@ -19,8 +19,8 @@ import (
 // stepSize is how many ordinary records one step takes. Applying them takes some tens of milliseconds.
 const stepSize = 2048
 
-// picked is one record or element that a change reaches.
-type picked struct {
+// reached is one record or element that a change reaches.
+type reached struct {
 	state.Record
 	job *job.Job // nil if there is none
 }
@@ -52,7 +52,7 @@ func newStepper(targets []job.Target) stepper {
 }
 
 // pick returns the step that begins at a key, and where the next begins, which is zero after the last.
-func (w stepper) pick(s *state.State, from job.Key) (step []picked, next job.Key) {
+func (w stepper) pick(s *state.State, from job.Key) (step []reached, next job.Key) {
 	room := stepSize
 	if s.Format() < state.Format4 { // which has no steps
 		room = math.MaxInt - 1
@@ -84,15 +84,15 @@ func (w stepper) size(j *job.Job) int {
 }
 
 // recordsAt returns the element under a key, or else at most so many records of that job or array, none before from.
-func recordsAt(s *state.State, key, from job.Key, most int) (found []picked) {
+func recordsAt(s *state.State, key, from job.Key, most int) (found []reached) {
 	if key.Index > 0 || !s.IsArray(key.ID) {
-		return []picked{{state.Record{Key: key}, s.Job(key)}}
+		return []reached{{state.Record{Key: key}, s.Job(key)}}
 	}
 	if from.ID == key.ID {
 		key = from
 	}
 	for _, j := range s.FamilyFrom(key, most) {
-		found = append(found, picked{state.Record{Key: j.Key(), Whole: true}, j})
+		found = append(found, reached{state.Record{Key: j.Key(), Whole: true}, j})
 	}
 	return found
 }
