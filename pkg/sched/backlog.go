@@ -208,7 +208,8 @@ func (all *backlog) countMIG(b *bucket, sign int) {
 // requestTerms is all that decides on which hosts a job fits, but for reservations and the limits that count on several hosts.
 type requestTerms struct {
 	_                           struct{} `cbor:",toarray"`
-	Queue, Sharer               string
+	Queue                       string
+	User                        string // only if it matters: the job shares GPUs, or some host refuses its owner
 	Tasks, MaxTasks, WholeHosts int
 	Exclusive                   bool
 	Needs                       resreq.Request
@@ -224,14 +225,14 @@ func termsOf(spec *job.Spec) requestTerms {
 	}
 }
 
-func termsOfJob(c *conf.Config, j *job.Job, meters []conf.Meter) requestTerms {
+func termsOfJob(s *state.State, j *job.Job, meters []conf.Meter) requestTerms {
 	spec, terms := j.Spec, termsOf(j.Spec)
 	terms.Avoid = j.Avoid
-	if anyPart(spec, func(p *resreq.Part) bool { return p.GPU != nil && p.GPU.Shares() }) {
-		terms.Sharer = spec.User
+	if anyPart(spec, func(p *resreq.Part) bool { return p.GPU != nil && p.GPU.Shares() }) || len(s.RefusingHosts(spec.User)) > 0 {
+		terms.User = spec.User
 	}
 	for _, m := range meters {
-		if c.Limits[m.Limit].Hosts.Each {
+		if s.Config.Limits[m.Limit].Hosts.Each {
 			terms.Meters = append(terms.Meters, m)
 		}
 	}
@@ -250,8 +251,8 @@ func anyPart(spec *job.Spec, is func(*resreq.Part) bool) bool {
 }
 
 func (r *round) requestOf(j *job.Job, shape state.Shape, queue *conf.Queue, meters []conf.Meter) *request {
-	terms := termsOfJob(r.config, j, meters)
-	anybodys := shape != state.Shape{} && terms.Sharer == "" && len(terms.Meters) == 0
+	terms := termsOfJob(r.State, j, meters)
+	anybodys := shape != state.Shape{} && terms.User == "" && len(terms.Meters) == 0
 	if q := r.requests[shape]; anybodys && q != nil && q.buckets > 0 {
 		q.buckets++
 		return q

@@ -278,7 +278,7 @@ func (e *Explainer) inquiryOf(p *pass, j *job.Job, own *Reservation) inquiry {
 		bound = fmt.Append(bound, hold.job.Key(), ";")
 	}
 	// limitOn has judged the limits on all hosts for a job that can take only one thing.
-	spec, terms := j.Spec, termsOfJob(p.config, j, p.trial.meters)
+	spec, terms := j.Spec, termsOfJob(p.State, j, p.trial.meters)
 	settled := !maySpan(spec) && spec.MaxTasks+spec.WholeHosts == 0 && len(spec.Needs.Choices) < 2 &&
 		!anyPart(spec, func(part *resreq.Part) bool { return part.GPU != nil && part.GPU.Devices(spec.Tasks) > 1 })
 	if !settled || slices.ContainsFunc(p.trial.meters, func(m conf.Meter) bool { return len(p.config.Limits[m.Limit].Hosts.Words) > 0 }) {

@@ -22,7 +22,7 @@ func idle(h *state.Host) *state.Host {
 		return &state.Host{Name: h.Name, Conf: h.Conf}
 	}
 	inventory := *h.Inventory
-	inventory.Fault, inventory.GPUs = "", slices.Clone(inventory.GPUs)
+	inventory.Fault, inventory.Refusals, inventory.GPUs = "", nil, slices.Clone(inventory.GPUs)
 	for i := range inventory.GPUs {
 		inventory.GPUs[i].Fault, inventory.GPUs[i].Stuck = "", 0
 	}

@@ -24,6 +24,7 @@ const (
 // what changed. It must be told of every change. The zero Scheduler is ready for use.
 type Scheduler struct {
 	config     *conf.Config // that the indexes were made under
+	refusals   uint64       // the same of the state's Refusals
 	atlas      *atlas
 	backlog    *backlog
 	serial     serial
@@ -112,9 +113,10 @@ func (s *Scheduler) newRound(in Input) *round {
 		pass: newPass(in), scheduler: s, serial: s.serial, before: s.outlook, next: &Outlook{},
 		refusing: map[*request]hostSet{}, requests: map[state.Shape]*request{},
 	}
-	anew := s.config != r.config
+	anew := s.config != r.config || s.refusals != r.State.Refusals()
 	if anew {
-		s.config, s.atlas, s.backlog = r.config, newAtlas(r.pass), newBacklog(r.config)
+		s.config, s.refusals = r.config, r.State.Refusals()
+		s.atlas, s.backlog = newAtlas(r.pass), newBacklog(r.config)
 	}
 	r.atlas, r.backlog = s.atlas, s.backlog
 	if r.quick = !anew && s.mayHurry(r); r.quick {
