@@ -95,6 +95,11 @@ func describeHost(c *console, h hostInfo) {
 	if inv := h.Inventory; inv != nil && cmp.Or(inv.Fault, inv.WhyNoGPUs) != "" {
 		c.printf(" %s: %s\n\n", either(inv.Fault != "", "CANNOT START JOBS", "NO GPUS"), printable(cmp.Or(inv.Fault, inv.WhyNoGPUs)))
 	}
+	if h.Inventory != nil {
+		for _, r := range h.Inventory.Refusals {
+			c.printf(" CANNOT START JOBS OF %s: %s\n\n", printable(r.User), printable(r.Why))
+		}
+	}
 }
 
 func describeGPUs(c *console, h hostInfo) {
