@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strings"
 
-	"basalt/pkg/codec"
 	"basalt/pkg/job"
 )
 
@@ -52,25 +51,38 @@ func (s *Store) Scan(ctx context.Context, q Query, visit func(job.Record) error)
 		}
 		query = fmt.Sprintf("WITH found AS MATERIALIZED (SELECT %s FROM %s ORDER BY %[1]s) SELECT serial, job FROM found CROSS JOIN records USING (%[1]s) ORDER BY %[1]s", columns, from)
 	}
+	s.awaitDisk()
 	rows, err := s.db.QueryContext(ctx, query, args...)
 	if err != nil {
-		return fmt.Errorf("reading history: %w", err)
+		return s.readError(err)
 	}
 	defer rows.Close()
 	for rows.Next() {
-		var r job.Record
-		var data sql.RawBytes
-		if err = rows.Scan(&r.Serial, &data); err == nil {
-			err = codec.Unmarshal(data, &r.Job)
-		}
+		r, err := scanRecord(rows)
 		if err != nil {
-			return fmt.Errorf("reading history: %w", err)
+			return s.readError(err)
 		}
 		if err := visit(r); err != nil {
 			return err
 		}
 	}
-	return rows.Err()
+	return s.readError(rows.Err())
+}
+
+func scanRecord(rows *sql.Rows) (job.Record, error) {
+	var serial uint64
+	var stored sql.RawBytes
+	if err := scanRow(rows, &serial, &stored); err != nil {
+		return job.Record{}, err
+	}
+	return decodeRecord(serial, stored)
+}
+
+func (s *Store) readError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("reading history: %w", s.noticing(err))
 }
 
 // scanSpan is Scan for a visitor that changes no record, so that the latest can come from memory.
@@ -93,14 +105,15 @@ func (s *Store) scanSpan(ctx context.Context, span Span, visit func(job.Record) 
 
 // Revived returns, each with the value true, the jobs of which a later record replaces an earlier that looked final.
 func (s *Store) Revived(ctx context.Context) (map[job.ID]bool, error) {
+	s.awaitDisk()
 	rows, err := s.db.QueryContext(ctx, "SELECT id FROM records WHERE revived")
 	if err != nil {
-		return nil, fmt.Errorf("reading history: %w", err)
+		return nil, s.readError(err)
 	}
 	defer rows.Close()
 	ids := map[job.ID]bool{}
 	for id := job.ID(0); err == nil && rows.Next(); ids[id] = true {
 		err = rows.Scan(&id)
 	}
-	return ids, cmp.Or(err, rows.Err())
+	return ids, s.readError(cmp.Or(err, rows.Err()))
 }

@@ -8,22 +8,25 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	_ "modernc.org/sqlite" // the driver
 
-	"basalt/pkg/codec"
 	"basalt/pkg/job"
 )
 
 // formatVersion is that of the database which this build writes.
 const formatVersion = 1
+
+const databaseFile = "history.db"
 
 const schema = `
 CREATE TABLE records (serial INTEGER PRIMARY KEY, id INTEGER, user TEXT, name TEXT, ended INTEGER, revived INTEGER, job BLOB);
@@ -41,40 +44,63 @@ type Span struct {
 
 // Store is one master's history. It is safe for concurrent use.
 type Store struct {
+	dir    string
 	db     *sql.DB
 	writer *sql.Conn
+	probe  *os.File               // nil if there was no room for it
+	files  map[string]fs.FileInfo // as they were opened, by path
+
+	damage  atomic.Pointer[DamageError]
+	damaged chan struct{}
 
 	writing sync.Mutex // held from taking the queue until it is stored
 	summed  uint64     // Write's own
 
-	mu     sync.Mutex
-	queue  []job.Record
-	have   []Span       // sorted, and apart
-	recent []job.Record // the latest that were stored, with no gap, so that they need not be read back
-	added  chan struct{}
+	mu      sync.Mutex
+	queue   []job.Record
+	have    []Span       // sorted, and apart
+	recent  []job.Record // the latest that were stored, with no gap, so that they need not be read back
+	added   chan struct{}
+	failure error // of the latest flush
 }
 
-// Open opens or creates the store in a directory of its own.
+// Open opens or creates the store in a directory of its own. If it returns a DamageError, Renew goes on.
 func Open(dir string) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	file := url.URL{Scheme: "file", Path: filepath.Join(dir, "history.db"),
-		RawQuery: "_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)&_pragma=temp_store(MEMORY)"}
-	db, err := sql.Open("sqlite", file.String())
+	db, err := openDatabase(dir)
 	if err != nil {
 		return nil, err
 	}
 	db.SetMaxIdleConns(8)
-	s := &Store{db: db, added: make(chan struct{}, 1)}
-	if err := s.prepare(); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", file.Path, err), db.Close())
+	s := &Store{dir: dir, db: db, files: map[string]fs.FileInfo{}, added: make(chan struct{}, 1), damaged: make(chan struct{})}
+	path := filepath.Join(dir, databaseFile)
+	if err := asDamageOfSchema(s.prepare()); err != nil {
+		// The last connection to close rewrites the files, which must not befall those of a later build.
+		if s.writer != nil && errors.As(err, new(DamageError)) {
+			_ = s.writer.Close()
+		}
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
+	}
+	s.probe, _ = os.OpenFile(filepath.Join(dir, "probe"), os.O_CREATE|os.O_WRONLY, 0o600)
+	for _, name := range []string{path, path + "-wal", path + "-shm"} {
+		if info, err := os.Stat(name); err == nil {
+			s.files[name] = info
+		}
 	}
 	return s, nil
 }
 
+func openDatabase(dir string) (*sql.DB, error) {
+	file := url.URL{Scheme: "file", Path: filepath.Join(dir, databaseFile),
+		RawQuery: "_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)&_pragma=temp_store(MEMORY)"}
+	return sql.Open("sqlite", file.String())
+}
+
 func (s *Store) prepare() (err error) {
-	if s.writer, err = s.db.Conn(context.Background()); err != nil {
+	ctx := context.Background()
+	if s.writer, err = s.db.Conn(ctx); err != nil {
 		return err
 	}
 	var version int
@@ -90,26 +116,33 @@ func (s *Store) prepare() (err error) {
 	}
 	if _, err := s.db.Exec(sumsSchema); err != nil {
 		return err
-	} else if err := s.db.QueryRow("SELECT last FROM summed").Scan(&s.summed); err != nil {
-		return err
 	}
-	rows, err := s.db.Query("SELECT first, last FROM spans ORDER BY first")
+	tx, err := s.db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
 	if err != nil {
 		return err
 	}
-	defer rows.Close()
-	for rows.Next() {
-		var span Span
-		if err := rows.Scan(&span.First, &span.Last); err != nil {
-			return err
-		}
-		s.have = append(s.have, span)
+	s.have, s.summed, err = readProgress(ctx, tx)
+	return errors.Join(err, tx.Rollback())
+}
+
+// readProgress returns the records that have been stored, and the last that has been summed.
+func readProgress(ctx context.Context, tx *sql.Tx) (have []Span, summed uint64, err error) {
+	var span Span
+	err = eachRow(ctx, tx, "SELECT first, last FROM spans ORDER BY first", []any{&span.First, &span.Last}, func() error {
+		have = append(have, span)
+		return nil
+	})
+	if err == nil {
+		err = eachRow(ctx, tx, "SELECT last FROM summed", []any{&summed}, func() error { return nil })
 	}
-	return rows.Err()
+	return have, summed, err
 }
 
 // Close stores what is queued.
-func (s *Store) Close() error { return errors.Join(s.Flush(), s.writer.Close(), s.db.Close()) }
+func (s *Store) Close() error {
+	defer s.probe.Close()
+	return errors.Join(s.Flush(), s.writer.Close(), s.db.Close())
+}
 
 // Add queues records, and never waits. Those that the store has already are ignored.
 func (s *Store) Add(records []job.Record) {
@@ -189,7 +222,7 @@ func (s *Store) Sync() error {
 	if err := pragma("FULL"); err != nil {
 		return err
 	}
-	return errors.Join(s.flush(true), pragma("NORMAL"))
+	return errors.Join(s.flush(true), pragma("NORMAL"), s.checkFiles())
 }
 
 func (s *Store) flush(evenIfEmpty bool) error {
@@ -203,11 +236,14 @@ func (s *Store) flush(evenIfEmpty bool) error {
 		have, err = insert(tx, batch, have)
 		return err
 	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(batch) > 0 { // those are tried again, which clears the failure
+		s.failure = err
+	}
 	if err != nil {
 		return err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.queue, s.have = slices.Clone(s.queue[len(batch):]), have
 	s.remember(batch[max(len(batch)-keptRecent, 0):])
 	return nil
@@ -228,14 +264,29 @@ func (s *Store) remember(batch []job.Record) {
 }
 
 func (s *Store) transact(change func(*sql.Tx) error) error {
-	tx, err := s.writer.BeginTx(context.Background(), nil)
-	if err != nil {
+	if err := s.Damage(); err != nil {
 		return err
 	}
-	if err := change(tx); err != nil {
-		return errors.Join(err, tx.Rollback())
+	s.awaitDisk()
+	tx, err := s.writer.BeginTx(context.Background(), nil)
+	if err != nil {
+		return s.noticing(err)
 	}
-	return tx.Commit()
+	if err := change(tx); err != nil {
+		return errors.Join(s.noticing(err), tx.Rollback())
+	}
+	return s.noticing(tx.Commit())
+}
+
+// indexed is the columns by which a record is found.
+type indexed struct {
+	id, ended  int64
+	user, name string
+	revived    bool
+}
+
+func indexedOf(j *job.Job) indexed {
+	return indexed{id: int64(j.ID), ended: int64(j.End.At), user: j.Spec.User, name: j.Spec.BareName(), revived: j.Revived}
 }
 
 func insert(tx *sql.Tx, batch []job.Record, have []Span) ([]Span, error) {
@@ -249,8 +300,8 @@ func insert(tx *sql.Tx, batch []job.Record, have []Span) ([]Span, error) {
 		if have, fresh = include(have, r.Serial); !fresh {
 			continue
 		}
-		j := r.Job
-		if _, err := statement.Exec(int64(r.Serial), int64(j.ID), j.Spec.User, j.Spec.BareName(), int64(j.End.At), j.Revived, codec.Marshal(j)); err != nil {
+		c := indexedOf(r.Job)
+		if _, err := statement.Exec(int64(r.Serial), c.id, c.user, c.name, c.ended, c.revived, encodeRecord(r)); err != nil {
 			return nil, err
 		}
 	}
@@ -283,11 +334,33 @@ func include(spans []Span, serial uint64) ([]Span, bool) {
 }
 
 // Missing returns the serial numbers up to last that have not been stored.
-func (s *Store) Missing(last uint64) (gaps []Span) {
+func (s *Store) Missing(last uint64) []Span {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return gapsIn(s.have, last)
+}
+
+// Count returns how many records have been stored.
+func (s *Store) Count() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Count(s.have)
+}
+
+// Lacking is Missing without those that are queued. It does not wait for the disk.
+func (s *Store) Lacking(last uint64) []Span {
+	s.mu.Lock()
+	have, queue := slices.Clone(s.have), s.queue
+	s.mu.Unlock()
+	for _, r := range queue {
+		have, _ = include(have, r.Serial)
+	}
+	return gapsIn(have, last)
+}
+
+func gapsIn(have []Span, last uint64) (gaps []Span) {
 	next := uint64(1)
-	for _, span := range append(slices.Clone(s.have), Span{last + 1, last + 1}) {
+	for _, span := range append(slices.Clone(have), Span{last + 1, last + 1}) {
 		if end := min(span.First-1, last); next <= end {
 			gaps = append(gaps, Span{next, end})
 		}

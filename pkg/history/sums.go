@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"math"
 
 	"basalt/pkg/api"
@@ -78,16 +77,16 @@ func storeSums(tx *sql.Tx, sums map[sumKey]*api.Accounts, last uint64) error {
 		return err
 	}
 	for key, sum := range sums {
-		kind := codec.Marshal(key.Kind)
+		row := sumRow{key.User, int64(key.day), codec.Marshal(key.Kind)}
 		var stored []byte
-		err := get.QueryRow(key.User, int64(key.day), kind).Scan(&stored)
+		err := get.QueryRow(row.user, row.day, row.kind).Scan(&stored)
 		if err == nil {
-			err = mergeStored(sum, stored)
+			err = row.mergeInto(sum, stored, func(Kind) bool { return true })
 		}
 		if err != nil && !errors.Is(err, sql.ErrNoRows) {
 			return err
 		}
-		if _, err := put.Exec(key.User, int64(key.day), kind, codec.Marshal(sum)); err != nil {
+		if _, err := put.Exec(row.user, row.day, row.kind, row.encode(sum)); err != nil {
 			return err
 		}
 	}
@@ -95,10 +94,11 @@ func storeSums(tx *sql.Tx, sums map[sumKey]*api.Accounts, last uint64) error {
 	return err
 }
 
-func mergeStored(into *api.Accounts, stored []byte) error {
-	var sum api.Accounts
-	err := codec.Unmarshal(stored, &sum)
-	into.Merge(&sum)
+func (row sumRow) mergeInto(accounts *api.Accounts, stored []byte, wanted func(Kind) bool) error {
+	kind, sum, err := row.decode(stored)
+	if err == nil && wanted(kind) {
+		accounts.Merge(sum)
+	}
 	return err
 }
 
@@ -111,7 +111,7 @@ func (s *Store) Account(ctx context.Context, user string, ended api.Period, want
 	}
 	last, err := s.readSums(ctx, user, first, beyond, wanted, &accounts)
 	if err != nil {
-		return accounts, fmt.Errorf("reading history: %w", err)
+		return accounts, s.readError(err)
 	}
 	add := func(r job.Record) error {
 		if j := r.Job; ended.Has(j.End.At) && (user == "" || user == j.Spec.User) && wanted(kindOf(j)) {
@@ -133,6 +133,7 @@ func (s *Store) Account(ctx context.Context, user string, ended api.Period, want
 
 // readSums adds those of some days to the accounts, and returns the last serial number that they count.
 func (s *Store) readSums(ctx context.Context, user string, first, beyond job.Time, wanted func(Kind) bool, accounts *api.Accounts) (last uint64, err error) {
+	s.awaitDisk()
 	tx, err := s.db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
 	if err != nil {
 		return 0, err
@@ -141,7 +142,7 @@ func (s *Store) readSums(ctx context.Context, user string, first, beyond job.Tim
 	if err := tx.QueryRow("SELECT last FROM summed").Scan(&last); err != nil {
 		return 0, err
 	}
-	query, args := "SELECT kind, accounts FROM sums WHERE day >= ? AND day < ?", []any{int64(first), int64(beyond)}
+	query, args := "SELECT user, day, kind, accounts FROM sums WHERE day >= ? AND day < ?", []any{int64(first), int64(beyond)}
 	if user != "" {
 		query, args = query+" AND user = ?", append(args, user)
 	}
@@ -151,10 +152,10 @@ func (s *Store) readSums(ctx context.Context, user string, first, beyond job.Tim
 	}
 	defer rows.Close()
 	for err == nil && rows.Next() {
-		var kind Kind
-		var encoded, stored sql.RawBytes
-		if err = errors.Join(rows.Scan(&encoded, &stored), codec.Unmarshal(encoded, &kind)); err == nil && wanted(kind) {
-			err = mergeStored(accounts, stored)
+		var row sumRow
+		var stored sql.RawBytes
+		if err = scanRow(rows, &row.user, &row.day, &row.kind, &stored); err == nil {
+			err = row.mergeInto(accounts, stored, wanted)
 		}
 	}
 	return last, errors.Join(err, rows.Err())
