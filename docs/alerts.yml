@@ -14,6 +14,22 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "The master at {{ $labels.instance }} cannot be scraped. Run badmin masters."}
 
+      - alert: BasaltMasterDiskBad
+        expr: basalt_master_condition{condition=~"stalled|failing"} == 1
+        labels: {severity: critical}
+        annotations: {summary: "The master at {{ $labels.instance }} is {{ $labels.condition }}. Run badmin masters."}
+
+      - alert: BasaltMasterFoundDamage
+        expr: basalt_master_damage_found > 0
+        labels: {severity: warning}
+        annotations: {summary: "The master at {{ $labels.instance }} has found its files damaged. Have its disk checked, and restart its mbatchd."}
+
+      - alert: BasaltHistoryIncomplete
+        expr: basalt_history_missing_records > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "The master at {{ $labels.instance }} lacks records of finished jobs. Run badmin masters."}
+
       - alert: BasaltElectsOften
         expr: max(changes(basalt_raft_term[15m])) > 5
         labels: {severity: warning}

@@ -17,6 +17,8 @@ import (
 type leader struct {
 	file string // remembers reign across restarts
 
+	saving sync.Mutex
+
 	refusal atomic.Pointer[api.Error] // of the latest welcome
 
 	mu      sync.Mutex
@@ -66,11 +68,23 @@ func (l *leader) follow(link *daemon.HostLink, reign api.Reign) (done func(), er
 	}, nil
 }
 
-// save may fail on a full disk, which must not cut the host off. A master
-// confirms that it leads before it welcomes a host, so this is a second guard.
+// save may fail on a full disk or wait on a hung one, which must not cut the host off.
+// A master confirms that it leads before it welcomes a host, so this is a second guard.
 func (l *leader) save(reign api.Reign) {
-	if os.WriteFile(l.file+".new", fmt.Appendf(nil, reignFormat, reign.Epoch, reign.Term), 0o600) == nil {
-		_ = os.Rename(l.file+".new", l.file)
+	if !l.saving.TryLock() {
+		return
+	}
+	saved := make(chan struct{})
+	go func() {
+		defer close(saved)
+		defer l.saving.Unlock()
+		if os.WriteFile(l.file+".new", fmt.Appendf(nil, reignFormat, reign.Epoch, reign.Term), 0o600) == nil {
+			_ = os.Rename(l.file+".new", l.file)
+		}
+	}()
+	select {
+	case <-saved:
+	case <-time.After(time.Second):
 	}
 }
 

@@ -24,10 +24,14 @@ import (
 // archive is this master's history, and the work of keeping it whole.
 type archive struct {
 	*history.Store
-	changed daemon.Bell
+	changed    daemon.Bell
+	exportDue  daemon.Bell
+	firstScrub time.Duration // after the start
 	// lost is the gaps that no master could fill at the latest try.
 	lost atomic.Pointer[[]history.Span]
 }
+
+func newArchive() *archive { return &archive{changed: daemon.NewBell(), exportDue: daemon.NewBell()} }
 
 const (
 	fetchRetry = time.Second
@@ -35,24 +39,47 @@ const (
 	fetchBatch = 2048
 )
 
-// keepHistory fetches the records that a snapshot has skipped, and writes lsb.acct.
+// keepHistory fetches the records that a snapshot has skipped, or that damage has taken.
 func (m *master) keepHistory(ctx context.Context) {
+	repeat(ctx, m.archive.changed, "history is behind", func() error {
+		defer m.archive.exportDue.Ring()
+		return m.fillGaps(ctx)
+	})
+}
+
+// keepAccounting writes lsb.acct. That may be on a shared disk, whose hanging must hold up nothing else.
+func (m *master) keepAccounting(ctx context.Context) {
+	repeat(ctx, m.archive.exportDue, "lsb.acct is behind", func() error { return m.export(ctx) })
+}
+
+// repeat does work whenever it is due, and soon again after a failure.
+func repeat(ctx context.Context, due daemon.Bell, warning string, work func() error) {
 	var logged string
 	for {
 		retry := lostRetry
-		if err := errors.Join(m.fillGaps(ctx), m.export(ctx)); err != nil && ctx.Err() == nil {
-			if retry = fetchRetry; err.Error() != logged {
-				slog.Warn("history is behind", "error", err)
+		if err := work(); err != nil && ctx.Err() == nil {
+			if err.Error() != logged {
+				slog.Warn(warning, "error", err)
 			}
-			logged = err.Error()
+			retry, logged = fetchRetry, err.Error()
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-m.archive.changed:
+		case <-due:
 		case <-time.After(retry):
 		}
 	}
+}
+
+func (a *archive) isLost(gaps []history.Span) bool {
+	return slices.Equal(gaps, *cmp.Or(a.lost.Load(), new([]history.Span)))
+}
+
+// lacks counts the records that are neither stored nor queued, and says whether no master has them. It does not wait for the disk.
+func (m *master) lacks() (records uint64, lost bool) {
+	gaps := m.archive.Lacking(m.fsm.view.Load().LastRecord)
+	return history.Count(gaps), m.archive.isLost(gaps)
 }
 
 // gaps returns what history lacks of all that the state has recorded, and whether that is lost for good.
@@ -62,11 +89,14 @@ func (m *master) gaps() (gaps []history.Span, lost bool, err error) {
 		err = m.archive.Flush()
 		gaps = m.archive.Missing(last)
 	}
-	return gaps, slices.Equal(gaps, *cmp.Or(m.archive.lost.Load(), new([]history.Span))), err
+	return gaps, m.archive.isLost(gaps), err
 }
 
 func (m *master) fillGaps(ctx context.Context) error {
 	gaps, lost, err := m.gaps()
+	if err == nil && len(gaps) == 0 && !m.peers.isNovice() { // a novice's state does not yet tell what there is to lack
+		return m.archive.DropDamaged()
+	}
 	if err != nil || len(gaps) == 0 || lost && time.Since(m.fetched) < lostRetry {
 		return err
 	}
@@ -78,13 +108,18 @@ func (m *master) fillGaps(ctx context.Context) error {
 		}
 		gaps, _, _ = m.gaps()
 	}
+	if len(gaps) > 0 {
+		err = errors.Join(err, m.archive.Salvage(ctx, gaps))
+		gaps, _, _ = m.gaps()
+	}
 	switch {
 	case len(gaps) == 0:
+		m.archive.changed.Ring() // to drop what was set aside
 		return nil
 	case err == nil && m.peers.isNovice():
 		return errors.New("this master does not know all the others yet")
 	case err == nil && !lost:
-		slog.Error("no master has these records of history", "serials", gaps)
+		slog.Error("no master has these records of history; basalt restore brings back those that a backup has", "serials", gaps)
 		m.archive.lost.Store(&gaps)
 	}
 	return err
@@ -136,6 +171,12 @@ func (m *master) export(ctx context.Context) error {
 	_, lost, err := m.gaps()
 	if err != nil {
 		return err
+	}
+	// The file holds every job's command.
+	if config := m.fsm.view.Load().Config; config != nil && config.Params.KeepsSecrets() {
+		if err := history.ConcealExport(m.acctDir()); err != nil {
+			return err
+		}
 	}
 	return m.archive.Export(ctx, m.acctDir(), lost)
 }

@@ -64,7 +64,7 @@ func (m *master) serveSteward(conn net.Conn, from string) {
 }
 
 func (r *reign) prepareBackup(deed state.Deed) error {
-	if !r.status().Whole {
+	if own := r.status(); !own.Whole || own.Condition != "" {
 		return &api.Error{Message: "the leader is fetching history from the other masters, or cannot write it", Retry: true}
 	}
 	_, err := r.commit(state.Command{Deed: &deed})
@@ -95,7 +95,15 @@ func (r *reign) writeBackup(to io.Writer) error {
 		if s.LastRecord == 0 {
 			return nil
 		}
-		return r.archive.Scan(r.ctx, history.Query{Serials: history.Span{First: 1, Last: s.LastRecord}}, func(record job.Record) error { return codec.Write(w, record) })
+		unwritten := s.LastRecord - history.Count(r.archive.Missing(s.LastRecord))
+		err := r.archive.Scan(r.ctx, history.Query{Serials: history.Span{First: 1, Last: s.LastRecord}}, func(record job.Record) error {
+			unwritten--
+			return codec.Write(w, record)
+		})
+		if err == nil && unwritten != 0 {
+			return errors.New("history lacks records that it has stored")
+		}
+		return err
 	})
 	taken := map[string]bool{}
 	conf.Load(func(name string) ([]byte, error) {
@@ -140,28 +148,38 @@ func openBackup(file io.ReaderAt, size int64) (b backup, err error) {
 		b.state, err = state.Load(r)
 		return err
 	})
+	// History is asked for by name, since a flipped bit in the directory may have changed that.
+	rest := []string{historyMember}
 	for _, member := range b.zip.File {
-		if err == nil && member.Name != stateMember && !member.Mode().IsDir() {
-			err = b.read(member.Name, func(io.Reader) error { return nil })
+		if member.Name != stateMember && member.Name != historyMember && !strings.HasSuffix(member.Name, "/") {
+			rest = append(rest, member.Name)
+		}
+	}
+	for _, name := range rest {
+		if err == nil {
+			err = b.read(name, func(io.Reader) error { return nil })
 		}
 	}
 	return b, err
 }
 
-// read goes on to the member's end, where its checksum is compared.
+// read compares the member's checksum before anything uses it.
 func (b backup) read(name string, use func(io.Reader) error) error {
-	member, err := b.zip.Open(name)
-	if err == nil {
-		defer member.Close()
-		err = use(member)
-	}
-	if err == nil {
-		_, err = io.Copy(io.Discard, member)
-	}
-	if err != nil {
-		return fmt.Errorf("reading its %s: %w", name, err)
+	for _, pass := range []func(io.Reader) error{discard, use} {
+		member, err := b.zip.Open(name)
+		if err == nil {
+			err = errors.Join(pass(member), member.Close())
+		}
+		if err != nil {
+			return fmt.Errorf("reading its %s: %w", name, err)
+		}
 	}
 	return nil
+}
+
+func discard(r io.Reader) error {
+	_, err := io.Copy(io.Discard, r)
+	return err
 }
 
 // addHistory gives a store the records that it lacks.

@@ -117,7 +117,9 @@ func (d doorman) Token(hash string) (api.Token, bool) {
 
 func (d doorman) Standing() web.Standing {
 	_, leader := d.raft.LeaderWithID()
-	return web.Standing{Name: d.settings.Host, Leader: string(leader), Leads: d.currentReign() != nil}
+	ails := d.ailment().condition
+	leads := d.currentReign() != nil && ails != stalled
+	return web.Standing{Name: d.settings.Host, Leader: string(leader), Leads: leads, Unfit: ails != ""}
 }
 
 func (d doorman) Progress() web.Progress {
@@ -125,7 +127,7 @@ func (d doorman) Progress() web.Progress {
 	voters, _ := d.members()
 	return web.Progress{
 		Term: d.raft.CurrentTerm(), Last: own.LastIndex, Committed: d.raft.CommitIndex(), Applied: d.raft.AppliedIndex(),
-		Voters: len(voters), Lacks: own.Lacks, Expires: own.Expires,
+		Voters: len(voters), Lacks: own.Lacks, Expires: own.Expires, Condition: string(own.Condition), Mended: damageFound.Load(),
 	}
 }
 

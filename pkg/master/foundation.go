@@ -20,18 +20,24 @@ import (
 // parted ways, so masters speak only within their own, and one that hears of a later one starts afresh.
 func (m *master) foundationFile() string { return filepath.Join(m.dirs.Local, "foundation") }
 
+// writeFoundation writes it twice, since a flipped bit that raised it would make all other masters start afresh.
 func (m *master) writeFoundation(foundation uint32) error {
-	return disk.Replace(m.foundationFile(), fmt.Appendln(nil, foundation), 0o600)
+	return disk.Replace(m.foundationFile(), fmt.Appendln(nil, foundation, foundation), 0o600)
 }
 
+// readFoundation takes the lower of two that differ. If that is wrong, this master starts afresh from the others.
 func (m *master) readFoundation() (foundation uint32, err error) {
 	content, err := os.ReadFile(m.foundationFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
-	} else if err == nil {
-		_, err = fmt.Sscan(string(content), &foundation)
+	} else if err != nil {
+		return 0, err
 	}
-	return foundation, err
+	var again uint32
+	if n, _ := fmt.Sscan(string(content), &foundation, &again); n == 2 {
+		foundation = min(foundation, again)
+	}
+	return foundation, nil
 }
 
 var errOtherFoundation = errors.New("it has yet to join the recovered cluster")

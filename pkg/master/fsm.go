@@ -12,12 +12,15 @@ import (
 	"github.com/hashicorp/raft"
 
 	"basalt/pkg/daemon"
+	"basalt/pkg/raftstore"
 	"basalt/pkg/state"
 )
 
 // fsm gives raft's entries to the state, and everyone else a copy of the outcome.
 type fsm struct {
-	state    *state.State // raft's goroutine alone uses it
+	state    *state.State       // raft's goroutine alone uses it
+	applied  raftstore.Position // likewise; the last entry in the state
+	store    *raftstore.Store
 	archive  *archive
 	doors    *doors
 	view     atomic.Pointer[state.State]
@@ -32,8 +35,11 @@ type fsm struct {
 
 var _ raft.BatchingFSM = (*fsm)(nil)
 
-func newFSM(entryLimit int, archive *archive, doors *doors) *fsm {
-	f := &fsm{state: state.New(), archive: archive, doors: doors, entryLimit: entryLimit, snapshotDue: daemon.NewBell()}
+func (m *master) newFSM() *fsm {
+	f := &fsm{
+		state: state.New(), store: m.store, archive: m.archive, doors: m.doors,
+		entryLimit: m.settings.SnapshotEntries, snapshotDue: daemon.NewBell(),
+	}
 	f.view.Store(f.state.Copy())
 	return f
 }
@@ -44,6 +50,7 @@ func (f *fsm) Apply(entry *raft.Log) any { return f.ApplyBatch([]*raft.Log{entry
 func (f *fsm) ApplyBatch(entries []*raft.Log) []any {
 	results := make([]any, len(entries))
 	for i, entry := range entries {
+		f.applied = raftstore.Position{Index: entry.Index, Term: entry.Term}
 		if entry.Type != raft.LogCommand {
 			continue
 		}
@@ -55,6 +62,7 @@ func (f *fsm) ApplyBatch(entries []*raft.Log) []any {
 		}
 		f.entries, f.bytes = f.entries+1, f.bytes+len(entry.Data)
 	}
+	f.store.Applied(f.applied.Index)
 	changes := f.state.TakeChanges()
 	f.archive.Add(changes.Records)
 	after := f.state.Copy()
@@ -102,7 +110,7 @@ func (f *fsm) Restore(from io.ReadCloser) error {
 	var counted countingWriter
 	restored, err := state.Load(io.TeeReader(from, &counted))
 	if err == nil {
-		f.state = restored
+		f.state, f.applied = restored, raftstore.PositionOf(from)
 		f.snapshotBytes.Store(counted.bytes)
 		f.view.Store(restored.Copy())
 		f.archive.changed.Ring() // the snapshot may have skipped records

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,7 +19,7 @@ import (
 
 	"basalt/pkg/conf"
 	"basalt/pkg/daemon"
-	"basalt/pkg/history"
+	"basalt/pkg/raftstore"
 	"basalt/pkg/trust"
 )
 
@@ -30,6 +29,7 @@ type master struct {
 	keys       *trust.Credentials
 	authority  *trust.Authority
 	foundation uint32
+	store      *raftstore.Store
 	fsm        *fsm
 	raft       *raft.Raft
 	peers      *peers
@@ -37,6 +37,7 @@ type master struct {
 	stop       context.CancelCauseFunc
 	archive    *archive
 	doors      *doors
+	health     health
 	fetched    time.Time    // when history was last fetched
 	longAgo    atomic.Int64 // a job.Time: see ageReceipts
 
@@ -46,7 +47,7 @@ type master struct {
 }
 
 func newMaster(settings *conf.Settings) *master {
-	return &master{settings: settings, dirs: settings.Dirs(settings.Host), crowned: make(chan struct{}), doors: newDoors(), archive: &archive{changed: daemon.NewBell()}}
+	return &master{settings: settings, dirs: settings.Dirs(settings.Host), crowned: make(chan struct{}), doors: newDoors(), archive: newArchive()}
 }
 
 // Run serves until ctx ends or the master cannot go on.
@@ -56,17 +57,24 @@ func Run(ctx context.Context, settings *conf.Settings) error {
 	}
 	go tendHeap(ctx)
 	for {
-		m := newMaster(settings)
+		m, began := newMaster(settings), time.Now()
 		err := m.run(ctx)
 		later, superseded := errors.AsType[supersededError](err)
-		if !superseded {
+		switch {
+		case superseded:
+			slog.Warn("starting afresh", "cause", err)
+			if err := m.setAside("history", "raft"); err != nil {
+				return err
+			}
+			if err := m.writeFoundation(later.foundation); err != nil {
+				return err
+			}
+		case !errors.Is(err, errDamaged):
 			return err
-		}
-		slog.Warn("starting afresh", "cause", err)
-		if err := m.setAside("history", "raft"); err != nil {
-			return err
-		} else if err := m.writeFoundation(later.foundation); err != nil {
-			return err
+		case ctx.Err() != nil:
+			return nil
+		default:
+			time.Sleep(mendPause - time.Since(began))
 		}
 	}
 }
@@ -79,7 +87,7 @@ func (m *master) open() (err error) {
 		return err
 	} else if m.foundation, err = m.readFoundation(); err != nil {
 		return err
-	} else if m.archive.Store, err = history.Open(filepath.Join(m.dirs.Local, "history")); err != nil {
+	} else if err := m.openHistory(); err != nil {
 		return err
 	}
 	m.renewIfDue()
@@ -89,13 +97,16 @@ func (m *master) open() (err error) {
 func (m *master) run(ctx context.Context) error {
 	if exists(m.recoveringFile()) {
 		return errors.New("basalt recover did not finish here; run it again")
-	} else if !exists(m.dirs.Founder()) {
-		if err := checkFormats(m.raftDir()); err != nil {
-			return err
-		}
+	}
+	contents, err := m.inspectRaft()
+	if err != nil {
+		return err
 	}
 	if err := m.open(); err != nil {
 		return err
+	}
+	if err := m.mendAtStart(ctx, contents); err != nil || ctx.Err() != nil {
+		return errors.Join(err, m.archive.Close())
 	}
 	listener, err := listen(m.settings)
 	if err != nil {
@@ -104,8 +115,7 @@ func (m *master) run(ctx context.Context) error {
 	defer listener.Close()
 	ctx, m.stop = context.WithCancelCause(ctx)
 	defer m.stop(nil)
-	closeRaft, err := m.openRaft(ctx)
-	if err != nil {
+	if err := m.openRaft(ctx, contents); err != nil {
 		return err
 	}
 	m.openDoors(ctx)
@@ -114,23 +124,57 @@ func (m *master) run(ctx context.Context) error {
 	var keepers sync.WaitGroup
 	keepers.Go(func() { m.archive.Write(ctx, m.archive.changed.Ring) })
 	keepers.Go(func() { m.keepHistory(ctx) })
+	keepers.Go(func() { m.watchHealth(ctx) })
+	go m.keepAccounting(ctx)
 	go m.fsm.takeSnapshots(ctx, m.raft)
 	go m.ageReceipts(ctx)
 	go m.keepCertificate(ctx)
-	m.lead(ctx)
+	led := make(chan struct{})
+	go func() {
+		defer close(led)
+		m.lead(ctx)
+	}()
+	<-ctx.Done()
+	select {
+	case <-led:
+	case <-time.After(minStall): // it waits for raft, whose goroutine has ended or hangs
+	}
 
-	if voters, _ := m.members(); m.raft.State() == raft.Leader && len(voters) > 1 {
-		_ = m.raft.LeadershipTransfer().Error() // failing that, the others hold an election
-	}
+	m.handOverAtStop()
 	listener.Close()
+	err = m.raft.Shutdown().Error()
 	keepers.Wait()
-	switch cause := context.Cause(ctx); {
-	case errors.As(cause, new(supersededError)):
-		return errors.Join(cause, closeRaft(), m.archive.Close())
-	case errors.As(cause, new(fatalError)):
-		err = cause
+	return errors.Join(err, m.closeStores(ctx))
+}
+
+// handOverAtStop spares the others an election. Failing that, they hold one.
+func (m *master) handOverAtStop() {
+	voters, _ := m.members()
+	if m.raft.State() != raft.Leader || len(voters) == 1 {
+		return
 	}
-	return errors.Join(err, closeRaft(), m.export(context.WithoutCancel(ctx)), m.archive.Close())
+	done := make(chan error, 1)
+	go func() { done <- m.raft.LeadershipTransfer().Error() }()
+	select {
+	case <-done:
+	case <-time.After(2 * m.settings.ElectionTimeout): // raft's own goroutine is held up
+	}
+}
+
+// closeStores returns why the master has stopped, unless it was told to.
+func (m *master) closeStores(ctx context.Context) error {
+	cause := context.Cause(ctx)
+	if errors.As(cause, new(supersededError)) {
+		return errors.Join(cause, m.store.Close(), m.archive.Close())
+	}
+	_, _ = m.store.Probe(), m.archive.Probe() // a file that has just been deleted can be saved only now
+	if m.store.Damage() != nil || m.archive.Damage() != nil {
+		return m.mendFromMemory()
+	}
+	if !errors.As(cause, new(fatalError)) {
+		cause = nil
+	}
+	return errors.Join(cause, m.store.Close(), m.export(context.WithoutCancel(ctx)), m.archive.Close())
 }
 
 // fatalError is why a master stopped by itself.
@@ -155,6 +199,10 @@ func (m *master) lead(ctx context.Context) {
 		select {
 		case <-m.raft.LeaderCh(): // the state says more than news that may be stale
 		default:
+		}
+		if m.raft.State() == raft.Leader && m.health.withdrawn.Load() {
+			time.Sleep(healthTick) // raft steps down once its goroutine can run
+			continue
 		}
 		if m.raft.State() == raft.Leader {
 			err := m.reign(ctx)

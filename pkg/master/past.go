@@ -32,7 +32,8 @@ func (c *call) wholeHistory() (warning string, err error) {
 			return "", &api.Error{Message: "the leader is fetching history from the other masters", Retry: true}
 		}
 	case len(gaps) > 0:
-		warning = fmt.Sprintf("No master has the history of some finished jobs (records %d to %d), so this answer may lack them", gaps[0].First, gaps[len(gaps)-1].Last)
+		warning = fmt.Sprintf("No master has the history of some finished jobs (records %d to %d), so this answer may lack them; "+
+			"basalt restore brings back those that a backup has", gaps[0].First, gaps[len(gaps)-1].Last)
 	}
 	return warning, nil
 }
@@ -59,14 +60,18 @@ func latest(records []*job.Job) (jobs []*job.Job) {
 	}
 	slices.SortFunc(jobs, byKey)
 	for i, rest := range jobs {
-		for _, later := range jobs[i+1:] {
-			if later.ID != rest.ID || len(rest.Indices) == 0 {
+		if len(rest.Indices) == 0 {
+			continue
+		}
+		var later []int // sorted, as the jobs are
+		for _, element := range jobs[i+1:] {
+			if element.ID != rest.ID {
 				break
 			}
-			if rest.Indices.Position(later.Index) >= 0 {
-				rest.Indices = rest.Indices.Without(later.Index) // it has just been decoded, and is nobody else's
-				rest.End.Requeued = len(rest.Indices) == 0
-			}
+			later = append(later, element.Index)
+		}
+		if left, taken := rest.Indices.Split(later); len(taken) > 0 {
+			rest.Indices, rest.End.Requeued = left, len(left) == 0 // it has just been decoded, and is nobody else's
 		}
 	}
 	return slices.DeleteFunc(jobs, func(j *job.Job) bool { return j.End.Requeued })

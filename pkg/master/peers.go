@@ -17,6 +17,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"basalt/pkg/disk"
+	"basalt/pkg/raftstore"
 	"basalt/pkg/trust"
 )
 
@@ -55,7 +56,8 @@ func (p *peers) isNovice() bool {
 	if goal := p.goal.Load(); goal > 0 && p.master.raft.CommitIndex() >= goal && p.novice.CompareAndSwap(true, false) {
 		slog.Info("caught up with the other masters")
 		// Should it come back after a power cut, two novices would leave no majority.
-		if err := errors.Join(os.Remove(noviceFile(p.master.raftDir())), disk.Sync(p.master.raftDir())); err != nil {
+		dir := p.master.raftDir()
+		if err := errors.Join(os.Remove(noviceFile(dir)), disk.Sync(dir), os.RemoveAll(raftstore.DamagedDir(dir))); err != nil {
 			slog.Error("cannot note that", "error", err)
 		}
 	}
@@ -63,6 +65,18 @@ func (p *peers) isNovice() bool {
 }
 
 func (p *peers) Consumer() <-chan raft.RPC { return p.calls }
+
+// SetHeartbeatHandler keeps a new term from a master whose disk hangs. Each heartbeat would wait to store it, on a connection of its own.
+func (p *peers) SetHeartbeatHandler(handle func(raft.RPC)) {
+	p.NetworkTransport.SetHeartbeatHandler(func(rpc raft.RPC) {
+		request, _ := rpc.Command.(*raft.AppendEntriesRequest)
+		if p.master.health.raftHangs.Load() && request.Term > p.master.raft.CurrentTerm() {
+			rpc.Respond(nil, errWithdrawn)
+			return
+		}
+		handle(rpc)
+	})
+}
 
 func (p *peers) relay() {
 	for {
@@ -214,7 +228,25 @@ func (p *peerStreams) Dial(address raft.ServerAddress, timeout time.Duration) (n
 	// The handover of a stopping leader still needs to dial.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(p.ctx), timeout)
 	defer cancel()
-	return p.master.dialPeer(ctx, string(address), trust.Raft)
+	conn, err := p.master.dialPeer(ctx, string(address), trust.Raft)
+	if err != nil {
+		return nil, err
+	}
+	return withdrawingConn{conn, &p.master.health.withdrawn}, nil
+}
+
+// withdrawingConn sends nothing while its master has withdrawn. That ends a leader's heartbeats, and keeps a follower from being elected.
+// Raft has no other way to depose a leader whose own goroutine waits for the disk.
+type withdrawingConn struct {
+	net.Conn
+	withdrawn *atomic.Bool
+}
+
+func (c withdrawingConn) Write(data []byte) (int, error) {
+	if c.withdrawn.Load() {
+		return 0, errWithdrawn
+	}
+	return c.Conn.Write(data)
 }
 
 func (p *peerStreams) Close() error {

@@ -40,24 +40,30 @@ type status struct {
 	Life    uint64   `cbor:"10,keyasint,omitempty"`
 	Follows bool     `cbor:"11,keyasint,omitempty"` // it has heard from a leader
 	Applied job.Time `cbor:"12,keyasint,omitempty"` // when the latest entry in its state was made
+
+	Term      uint64    `cbor:"13,keyasint,omitempty"`
+	Condition condition `cbor:"14,keyasint,omitempty"`
+	Cause     string    `cbor:"15,keyasint,omitempty"` // of the condition
 }
 
 // life tells this master from the one before a restart.
 var life = rand.Uint64()
 
+// status must not wait for a disk, since it tells of one that hangs.
 func (m *master) status() status {
-	gaps, lost, err := m.gaps()
+	lacks, lost := m.lacks()
 	leader, _ := m.raft.LeaderWithID()
-	s := status{
+	ails := m.ailment()
+	return status{
 		Build: build.Number, Format: state.FormatVersion, Life: life, Follows: leader != "", Applied: m.fsm.view.Load().Now,
-		Leads: m.raft.State() == raft.Leader, Novice: m.peers.isNovice(), LastIndex: m.raft.LastIndex(),
-		Whole: err == nil && (lost || len(gaps) == 0), Foundation: m.foundation, Expires: job.At(m.keys.Identity().Expires),
+		Leads: m.raft.State() == raft.Leader && !m.health.withdrawn.Load(), Novice: m.peers.isNovice(), LastIndex: m.raft.LastIndex(),
+		Lacks: lacks, Whole: lost || lacks == 0, Foundation: m.foundation, Expires: job.At(m.keys.Identity().Expires),
+		Term: m.raft.CurrentTerm(), Condition: ails.condition, Cause: ails.cause,
 	}
-	for _, gap := range gaps {
-		s.Lacks += gap.Last - gap.First + 1
-	}
-	return s
 }
+
+// fit reports whether the master answers, and could lead.
+func (s status) fit() bool { return s.err == nil && !s.Novice && s.Condition == "" }
 
 const statusTimeout = 3 * time.Second
 
@@ -72,7 +78,8 @@ func (m *master) askAround(ctx context.Context, names []string) map[string]statu
 			conn, err := m.dialPeer(ctx, name, trust.Status)
 			if err == nil {
 				defer conn.Close()
-				err = cmp.Or(conn.SetDeadline(time.Now().Add(statusTimeout)), codec.Read(conn, maxGreeting, &answers[i]))
+				deadline, _ := ctx.Deadline()
+				err = cmp.Or(conn.SetDeadline(deadline), codec.Read(conn, maxGreeting, &answers[i]))
 			}
 			if err == nil && answers[i].Foundation != m.foundation {
 				err = errOtherFoundation
@@ -177,7 +184,7 @@ func (r *reign) stepQuorum(c census) bool {
 	own := c.status[r.settings.Host]
 	ready := func(name string) bool {
 		s := c.status[name]
-		return s.err == nil && !s.Novice && s.Whole && (s.Lacks <= own.Lacks || !own.Whole)
+		return s.fit() && s.Whole && (s.Lacks <= own.Lacks || !own.Whole)
 	}
 	heir := slices.IndexFunc(c.voters, func(name string) bool { return c.wants(name) && ready(name) })
 	growing := slices.ContainsFunc(c.wanted, func(name string) bool { return !slices.Contains(c.voters, name) && c.status[name].err == nil })
@@ -216,6 +223,7 @@ func listMasters(c *call, _ api.None) (list []api.MasterInfo, _ error) {
 	for _, name := range slices.Sorted(maps.Keys(all.status)) {
 		s := all.status[name]
 		info := api.MasterInfo{Name: name, Role: api.Voter, Behind: own.LastIndex - min(s.LastIndex, own.LastIndex), Lacks: s.Lacks, Expires: s.Expires}
+		info.Condition, info.Cause = string(s.Condition), s.Cause
 		switch {
 		case !all.wants(name):
 			info.Role = api.Leaving

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"basalt/pkg/disk"
 	"basalt/pkg/history"
 	"basalt/pkg/job"
+	"basalt/pkg/raftstore"
 	"basalt/pkg/state"
 	"basalt/pkg/trust"
 )
@@ -36,14 +38,15 @@ func (m *master) recoveringFile() string { return filepath.Join(m.dirs.Local, "r
 func Recover(ctx context.Context, settings *conf.Settings, r Recovery) (restored api.Restored, err error) {
 	m := newMaster(settings)
 	config, problems := conf.Load(os.ReadFile, settings.EnvDir)
-	switch err := errors.Join(daemon.Report(problems), checkFormats(m.raftDir())); {
+	contents, err := m.inspectRaft()
+	switch err := errors.Join(daemon.Report(problems), err); {
 	case err != nil:
 		return restored, err
 	case r.Skip > maxSkip:
 		return restored, fmt.Errorf("--skip %d: want at most %d", r.Skip, maxSkip)
 	case !slices.Contains(config.Policy.Masters, settings.Host):
 		return restored, fmt.Errorf("this host, %s, is not in LSF_MASTER_LIST; add it, or name a master with --host", settings.Host)
-	case r.Backup == "" && !exists(filepath.Join(m.raftDir(), "log.db")):
+	case r.Backup == "" && contents.Empty:
 		return restored, fmt.Errorf("%s has no raft log; use a master that has one, or name a backup", settings.Host)
 	}
 	var from *backup
@@ -61,9 +64,12 @@ func Recover(ctx context.Context, settings *conf.Settings, r Recovery) (restored
 		return restored, err
 	}
 	defer func() { err = errors.Join(err, m.archive.Close()) }()
+	if err := m.archive.Salvage(ctx, m.archive.Missing(lastSerial)); err != nil {
+		return restored, err
+	}
 	deed := state.Deed{User: r.User, From: settings.Host, Subject: state.OfMaster, Names: []string{settings.Host}, Action: "was recovered"}
 	restart := state.Restart{Config: config, Skip: r.Skip, Deed: deed}
-	err = m.refound(ctx, from != nil, func(own *state.State) (next *state.State, err error) {
+	err = m.refound(ctx, contents, from != nil, func(own *state.State) (next *state.State, err error) {
 		if next = own; from != nil {
 			next, restart.Earlier = from.state, own
 		} else if own.Config == nil {
@@ -126,41 +132,64 @@ func (f recoveringFSM) Snapshot() (raft.FSMSnapshot, error) {
 	return snapshot{f.fsm, s}, err
 }
 
+// cutAtDamage keeps the part of a damaged store that leads up to the damage. The rest is set aside.
+func (m *master) cutAtDamage(contents *raftstore.Contents, fromBackup bool) error {
+	switch {
+	case contents.Damage == nil:
+		return nil
+	case !fromBackup && contents.LastIndex() == 0:
+		return fmt.Errorf("the raft log in %s is damaged from its beginning (%w); use another master, or name a backup", m.raftDir(), contents.Damage)
+	}
+	slog.Warn("going on from what is sound in the raft log", "damage", contents.Damage, "kept in", raftstore.DamagedDir(m.raftDir()))
+	if err := disk.Replace(m.recoveringFile(), nil, 0o600); err != nil {
+		return err
+	}
+	if err := contents.SetAside(); err != nil {
+		return err
+	}
+	return contents.Rewrite()
+}
+
 // refound replaces the log with the state that goOn makes of its outcome.
-func (m *master) refound(ctx context.Context, fromBackup bool, goOn func(*state.State) (*state.State, error)) error {
-	config, alone, hadLog := m.raftConfig(), votersNamed(m.settings.Host), exists(filepath.Join(m.raftDir(), "log.db"))
+func (m *master) refound(ctx context.Context, contents *raftstore.Contents, fromBackup bool, goOn func(*state.State) (*state.State, error)) error {
+	config, alone := m.raftConfig(), votersNamed(m.settings.Host)
 	longest, err := m.checkOthers(ctx)
 	if err != nil {
 		return err
-	} else if err := os.MkdirAll(m.raftDir(), 0o700); err != nil {
+	}
+	if last := contents.LastIndex(); !fromBackup && longest.LastIndex > last {
+		return fmt.Errorf("%s has a longer log than this master; stop its mbatchd and recover there", longest.name)
+	}
+	if err := os.MkdirAll(m.raftDir(), 0o700); err != nil {
 		return err
-	} else if !hadLog {
+	}
+	if contents.Empty {
 		if err := disk.Replace(m.recoveringFile(), nil, 0o600); err != nil {
 			return err
 		}
 	}
-	stores, err := m.openStores(config.Logger)
-	if err != nil {
+	if err := m.cutAtDamage(contents, fromBackup); err != nil {
 		return err
 	}
-	defer stores.log.Close()
-	if last, _ := stores.log.LastIndex(); !fromBackup && last > 0 && longest.LastIndex > last {
-		return fmt.Errorf("%s has a longer log than this master; stop its mbatchd and recover there", longest.name)
+	if m.store, err = raftstore.Open(contents, config.Logger); err != nil {
+		return err
 	}
+	defer m.store.Close()
 	_, transport := raft.NewInmemTransport("")
-	if fromBackup {
-		if err := raft.BootstrapCluster(config, stores.log, stores.log, stores.snapshots, transport, alone); err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
+	if fromBackup && contents.LastIndex() == 0 {
+		first := &raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(alone)}
+		if err := errors.Join(m.store.SetUint64([]byte(raftstore.TermKey), first.Term), m.store.StoreLog(first)); err != nil {
 			return err
 		}
 	}
 	var next *state.State
-	replay := recoveringFSM{newFSM(m.settings.SnapshotEntries, m.archive, m.doors), func(own *state.State) (_ *state.State, err error) {
+	replay := recoveringFSM{m.newFSM(), func(own *state.State) (_ *state.State, err error) {
 		if next, err = goOn(own); err != nil {
 			return nil, err
 		}
 		return next, disk.Replace(m.recoveringFile(), nil, 0o600)
 	}}
-	if err := raft.RecoverCluster(config, replay, stores.log, stores.log, stores.snapshots, transport, alone); err != nil {
+	if err := raft.RecoverCluster(config, replay, m.store, m.store, m.store, transport, alone); err != nil {
 		return err
 	} else if err := errors.Join(os.RemoveAll(noviceFile(m.raftDir())), os.RemoveAll(m.dirs.Founder()), history.RewindExport(m.acctDir(), next.LastRecord),
 		m.writeFoundation(next.Epoch)); err != nil {

@@ -17,6 +17,9 @@ import (
 	"basalt/pkg/state"
 )
 
+// lastSerial is beyond every record of history.
+const lastSerial = 1 << 62
+
 var errRestored = errors.New("a backup has been restored")
 
 // restore brings back a backup's jobs and switches. It goes through the log, in parts,
@@ -60,13 +63,26 @@ func (r *reign) restore(from io.Reader, request api.Stewardship, deed state.Deed
 	})
 }
 
+// keepToFormat does for what a restart adds to the state as propose does for a command.
+func keepToFormat(restart *state.Restart, s *state.State) error {
+	format := s.Format()
+	if restart.Earlier != nil {
+		format = max(format, restart.Earlier.Format())
+	}
+	added, err := state.InFormat(&state.Command{Configure: restart.Config, Deed: &restart.Deed}, format)
+	if err != nil {
+		return err
+	}
+	restart.Config, restart.Deed = added.Configure, *added.Deed
+	return nil
+}
+
 // resume makes a state that may be behind fit to go on from, with what history knows beyond it. from is its backup, or nil.
 func (m *master) resume(ctx context.Context, s *state.State, from *backup, restart state.Restart) (restored api.Restored, err error) {
-	const all = 1 << 62
 	if err := m.archive.Flush(); err != nil {
 		return restored, err
 	}
-	gaps := m.archive.Missing(all)
+	gaps := m.archive.Missing(lastSerial)
 	switch stored := gaps[len(gaps)-1].First - 1; {
 	case from == nil:
 	case from.foundation == m.foundation || stored == 0:
@@ -77,10 +93,13 @@ func (m *master) resume(ctx context.Context, s *state.State, from *backup, resta
 		s.LastRecord = stored
 	}
 	if err == nil {
-		err = m.archive.Scan(ctx, history.Query{Serials: history.Span{First: s.LastRecord + 1, Last: all}}, func(r job.Record) error {
+		err = m.archive.Scan(ctx, history.Query{Serials: history.Span{First: s.LastRecord + 1, Last: lastSerial}}, func(r job.Record) error {
 			s.CatchUp(r)
 			return nil
 		})
+	}
+	if err == nil {
+		err = keepToFormat(&restart, s)
 	}
 	if restart.Now = job.At(time.Now()); err == nil {
 		restored.Held, err = s.Resume(restart)

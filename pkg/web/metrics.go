@@ -74,6 +74,11 @@ func (g *gauges) addMaster(now Standing, p Progress) {
 	index(float64(p.Last), "stored")
 	index(float64(p.Committed), "committed")
 	index(float64(p.Applied), "applied")
+	condition := g.family("master_condition", "1 if this master has that status in badmin masters.", "condition")
+	for _, word := range []string{"stalled", "failing", "mending"} {
+		condition(truth(p.Condition == word), word)
+	}
+	g.family("master_damage_found", "How often this mbatchd has found its raft log, a snapshot or its history damaged.")(float64(p.Mended))
 	g.family("history_missing_records", "The records of finished jobs that this master lacks.")(float64(p.Lacks))
 	g.family("certificate_expiry_timestamp_seconds", "When this master's certificate among the daemons expires.")(float64(p.Expires / 1000))
 }

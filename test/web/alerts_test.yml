@@ -5,6 +5,10 @@ tests:
     input_series:
       - {series: 'basalt_leader{instance="m1"}', values: 1x20 0x100}
       - {series: 'up{job="basalt", instance="m2"}', values: 1x20 0x100}
+      - {series: 'basalt_master_condition{instance="m1", condition="stalled"}', values: 0x20 1x100}
+      - {series: 'basalt_master_condition{instance="m3", condition="mending"}', values: 1x120}
+      - {series: 'basalt_master_damage_found{instance="m3"}', values: 0x20 1x100}
+      - {series: 'basalt_history_missing_records{instance="m3"}', values: 0x20 7x100}
       - {series: 'basalt_raft_term{instance="m1"}', values: 2x20 3+1x100}
       - {series: 'basalt_raft_index{instance="m1", entry="committed"}', values: 0+10000x120}
       - {series: 'basalt_raft_index{instance="m3", entry="applied"}', values: 0+10000x20 200000x100}
@@ -26,6 +30,9 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="BasaltHasNoLeader"}'}
           - {value: 1, labels: '{alertname="BasaltMasterDown", instance="m2"}'}
+          - {value: 1, labels: '{alertname="BasaltMasterDiskBad", instance="m1"}'}
+          - {value: 1, labels: '{alertname="BasaltMasterFoundDamage", instance="m3"}'}
+          - {value: 1, labels: '{alertname="BasaltHistoryIncomplete", instance="m3"}'}
           - {value: 1, labels: '{alertname="BasaltElectsOften"}'}
           - {value: 1, labels: '{alertname="BasaltMasterBehind", instance="m3"}'}
           - {value: 1, labels: '{alertname="BasaltHostDown", host="h1"}'}

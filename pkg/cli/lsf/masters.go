@@ -1,6 +1,7 @@
 package lsf
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -17,9 +18,11 @@ func showMasters(c *console, _ []string) error {
 	for _, m := range masters {
 		if m.Trouble != "" {
 			c.printf(row, m.Name, m.Role, "unreach", "-", "-", "-")
-			defer c.notef("%s: %s", m.Name, m.Trouble)
 		} else {
-			c.printf(row, m.Name, m.Role, "ok", m.Behind, m.Lacks, m.Expires.Local().Format(time.DateTime))
+			c.printf(row, m.Name, m.Role, cmp.Or(m.Condition, "ok"), m.Behind, m.Lacks, m.Expires.Local().Format(time.DateTime))
+		}
+		if cause := cmp.Or(m.Trouble, m.Cause); cause != "" {
+			defer c.notef("%s: %s", m.Name, cause)
 		}
 	}
 	return nil
