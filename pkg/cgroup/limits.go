@@ -59,7 +59,9 @@ func (g Group) ShareCPU(slots int) error {
 // Bind keeps the cgroup on a list of CPUs, such as 0,2, whatever its processes ask for.
 func (g Group) Bind(cpus string) error {
 	if !g.Unified {
-		if err := inherit(g.Dirs[CPUSet], "cpuset.mems"); err != nil {
+		// A memory node that comes online, as a Grace host's GPUs do, is added to the top cpuset alone.
+		dir := g.Dirs[CPUSet]
+		if err := cmp.Or(inherit(filepath.Dir(dir), "cpuset.mems"), inherit(dir, "cpuset.mems")); err != nil {
 			return err
 		}
 	}

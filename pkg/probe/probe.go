@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -24,6 +25,11 @@ type Probe struct {
 	proc    procfs.FS
 	model   string
 	threads []host.Thread
+	root    string // stands for / in a test
+
+	mu        sync.Mutex
+	kernelKiB int64 // the kernel's total when hostKiB was worked out
+	hostKiB   int64
 
 	last   counters
 	run15s float64
@@ -78,8 +84,18 @@ func (p *Probe) Inventory() host.Inventory {
 	return host.Inventory{
 		Threads: p.threads, TmpMiB: int64(tmp.Blocks) * tmp.Bsize >> 20 &^ 0xff, // rounded, as some file systems' sizes drift
 		Type: strings.ToUpper(unix.ByteSliceToString(system.Machine[:])), Model: p.model, CPUs: runtime.NumCPU(),
-		MemoryMiB: int64(info.Totalram * uint64(info.Unit) >> 20), SwapMiB: int64(info.Totalswap * uint64(info.Unit) >> 20),
+		MemoryMiB: p.hostMemory(int64(info.Totalram*uint64(info.Unit)>>10)) >> 10, SwapMiB: int64(info.Totalswap * uint64(info.Unit) >> 20),
 	}
+}
+
+// hostMemory takes the GPUs' memory off the kernel's total. It looks again only when that changes, since each report asks.
+func (p *Probe) hostMemory(kernelKiB int64) int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if kernelKiB != p.kernelKiB {
+		p.kernelKiB, p.hostKiB = kernelKiB, max(kernelKiB-readGPUMemory(p.root).totalKiB, 0)
+	}
+	return p.hostKiB
 }
 
 // Load returns all but the GPUs' load. What cannot be read is zero.
@@ -89,7 +105,8 @@ func (p *Probe) Load() host.Load {
 		load.Run1m, load.Run15m = average.Load1, average.Load15
 	}
 	if memory, err := p.proc.Meminfo(); err == nil && memory.MemAvailable != nil && memory.SwapFree != nil {
-		load.MemoryMiB, load.SwapMiB = int64(*memory.MemAvailable>>10), int64(*memory.SwapFree>>10)
+		availableKiB := max(int64(*memory.MemAvailable)-readGPUMemory(p.root).availableKiB, 0)
+		load.MemoryMiB, load.SwapMiB = availableKiB>>10, int64(*memory.SwapFree>>10)
 	}
 	var tmp unix.Statfs_t
 	if unix.Statfs("/tmp", &tmp) == nil {
