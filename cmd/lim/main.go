@@ -14,11 +14,15 @@ import (
 
 func main() {
 	endJobs := &cli.BoolFlag{Name: "end-jobs", Usage: "kill this host's jobs, free their GPUs, and exit"}
-	discover := &cli.BoolFlag{Name: "discover", Usage: "say which GPUs it finds, and exit"}
-	daemon.Main(daemon.Lim, "vouch for this host's users, report its load and run its jobs", []cli.Flag{endJobs, discover},
+	shutdown := &cli.BoolFlag{Name: "host-shutdown", Usage: "kill this host's jobs as lost with it, and exit"}
+	discover := &cli.BoolFlag{Name: daemon.DiscoverFlag, Usage: "say which GPUs it finds, and exit"}
+	daemon.Main(daemon.Lim, "vouch for this host's users, report its load and run its jobs", []cli.Flag{endJobs, shutdown, discover},
 		func(c *cli.Context, settings *conf.Settings) error {
 			if endJobs.Get(c) {
 				return agent.EndJobs(c.Context, settings)
+			}
+			if shutdown.Get(c) {
+				return agent.LoseJobs(settings)
 			}
 			if discover.Get(c) {
 				checks, err := agent.Discover(settings)

@@ -27,6 +27,9 @@ const (
 	Lim    = "lim"
 )
 
+// DiscoverFlag asks lim for the one task that changes nothing, and so may run beside the daemon.
+const DiscoverFlag = "discover"
+
 // Main runs a daemon in the foreground until SIGTERM or SIGINT, and exits. Any of its own flags asks for a task instead.
 func Main(name, usage string, flags []cli.Flag, run func(*cli.Context, *conf.Settings) error) {
 	slog.SetDefault(slog.New(slog.NewTextHandler(NewLogWriter(os.Stderr), nil)))
@@ -50,6 +53,8 @@ func Main(name, usage string, flags []cli.Flag, run func(*cli.Context, *conf.Set
 				return err
 			case c.Bool("start"):
 				return startHost(c.Context, settings)
+			case c.Bool(DiscoverFlag):
+				return run(c, settings)
 			case c.Bool(guardianFlag) && !guard(c.Context, settings, name, restarts):
 				return nil
 			case slices.ContainsFunc(flags, func(f cli.Flag) bool { return c.IsSet(f.Names()[0]) }):
