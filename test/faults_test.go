@@ -42,9 +42,9 @@ func TestJobsOutlastEachFaultOfTheDriver(t *testing.T) {
 	}{
 		{"destroy-in-use", hosts, `stuck: destroying a compute instance in \dg@\d: ERROR_IN_USE`, true},
 		{"destroy-gi-in-use", hosts, `stuck: destroying \dg@\d: ERROR_IN_USE`, true},
-		{"create-ci-fails", hosts, `stuck: creating a compute instance in \dg@\d: ERROR_INSUFFICIENT_RESOURCES`, true},
+		{"create-ci-fails", hosts, `refuses an instance: creating a compute instance in \dg@\d: ERROR_INSUFFICIENT_RESOURCES`, true},
 		{"destroy-leaves-remnant", hosts, `was destroyed, and the driver still lists it`, true},
-		{"create-gi-fails", hosts, `stuck: creating \dg@\d: ERROR_INSUFFICIENT_RESOURCES`, true},
+		{"create-gi-fails", hosts, `refuses an instance: creating \dg@\d: ERROR_INSUFFICIENT_RESOURCES`, true},
 		{"lost-after-1", hosts, `error +the driver no longer reaches the GPU`, true},
 		{"driver-unloaded", "bhosts -gpu host1", `no driver has taken the GPU at 0000:01:00.0; install`, true},
 		{"absent", doctor, `first broken step is Kernel module`, true},

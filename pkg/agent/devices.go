@@ -3,9 +3,11 @@ package agent
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
+	"basalt/pkg/host"
 	"basalt/pkg/job"
 	"basalt/pkg/launch"
 )
@@ -25,7 +27,7 @@ const maxTaskVariables = 1024
 func (p planner) deviceName(d job.Device, numbers bool) string {
 	grants := p.Share.Grants
 	switch {
-	case p.daemons != nil:
+	case p.daemons != nil, !p.fenced && !p.numbersAgree():
 		return uuidOf(grants, d)
 	case !p.fenced, grants[d.Grant].Place != nil && (!numbers || len(p.Devices) > 1):
 		return d.Visible
@@ -37,6 +39,25 @@ func (p planner) deviceName(d job.Device, numbers bool) string {
 		}
 	}
 	return strconv.Itoa(below)
+}
+
+// numbersAgree reports whether CUDA numbers the host's GPUs as NVML does. It does not count one that is in MIG mode, or lost, as a GPU.
+func (p planner) numbersAgree() bool {
+	gpus, _ := p.gpus.Survey()
+	return !p.gpus.Amiss() && !slices.ContainsFunc(gpus, func(g host.GPU) bool { return g.MIG })
+}
+
+// noteSharedMPS tells res which daemons must hear of a client before it is killed.
+func (p planner) noteSharedMPS() {
+	if p.daemons == nil || !strings.Contains(p.Share.GPU.MPS, "shared") {
+		return
+	}
+	p.MPS = &launch.SharedMPS{Control: p.gpus.System.Program(mpsControl)}
+	for _, s := range p.daemons {
+		if !slices.Contains(p.MPS.Dirs, s.dir) {
+			p.MPS.Dirs = append(p.MPS.Dirs, s.dir)
+		}
+	}
 }
 
 // gpuVariables hides every GPU from a job that has none. It also notes what is each task's own.
@@ -59,6 +80,7 @@ func (p planner) gpuVariables() (variables []string) {
 	if variables = describe("", 0, len(names)); len(names) > 0 {
 		variables = append(variables, visibleDevices+"_ORIG="+strings.Join(hostNames, ","), "CUDA_DEVICE_ORDER=PCI_BUS_ID")
 	}
+	p.noteSharedMPS()
 	for i, s := range p.daemons {
 		variables = append(variables, fmt.Sprintf("%s_DEVICE%d=%s", pipeDirectory, i, s.dir))
 	}

@@ -18,6 +18,7 @@ func (a *agent) heedFormat(format int) {
 		a.mu.Unlock()
 		a.news.Ring()
 	}
+	a.gpus.SetFormat3(format < state.Format4)
 	if err := daemon.NoteFormat(a.dirs, format); err != nil {
 		slog.Warn("cannot note the cluster's format", "error", err)
 		return

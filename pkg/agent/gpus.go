@@ -15,6 +15,7 @@ import (
 	"basalt/pkg/gpu/sim"
 	"basalt/pkg/host"
 	"basalt/pkg/job"
+	"basalt/pkg/state"
 )
 
 const (
@@ -42,25 +43,18 @@ func openGPUs(settings *conf.Settings, options gpu.Options) (*gpu.Manager, error
 
 // Discover looks for this host's GPUs as lim would, and changes none of them.
 func Discover(settings *conf.Settings) ([]host.Check, error) {
-	gpus, err := openGPUs(settings, gpu.Options{})
+	gpus, _, err := lookWithoutLim(settings) // the diagnosis tells of an NVML that is late
 	if err != nil {
 		return nil, err
 	}
 	gpus.SetManageMIG(settings.Policy.ManageMIG)
-	found := make(chan struct{})
-	go func() {
-		gpus.Refresh()
-		close(found)
-	}()
-	select {
-	case <-found:
-	case <-time.After(gpus.Patience):
-	}
 	return gpus.Diagnose(settings.Host), nil
 }
 
 // watchGPUs makes every call to NVML that is not for one job. If one hangs, the rest of lim goes on.
 func (a *agent) watchGPUs(discovered chan<- struct{}) {
+	noted, _ := daemon.NotedFormat(a.settings) // failing that, the first orders tell
+	a.gpus.SetFormat3(noted < state.Format4)
 	if a.settings.SimulatedGPUs {
 		go a.serveSimUse()
 	}
@@ -97,7 +91,7 @@ func (a *agent) refreshGPUs() {
 }
 
 func (a *agent) noteStuck() {
-	if gpus, _ := a.gpus.Survey(); slices.ContainsFunc(gpus, func(g host.GPU) bool { return g.Stuck != 0 }) {
+	if a.gpus.Unsettled() {
 		a.trouble.Ring()
 	}
 }
@@ -156,6 +150,9 @@ func (a *agent) doGPUTasks() {
 	a.modeOrders = nil
 	a.mu.Unlock()
 	for _, order := range orders {
+		if a.certifier.take(order) {
+			continue
+		}
 		done := func(err error) {
 			if order.Failure = ""; err != nil {
 				order.Failure = err.Error()

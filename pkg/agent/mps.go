@@ -18,6 +18,8 @@ import (
 	"basalt/pkg/launch"
 )
 
+const mpsControl = "nvidia-cuda-mps-control"
+
 // mpsPatience is how long an MPS daemon may take to open its socket.
 const mpsPatience = 20 * time.Second
 
@@ -49,7 +51,7 @@ func (a *agent) joinMPS(r *run, order api.Start, account launch.Account, devices
 	options, grants := strings.Split(order.Share.GPU.MPS, ","), order.Share.Grants
 	daemons = make([]*service, len(devices))
 	for _, group := range mpsGroups(options[0], grants, devices, a.gpus) {
-		own := serviceOrder{account: account, argv: []string{a.gpus.System.Program("nvidia-cuda-mps-control"), "-f"}, grants: grants}
+		own := serviceOrder{account: account, argv: []string{a.gpus.System.Program(mpsControl), "-f"}, grants: grants}
 		var names []string
 		for _, i := range group {
 			own.devices, names = append(own.devices, devices[i]), append(names, uuidOf(grants, devices[i]))

@@ -72,6 +72,8 @@ func (a *agent) runRebootProgram(order api.RebootOrder) error {
 	cmd := exec.Command(order.Program)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = "/", log, log, &syscall.SysProcAttr{Setsid: true}
 	cmd.Env = a.siteEnvironment("/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "BASALT_REBOOT_REASON="+order.Reason)
+	resume := a.gpus.LetGo(a.refreshDue.Ring)
+	defer resume()
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("%s: %w; its output is in %s", order.Program, err, log.Name())
 	}

@@ -97,6 +97,8 @@ func (c Card) Problem() string {
 		return "closed for an administrator's " + string(mode.Task)
 	case mode.On != c.MIG:
 		return mode.Failure
+	case len(c.Refused) > 0:
+		return "the driver refuses an instance: " + c.Refused[0].Why
 	}
 	return c.Notice
 }
@@ -154,7 +156,7 @@ func (c Card) Blocks(blocks []Block) []Block {
 }
 
 func (c Card) blockAt(start int) Block {
-	b := Block{Place: mig.Place{Start: start, Span: 1}}
+	b := Block{Place: mig.Place{Start: start, Span: mig.Unit(c.Profiles)}}
 	for i := range c.Holds {
 		if at := c.Holds[i].Grant.Place; at != nil && at.Start == start && b.Holds == nil {
 			b.Place, b.Holds = *at, c.Holds[i:i+1:i+1]

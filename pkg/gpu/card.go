@@ -22,6 +22,8 @@ type card struct {
 	view      atomic.Pointer[view] // for those who must not wait
 	busySince atomic.Int64
 	polling   atomic.Bool
+	checking  atomic.Bool // a look at its health is waiting for the card
+	forgiven  atomic.Bool // the next refresh forgets its refusals
 
 	mu        sync.Mutex  // held across NVML calls
 	device    nvml.Device // nil while the GPU does not answer
@@ -33,18 +35,22 @@ type card struct {
 	instances []instance
 	holds     []hold
 	stuck     []stuck
+	refusals  []refused
 	owed      []hold // released, and not yet cleared up
 	kept      []hold // released, with their instances left for their users
 	samples   map[uint32]sample
 	readings  []runReading
+
+	remapFailed bool
 }
 
 // view is a card as it last was. Its UUID is empty until the GPU has been seen.
 type view struct {
 	host.GPU
-	load        host.GPULoad
-	holds, owed []hold
-	readings    []runReading
+	load         host.GPULoad
+	holds, owed  []hold
+	readings     []runReading
+	freshRefusal bool // it may yet prove to be bad luck
 }
 
 // hold is one grant that a run has been given.
@@ -80,12 +86,18 @@ func (c *card) lock() (unlock func()) {
 	c.busySince.Store(time.Now().UnixNano())
 	return func() {
 		defer c.mu.Unlock()
-		v := &view{c.info, c.load, slices.Clone(c.holds), slices.Concat(c.owed, c.kept), c.readings}
+		v := &view{GPU: c.info, load: c.load, holds: slices.Clone(c.holds), owed: slices.Concat(c.owed, c.kept), readings: c.readings}
 		for _, in := range c.instances {
 			v.Instances = append(v.Instances, in.Instance)
 		}
 		for _, s := range c.stuck {
 			v.Stuck, v.WhyStuck = v.Stuck|s.at.Mask(), s.cause.Error()
+		}
+		for _, r := range c.refusals {
+			if !r.lifted {
+				v.Refused = append(v.Refused, r.Refusal)
+				v.freshRefusal = v.freshRefusal || r.count < lastingRefusal
+			}
 		}
 		c.view.Store(v)
 		c.busySince.Store(0)
@@ -130,6 +142,7 @@ func (c *card) do(patience time.Duration, f, undo func()) (inTime bool) {
 // forgetHandles is for when NVML has stopped. The driver may be another when it starts.
 func (c *card) forgetHandles() {
 	c.device, c.known, c.peers, c.profiles, c.instances = nil, false, "", nil, nil
+	c.refusals = nil
 }
 
 // refresh takes the GPUs that answer. The caller holds the card.
@@ -151,6 +164,9 @@ func (c *card) refresh(l listing) {
 		}
 		return
 	}
+	if err := c.checkFitness(); err != nil {
+		c.info.Fault = err.Error()
+	}
 	c.checkHealth()
 	retry, owed := c.stuck, c.owed
 	c.stuck, c.owed = nil, nil
@@ -162,6 +178,7 @@ func (c *card) refresh(l listing) {
 			c.tidy(s.at)
 		}
 	}
+	c.retryRefusals()
 	c.readLoad()
 }
 
@@ -174,28 +191,43 @@ func (c *card) acquire(h hold, mode resreq.Mode) ([]job.Device, error) {
 }
 
 func (c *card) take(h hold, mode resreq.Mode) (_ []job.Device, err error) {
-	switch closed, _ := c.manager.healthOf(c.uuid); {
-	case closed != "":
+	if closed := c.manager.ailmentOf(c.uuid).closure(); closed != "" {
 		return nil, errors.New(closed)
-	case c.device == nil:
+	}
+	if c.device == nil {
 		return nil, errLost
-	case h.grant.Place == nil:
-		if h.devices, err = c.takeWhole(mode); err != nil {
-			c.info.Fault = err.Error()
-			return nil, err
-		}
-	default:
-		if err := c.makeWay(h); err != nil {
-			return nil, err
-		}
-		if h.devices, err = c.takeSlices(h.grant); err != nil {
-			c.tidy(*h.grant.Place)
-			c.stuck = append(c.stuck, stuck{*h.grant.Place, err})
-			return nil, err
-		}
+	}
+	if err := c.checkFitness(); err != nil {
+		c.info.Fault = err.Error()
+		return nil, err
+	}
+	if h.grant.Place != nil {
+		h.devices, err = c.takePlace(h, mode)
+	} else if h.devices, err = c.takeWhole(mode); err != nil {
+		c.info.Fault = err.Error()
+	}
+	if err != nil {
+		return nil, err
 	}
 	c.holds = append(c.holds, h)
 	return h.devices, nil
+}
+
+func (c *card) takePlace(h hold, mode resreq.Mode) ([]job.Device, error) {
+	if err := c.makeWay(h); err != nil {
+		return nil, err
+	}
+	devices, err := c.takeSlices(h.grant)
+	if err == nil && mode == resreq.ExclusiveProcess {
+		err = c.makeExclusive(devices)
+	}
+	if err != nil {
+		cleared := c.tidy(*h.grant.Place)
+		if !cleared || !c.noteRefusal(err) {
+			c.stuck = append(c.stuck, stuck{*h.grant.Place, err})
+		}
+	}
+	return devices, err
 }
 
 func (c *card) release(run job.RunID) {
@@ -206,10 +238,13 @@ func (c *card) release(run job.RunID) {
 			c.lose()
 		}
 	}
+	if c.device != nil && c.manager.ailmentOf(c.uuid).Doubt != "" {
+		c.checkHealth()
+	}
 	held := c.holds
 	c.holds = slices.DeleteFunc(slices.Clone(held), func(h hold) bool { return h.run == run })
 	for _, h := range held {
-		if h.run == run && !c.keep(h) {
+		if h.run == run && (changedModes(h) || !c.keep(h)) {
 			c.clearUp(h)
 		}
 	}
@@ -221,7 +256,8 @@ func (c *card) clearUp(h hold) {
 	switch {
 	case !done:
 	case h.grant.Place != nil:
-		done = c.tidy(*h.grant.Place)
+		restored := c.restoreModes(h)
+		done = c.tidy(*h.grant.Place) && restored
 	case len(c.holds) == 0 && formerMode(h) != nil:
 		if ret := c.device.SetComputeMode(nvml.ComputeMode(*formerMode(h))); ret != nvml.SUCCESS && !modeIsFixed(ret) {
 			done, c.info.Fault = false, check("restoring the compute mode", ret).Error()

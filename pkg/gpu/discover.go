@@ -1,9 +1,11 @@
 package gpu
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
+	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
@@ -147,7 +149,7 @@ func (c *card) readProfiles() error {
 	var infos []nvml.GpuInstanceProfileInfo
 	var profiles []mig.Profile
 	var largest int64
-	var suffixes []string
+	var indices []int
 	for index := range nvml.GPU_INSTANCE_PROFILE_COUNT {
 		info, ret := c.device.GetGpuInstanceProfileInfo(index)
 		if absent(ret) || ret == nvml.SUCCESS && info.InstanceCount == 0 {
@@ -163,16 +165,41 @@ func (c *card) readProfiles() error {
 		for _, place := range places {
 			p.Starts, p.Span = append(p.Starts, int(place.Start)), int(place.Size)
 		}
-		infos, profiles, suffixes = append(infos, info), append(profiles, p), append(suffixes, suffix(index))
+		infos, profiles, indices = append(infos, info), append(profiles, p), append(indices, index)
 		largest = max(largest, p.MemoryMiB)
 	}
 	// Under MIG a driver may not tell the GPU's memory. The largest profile has nearly all of it.
 	c.info.MemoryMiB = max(c.info.MemoryMiB, largest)
 	for i, p := range profiles {
-		profiles[i].Name = mig.ProfileName(p.Slices, p.MemoryMiB, c.info.MemoryMiB) + suffixes[i]
+		computed := mig.ProfileName(p.Slices, p.MemoryMiB, c.info.MemoryMiB) + suffix(indices[i])
+		profiles[i].Name = cmp.Or(c.driversName(indices[i], p), computed)
 	}
 	c.profiles, c.info.Profiles = infos, profiles
 	return nil
+}
+
+// namingDevice is a simulated GPU, for which go-nvml's versioned calls cannot be made.
+type namingDevice interface{ ProfileName(id uint32) string }
+
+// driversName returns a profile's name as nvidia-smi shows it, which no formula gives on every GPU.
+// It is empty if the driver is too old to tell, or if a job could not ask for that name.
+func (c *card) driversName(index int, p mig.Profile) (name string) {
+	if d, simulated := c.device.(namingDevice); simulated {
+		name = d.ProfileName(p.ID)
+	} else if c.manager.has("nvmlDeviceGetGpuInstanceProfileInfoV") {
+		info, _ := c.device.GetGpuInstanceProfileInfoV(index).V2()
+		for _, char := range info.Name {
+			if char == 0 {
+				break
+			}
+			name += string(rune(char))
+		}
+	}
+	size, err := mig.ParseSize(strings.TrimPrefix(name, "MIG "))
+	if err != nil || size.GI != p.Slices || (mig.Profile{Name: size.Profile}).Suffix() != suffix(index) {
+		return ""
+	}
+	return size.Profile
 }
 
 func suffix(profileIndex int) string {

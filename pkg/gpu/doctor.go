@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -50,6 +51,9 @@ func (m *Manager) walkDriver(seen int) []host.Check {
 		return []host.Check{{Step: "PCI", Verdict: host.Nothing, Finding: "no NVIDIA GPU is on the PCI bus"}}
 	}
 	module := fine("Kernel module", "nvidia is loaded")
+	if m.System.majors().gpu == 0 {
+		module = doubt(module.Step, "the kernel lists no device of nvidia's", "run modprobe nvidia, unless this host has another way to its GPUs")
+	}
 	for _, address := range slices.Backward(slices.Sorted(maps.Keys(pci))) {
 		if driver := pci[address]; driver == "" {
 			module = broken(module.Step, "no driver has taken the GPU at "+address, "install NVIDIA's driver and run modprobe nvidia; dmesg says why that fails")
@@ -80,7 +84,11 @@ func (m *Manager) checkNodes() host.Check {
 	nodes := m.System.hostNodes(gpus)
 	for _, n := range nodes {
 		if n.major == 0 {
-			return doubt(step, "no module serves /dev/"+n.name, "run modprobe nvidia-uvm, which CUDA needs")
+			module := "nvidia"
+			if strings.HasPrefix(n.name, "nvidia-uvm") {
+				module = "nvidia-uvm"
+			}
+			return doubt(step, "no module serves /dev/"+n.name, "run modprobe "+module+", which CUDA needs")
 		} else if !m.System.has(n) {
 			return doubt(step, m.System.path("dev", n.name)+" is missing", "run lim as root, which makes it, or run nvidia-modprobe -u -c 0")
 		}
@@ -135,9 +143,13 @@ func (m *Manager) checkGPU(hostName string, g host.GPU) []host.Check {
 	case g.Fault == errHung.Error():
 		return []host.Check{broken(step, g.Fault, "dmesg says what the driver waits for; if it does not come back, drain and reboot the host")}
 	case g.Fault != "":
-		return []host.Check{broken(step, g.Fault, reset)}
+		return []host.Check{broken(step, g.Fault, cmp.Or(remedyFor(g.Fault, hostName), reset))}
 	case g.Stuck != 0:
 		checks[1] = broken(mode.Step, "slices are stuck: "+g.WhyStuck, "stop any other program that holds the driver; Basalt keeps trying")
+	case len(g.Refused) > 0:
+		checks[1] = doubt(mode.Step, "the driver refuses an instance: "+g.Refused[0].Why, "such jobs go elsewhere; basalt doctor --certify finds all that it refuses")
+	case g.MIG && len(g.Profiles) == 0:
+		checks[1] = broken(mode.Step, "on, and the driver offers no profile", fmt.Sprintf("run badmin gpu mig off %s:%d", hostName, g.Index))
 	case g.MIG && len(g.Instances) == 0 && !m.manageMIG.Load():
 		checks[1] = broken(mode.Step, "on, with no instance for a job", "set LSF_MANAGE_MIG=Y, or create instances with nvidia-smi mig")
 	}
@@ -147,7 +159,28 @@ func (m *Manager) checkGPU(hostName string, g host.GPU) []host.Check {
 	if !g.Persistent {
 		checks[2] = doubt(checks[2].Step, "off, so the driver is slow to start and may drop MIG instances", "start nvidia-persistenced")
 	}
+	switch link := step + " NVLink"; {
+	case g.Domain != "" && g.Channels == 0:
+		checks = append(checks, doubt(link, "it reaches other hosts, and this one has no IMEX channel", "run lim as root, with NVreg_ImexChannelCount above 0"))
+	case g.Domain != "":
+		checks = append(checks, fine(link, "domain %s, with %d IMEX channels", g.Domain, g.Channels))
+	}
 	return checks
+}
+
+// remedyFor knows the faults that a reset does not mend.
+func remedyFor(fault, hostName string) string {
+	switch {
+	case strings.Contains(fault, errNoFabric.Error()):
+		return "start nvidia-fabricmanager; its log says why a GPU does not join"
+	case strings.Contains(fault, errReplaced.Error()):
+		return "reboot the host, as badmin hreboot " + hostName + " does once its jobs have ended"
+	case strings.Contains(fault, errRemap.Error()):
+		return "run NVIDIA's field diagnostic, and have the GPU replaced"
+	case strings.Contains(fault, imexRecovery):
+		return "end the jobs that span the NVLink domain, and restart nvidia-imex on all of its hosts"
+	}
+	return ""
 }
 
 // checkHolders names the programs that have the driver open, other than lim, jobs and the persistence daemon.
@@ -164,8 +197,9 @@ func (m *Manager) checkHolders() host.Check {
 			holders = append(holders, fmt.Sprintf("%s (%s)", name, filepath.Base(process)))
 		}
 	}
+	const lim = "lim, which holds every GPU: stop it before you unload the module, or reset a GPU without badmin"
 	if holders = slices.Compact(holders); len(holders) > 0 {
-		return doubt("Other holders", strings.Join(holders, ", "), "stop them if a slice is stuck, and before a reset or a change of MIG mode")
+		return doubt("Other holders", strings.Join(holders, ", ")+", and "+lim, "stop the others if a slice is stuck, and before a reset or a change of MIG mode")
 	}
-	return fine("Other holders", "none")
+	return fine("Other holders", "only %s", lim)
 }

@@ -26,6 +26,7 @@ const (
 	waitMillis  = 250
 	noInstance  = 0xFFFFFFFF
 	remappedRow = 63
+	newRecovery = 154 // the driver asks for another recovery action than before
 )
 
 func (m *Manager) openEvents() {
@@ -122,12 +123,17 @@ func (c *card) strike(xid int, instance, compute uint32) {
 	case class == host.XIDHardware:
 		cause, instance = what, noInstance
 		m.changeHealth(c.uuid, func(a *ailment) { a.Closed = cmp.Or(a.Closed, what) })
+	case class == host.XIDConditional:
+		m.changeHealth(c.uuid, func(a *ailment) { a.Doubt = cmp.Or(a.Doubt, what) })
+		defer c.recheck()
+	case xid == newRecovery:
+		defer c.recheck()
 	case class == host.XIDContained:
 		cause, compute = what, noInstance // a GPU instance's memory is common to all of it
 	case class == host.XIDUnlisted:
 		m.changeHealth(c.uuid, func(a *ailment) { a.Notice = what })
 	case xid == remappedRow:
-		m.changeHealth(c.uuid, func(a *ailment) { a.Notice = "XID 63: a row of memory awaits remapping; run badmin gpu reset" })
+		m.changeHealth(c.uuid, func(a *ailment) { a.Notice = "XID 63: " + pendingRemap })
 	}
 	for _, h := range v.holds {
 		hit := instance == noInstance || h.grant.Place == nil || slices.ContainsFunc(h.devices, func(d job.Device) bool {

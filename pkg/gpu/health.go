@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -27,7 +28,11 @@ type ailment struct {
 	Closed  string `cbor:"1,keyasint,omitempty"`
 	Notice  string `cbor:"2,keyasint,omitempty"`
 	Flagged bool   `cbor:"3,keyasint,omitempty"` // the driver has asked for a recovery since, and so will show when that is done
+	Doubt   string `cbor:"4,keyasint,omitempty"` // an XID that keeps new jobs off, unless the driver says that it needs no recovery
 }
+
+// closure returns why the GPU takes no new job, or "".
+func (a ailment) closure() string { return cmp.Or(a.Closed, a.Doubt) }
 
 // health has a lock of its own, since NVML often hangs on a GPU that fails.
 type health struct {
@@ -49,10 +54,10 @@ func (m *Manager) loadHealth() {
 	}
 }
 
-func (m *Manager) healthOf(uuid string) (closed, notice string) {
+func (m *Manager) ailmentOf(uuid string) ailment {
 	m.healthMu.Lock()
 	defer m.healthMu.Unlock()
-	return m.ailments[uuid].Closed, m.ailments[uuid].Notice
+	return m.ailments[uuid]
 }
 
 func (m *Manager) changeHealth(uuid string, change func(*ailment)) {
@@ -72,8 +77,11 @@ func (m *Manager) changeHealth(uuid string, change func(*ailment)) {
 	}
 }
 
-// Forgive opens a GPU that an XID has closed.
-func (m *Manager) Forgive(uuid string) { m.changeHealth(uuid, func(a *ailment) { *a = ailment{} }) }
+// Forgive opens a GPU that an XID has closed, and has the next Refresh forget what its driver has refused.
+func (m *Manager) Forgive(uuid string) {
+	m.card(uuid).forgiven.Store(true)
+	m.changeHealth(uuid, func(a *ailment) { *a = ailment{} })
+}
 
 // Fates returns what has befallen the runs that hold GPUs, where anything has.
 func (m *Manager) Fates() map[job.RunID]Fate {
@@ -114,7 +122,7 @@ func (m *Manager) befall(h hold, xid int, cause string) {
 // lose ends the jobs of a GPU that is gone. If it comes back, it has been reset.
 func (c *card) lose() {
 	c.manager.amiss.Store(true)
-	c.manager.changeHealth(c.uuid, func(a *ailment) { a.Flagged = a.Closed != "" })
+	c.manager.changeHealth(c.uuid, func(a *ailment) { a.Flagged = a.closure() != "" })
 	for _, h := range c.holds {
 		c.manager.befall(h, 0, errLost.Error())
 	}
@@ -123,20 +131,24 @@ func (c *card) lose() {
 // checkHealth follows a discovery that worked.
 func (c *card) checkHealth() {
 	m := c.manager
-	action, urgent := c.recoveryAction()
+	doubt := m.ailmentOf(c.uuid).Doubt // one that comes after the driver's answer is not settled by it
+	asked, known := c.recoveryAction()
 	m.changeHealth(c.uuid, func(a *ailment) {
-		if action != "" {
+		switch {
+		case asked.action != "":
 			a.Flagged = *a != ailment{}
-		} else if a.Flagged {
+		case a.Flagged:
 			*a = ailment{}
+		case known && a.Doubt == doubt:
+			a.Doubt = ""
 		}
 	})
-	if action != "" {
-		c.info.Fault = "the driver asks for " + action
+	if asked.action != "" {
+		c.info.Fault = askedFor + asked.action
 	}
-	closed, _ := m.healthOf(c.uuid)
-	if urgent { // the XID may have come while nobody listened
-		closed = cmp.Or(closed, c.info.Fault)
+	closed := m.ailmentOf(c.uuid).Closed
+	if asked.endsJobs { // the XID may have come while nobody listened
+		closed = cmp.Or(closed, joinCauses(doubt, c.info.Fault))
 	}
 	for _, h := range c.holds {
 		gone := h.grant.Place != nil && slices.ContainsFunc(h.devices, func(d job.Device) bool {
@@ -150,19 +162,69 @@ func (c *card) checkHealth() {
 	}
 }
 
-// recoveryAction is empty if none is needed, or the driver is too old to say.
-func (c *card) recoveryAction() (action string, endsJobs bool) {
-	values := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
-	if !c.manager.has("nvmlDeviceGetFieldValues") || c.device.GetFieldValues(values) != nvml.SUCCESS || nvml.Return(values[0].NvmlReturn) != nvml.SUCCESS {
-		return "", false
+func joinCauses(first, second string) string {
+	if first == "" || second == "" {
+		return first + second
 	}
-	switch nvml.DeviceGpuRecoveryAction(binary.NativeEndian.Uint32(values[0].Value[:])) {
+	return first + "; " + second
+}
+
+// recheck has the driver's recovery action read soon, without waiting for it.
+func (c *card) recheck() {
+	if !c.checking.CompareAndSwap(false, true) {
+		return
+	}
+	go func() {
+		defer c.manager.Changed()
+		defer c.lock()()
+		c.checking.Store(false)
+		// With any other fault its instances may not have been read, and the next refresh sees to it.
+		if c.device != nil && (c.info.Fault == "" || strings.HasPrefix(c.info.Fault, askedFor)) {
+			c.checkHealth()
+		}
+	}()
+}
+
+// askedFor begins the fault of a GPU whose driver asks for a recovery.
+const askedFor = "the driver asks for "
+
+// recovery is what the driver asks for. Any action closes the GPU to new jobs.
+type recovery struct {
+	action   string // empty if it asks for none
+	endsJobs bool
+}
+
+// recoveryAction is not known if the driver is older than release 570.
+func (c *card) recoveryAction() (asked recovery, known bool) {
+	action, known := c.fieldValue(nvml.FI_DEV_GET_GPU_RECOVERY_ACTION)
+	switch nvml.DeviceGpuRecoveryAction(action) {
+	case nvml.GPU_RECOVERY_ACTION_NONE:
 	case nvml.GPU_RECOVERY_ACTION_GPU_RESET, nvml.GPU_RECOVERY_ACTION_BUS_RESET:
-		return "a reset; run badmin gpu reset", true
-	case nvml.GPU_RECOVERY_ACTION_DRAIN_AND_RESET:
-		return "a reset once its jobs have ended; run badmin gpu reset", false
+		asked = recovery{"a reset; run badmin gpu reset", true}
 	case nvml.GPU_RECOVERY_ACTION_NODE_REBOOT, nvml.GPU_RECOVERY_ACTION_SYSTEM_REBOOT:
-		return "a reboot of the host", true
+		asked = recovery{"a reboot of the host", true}
+	case nvml.GPU_RECOVERY_ACTION_DRAIN_AND_RESET:
+		asked.action = "a reset once its jobs have ended; run badmin gpu reset"
+	case nvml.GPU_RECOVERY_ACTION_DRAIN_P2P:
+		asked.action = "an end to peer-to-peer traffic, and will say more once the GPU's jobs have ended"
+	case nvml.GPU_RECOVERY_ACTION_RECOVER_IMEX_DOMAIN:
+		asked.action = imexRecovery
+	default:
+		asked.action = fmt.Sprintf("recovery action %d, which nvidia-smi -q names", action)
 	}
-	return "", false
+	return asked, known
+}
+
+const imexRecovery = "a recovery of the IMEX domain"
+
+// fieldValue reads one of NVML's 32-bit fields. It is 0 if it is not known.
+func (c *card) fieldValue(id uint32) (value uint32, known bool) {
+	values := []nvml.FieldValue{{FieldId: id}}
+	if !c.manager.has("nvmlDeviceGetFieldValues") || c.device.GetFieldValues(values) != nvml.SUCCESS {
+		return 0, false
+	}
+	if nvml.Return(values[0].NvmlReturn) != nvml.SUCCESS {
+		return 0, false
+	}
+	return binary.NativeEndian.Uint32(values[0].Value[:]), true
 }

@@ -16,11 +16,30 @@ type instance struct {
 	computes map[uint32]nvml.ComputeInstance // by ID
 }
 
-// readInstances lists by profile, since a walk of the MIG devices would miss an empty GPU instance.
+// readInstances reads the layout, and walks the MIG devices for their UUIDs. Under load that walk can take seconds.
 func (c *card) readInstances() error {
-	uuids, err := c.readUUIDs()
-	if err != nil {
+	if err := c.readLayout(); err != nil {
 		return err
+	}
+	if !slices.ContainsFunc(c.instances, func(in instance) bool { return len(in.Computes) > 0 }) {
+		return nil
+	}
+	devices, err := c.readDevices()
+	for _, in := range c.instances { // nobody else has these yet
+		for i, compute := range in.Computes {
+			in.Computes[i].UUID = devices[deviceIDs{in.ID, compute.ID}].uuid
+		}
+	}
+	return err
+}
+
+// readLayout lists by profile, since a walk of the MIG devices would miss an empty GPU instance. UUIDs stay as they were last read.
+func (c *card) readLayout() error {
+	uuids := map[deviceIDs]string{}
+	for _, in := range c.instances {
+		for _, compute := range in.Computes {
+			uuids[deviceIDs{in.ID, compute.ID}] = compute.UUID
+		}
 	}
 	var all []instance
 	for i, profile := range c.info.Profiles {
@@ -43,12 +62,18 @@ func (c *card) readInstances() error {
 
 type deviceIDs struct{ instance, compute uint32 }
 
-func (c *card) readUUIDs() (map[deviceIDs]string, error) {
+// migDevice is a compute instance as programs see it. Its handle is good only until the layout changes.
+type migDevice struct {
+	nvml.Device
+	uuid string
+}
+
+func (c *card) readDevices() (map[deviceIDs]migDevice, error) {
 	count, ret := c.device.GetMaxMigDeviceCount()
 	if ret != nvml.SUCCESS {
 		return nil, check("counting the MIG devices", ret)
 	}
-	uuids := map[deviceIDs]string{}
+	devices := map[deviceIDs]migDevice{}
 	for index := range count {
 		device, ret := c.device.GetMigDeviceHandleByIndex(index)
 		if ret == nvml.ERROR_NOT_FOUND || ret == nvml.ERROR_INVALID_ARGUMENT {
@@ -61,13 +86,13 @@ func (c *card) readUUIDs() (map[deviceIDs]string, error) {
 		uuid, ret := device.GetUUID()
 		switch ret = cmp.Or(giRet, ciRet, ret); ret {
 		case nvml.SUCCESS:
-			uuids[deviceIDs{uint32(gi), uint32(ci)}] = uuid
+			devices[deviceIDs{uint32(gi), uint32(ci)}] = migDevice{device, uuid}
 		case nvml.ERROR_NOT_FOUND, nvml.ERROR_INVALID_ARGUMENT: // another process has destroyed it
 		default:
 			return nil, check("reading a MIG device", ret)
 		}
 	}
-	return uuids, nil
+	return devices, nil
 }
 
 func readInstance(handle nvml.GpuInstance, profile mig.Profile, uuids map[deviceIDs]string) (instance, error) {

@@ -41,6 +41,10 @@ type Manager struct {
 	Options
 	lib       nvml.Interface
 	manageMIG atomic.Bool
+	format3   atomic.Bool
+	library   atomic.Pointer[library]
+	hostFiles atomic.Pointer[hostFiles]
+	leave     atomic.Pointer[leave]
 	driver
 	health
 
@@ -59,6 +63,7 @@ func New(lib nvml.Interface, options Options) *Manager {
 	if m.Patience = cmp.Or(m.Patience, 2*time.Minute); m.Changed == nil {
 		m.Changed = func() {}
 	}
+	m.hostFiles.Store(&hostFiles{})
 	m.loadHealth()
 	return m
 }
@@ -76,6 +81,9 @@ func None(why string) *Manager {
 // SetManageMIG says whether instances may be created and destroyed. At first they may not.
 func (m *Manager) SetManageMIG(on bool) { m.manageMIG.Store(on) }
 
+// SetFormat3 says whether the cluster still writes format 3, in which the masters store no refusals and give out no IMEX channels.
+func (m *Manager) SetFormat3(on bool) { m.format3.Store(on) }
+
 // check turns an NVML result into an error that keeps its code.
 func check(doing string, ret nvml.Return) error {
 	if ret == nvml.SUCCESS {
@@ -90,10 +98,17 @@ func (m *Manager) Refresh() {
 	if m.lib == nil {
 		return
 	}
+	m.hostFiles.Store(m.System.readHostFiles())
+	if l := m.leave.Swap(nil); l != nil {
+		m.stayAway(l)
+	}
 	if m.wantsRestart() {
 		_ = m.restart(nil) // a GPU that hangs prevents it, and says so itself
 	}
 	l := m.list()
+	if m.open {
+		m.library.Store(m.System.loadedLibrary())
+	}
 	for _, d := range l.found {
 		m.card(d.uuid)
 	}
@@ -166,8 +181,8 @@ func (c *card) survey() *host.GPU {
 	if c.hung() {
 		g.Fault = errHung.Error()
 	}
-	closed, notice := c.manager.healthOf(g.UUID)
-	g.Fault, g.Notice = cmp.Or(closed, g.Fault), cmp.Or(notice, g.Notice)
+	a := c.manager.ailmentOf(g.UUID)
+	g.Fault, g.Notice = cmp.Or(a.Closed, joinCauses(a.Doubt, g.Fault)), cmp.Or(a.Notice, g.Notice)
 	return &g
 }
 
@@ -190,7 +205,7 @@ func (m *Manager) Load() map[string]host.GPULoad {
 }
 
 // Acquire gives a run its devices. If it fails the run holds nothing, and Survey
-// shows the GPU or slices at fault until a Refresh finds them well.
+// shows the GPU, slices or refused instance at fault until a Refresh finds them well.
 // The user's next run may get the same MIG instances, unless that name is empty.
 func (m *Manager) Acquire(run job.RunID, user string, grants []job.Grant, want *resreq.GPU) ([]job.Device, error) {
 	got, failures := make([][]job.Device, len(grants)), make([]error, len(grants))

@@ -102,3 +102,41 @@ func (m *Manager) runReset(uuid string) error {
 	}
 	return nil
 }
+
+// leave is a request that NVML stay stopped for a while.
+type leave struct{ stopped, over chan struct{} }
+
+// leavePatience bounds the wait for a driver that hangs, which may be why the host is to be rebooted.
+const leavePatience = 30 * time.Second
+
+// LetGo has the next Refresh, which refresh must bring about, close the driver until resume is called.
+// The kernel module cannot be unloaded while any process has it open.
+func (m *Manager) LetGo(refresh func()) (resume func()) {
+	if m.lib == nil {
+		return func() {}
+	}
+	l := &leave{make(chan struct{}), make(chan struct{})}
+	m.leave.Store(l)
+	refresh()
+	select {
+	case <-l.stopped:
+	case <-time.After(leavePatience):
+	}
+	return func() { close(l.over) }
+}
+
+func (m *Manager) stayAway(l *leave) {
+	err := m.restart(func() func() {
+		return func() {
+			for _, c := range m.all() {
+				c.busySince.Store(0) // it is held, and no call hangs
+			}
+			close(l.stopped)
+			<-l.over
+			m.library.Store(nil)
+		}
+	})
+	if err != nil {
+		close(l.stopped)
+	}
+}

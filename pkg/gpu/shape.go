@@ -16,18 +16,15 @@ func (c *card) takeSlices(grant job.Grant) ([]job.Device, error) {
 	if !c.manager.canPlace() {
 		return nil, errTooOld // the master may have booked it before the driver was changed
 	}
+	if c.manager.manageMIG.Load() {
+		if err := c.provide(grant); err != nil {
+			return nil, err
+		}
+	}
 	if err := c.readInstances(); err != nil {
 		return nil, err
 	}
-	if c.manager.manageMIG.Load() && len(c.freeDevices(grant)) < grant.Count {
-		if err := c.shape(grant); err != nil {
-			return nil, err
-		}
-		if err := c.readInstances(); err != nil {
-			return nil, err
-		}
-	}
-	free := c.freeDevices(grant)
+	free := slices.DeleteFunc(c.freeDevices(grant), func(d job.Device) bool { return d.Visible == "" })
 	if len(free) < grant.Count {
 		return nil, fmt.Errorf("%v has %d free compute instances of size %d, not %d", grant.Place, len(free), grant.CI, grant.Count)
 	}
@@ -37,7 +34,7 @@ func (c *card) takeSlices(grant job.Grant) ([]job.Device, error) {
 func (c *card) freeDevices(grant job.Grant) (free []job.Device) {
 	for _, in := range c.instances {
 		for _, compute := range in.Computes {
-			if in.Place == *grant.Place && compute.Slices == grant.CI && compute.UUID != "" && !c.holdsCompute(in, compute) {
+			if in.Place == *grant.Place && compute.Slices == grant.CI && !c.holdsCompute(in, compute) {
 				free = append(free, job.Device{Visible: compute.UUID, Instance: in.ID, Compute: compute})
 			}
 		}
@@ -53,19 +50,24 @@ func (c *card) holdsCompute(in instance, compute mig.Compute) bool {
 	})
 }
 
-func (c *card) shape(grant job.Grant) error {
+// provide makes what a grant needs, unless that stands idle already.
+func (c *card) provide(grant job.Grant) error {
+	if err := c.readLayout(); err != nil || len(c.freeDevices(grant)) >= grant.Count {
+		return err
+	}
 	at := *grant.Place
 	i := slices.IndexFunc(c.info.Profiles, func(p mig.Profile) bool { return p.Allows(at) })
 	if i < 0 {
 		return fmt.Errorf("the GPU offers no place %v", at)
 	}
 	var handle nvml.GpuInstance
+	var held int
 	for _, in := range c.instances {
 		var err error
 		if in.Place == at {
 			handle = in.handle
-			_, err = c.destroyIdleComputes(in)
-		} else if in.Place.Mask()&at.Mask() != 0 || c.info.Profiles[i].Media() && mig.Find(c.info.Profiles, in.Place.Profile).Media() {
+			held, err = c.destroyIdleComputes(in)
+		} else if in.Place.Mask()&at.Mask() != 0 || c.info.Profiles[i].Excludes(mig.Find(c.info.Profiles, in.Place.Profile)) {
 			err = c.destroyIdle(in)
 		}
 		if err != nil {
@@ -73,34 +75,68 @@ func (c *card) shape(grant job.Grant) error {
 		}
 	}
 	if handle == nil {
-		var ret nvml.Return
-		placement := nvml.GpuInstancePlacement{Start: uint32(at.Start), Size: uint32(at.Span)}
-		if handle, ret = c.device.CreateGpuInstanceWithPlacement(&c.profiles[i], &placement); ret != nvml.SUCCESS {
-			return check("creating "+at.String(), ret)
+		var err error
+		if handle, err = c.createInstance(&c.profiles[i], at); err != nil {
+			return err
 		}
 	}
-	return createComputes(handle, grant)
+	return createComputes(handle, grant, held)
 }
 
-// createComputes takes, of the profiles with which the GPU instance can be filled, the one with most SMs.
-func createComputes(handle nvml.GpuInstance, grant job.Grant) error {
+func (c *card) createInstance(profile *nvml.GpuInstanceProfileInfo, at mig.Place) (nvml.GpuInstance, error) {
+	placement := nvml.GpuInstancePlacement{Start: uint32(at.Start), Size: uint32(at.Span)}
+	handle, ret := c.device.CreateGpuInstanceWithPlacement(profile, &placement)
+	if ret == nvml.ERROR_INSUFFICIENT_RESOURCES && c.reclaim(profile) {
+		handle, ret = c.device.CreateGpuInstanceWithPlacement(profile, &placement)
+	}
+	if ret != nvml.SUCCESS {
+		return nil, refusal(mig.Refusal{Place: at}, check("creating "+at.String(), ret))
+	}
+	if info, ret := handle.GetInfo(); ret == nvml.SUCCESS && info.Placement.Start != placement.Start {
+		misplaced := fmt.Errorf("creating %v: the driver put it at %d", at, info.Placement.Start)
+		return nil, cmp.Or(check("destroying a misplaced instance", handle.Destroy()), refusal(mig.Refusal{Place: at}, misplaced))
+	}
+	return handle, nil
+}
+
+// reclaim destroys idle instances for as long as the driver says that it has no room for a profile, since they
+// may have engines that it needs. It reports whether that has made room.
+func (c *card) reclaim(profile *nvml.GpuInstanceProfileInfo) bool {
+	full := func() bool {
+		left, ret := c.device.GetGpuInstanceRemainingCapacity(profile)
+		return ret == nvml.SUCCESS && left == 0
+	}
+	if !c.manager.has("nvmlDeviceGetGpuInstanceRemainingCapacity") || !full() || c.readLayout() != nil {
+		return false
+	}
+	for _, in := range c.instances {
+		if c.destroyIdle(in) == nil && !full() {
+			return true
+		}
+	}
+	return false
+}
+
+// createComputes adds to the compute instances that jobs hold in a GPU instance.
+func createComputes(handle nvml.GpuInstance, grant job.Grant, held int) error {
 	shapes, err := computeProfiles(handle)
 	if err != nil {
 		return err
 	}
-	var best nvml.ComputeInstanceProfileInfo
-	for _, shape := range shapes {
-		fills := int(shape.SliceCount) == grant.CI && int(shape.InstanceCount) >= grant.Place.Slices/grant.CI
-		if fills && shape.MultiprocessorCount > best.MultiprocessorCount {
-			best = shape
-		}
+	refused := mig.Refusal{Place: *grant.Place, CI: grant.CI}
+	shapes = slices.DeleteFunc(shapes, func(shape nvml.ComputeInstanceProfileInfo) bool { return int(shape.SliceCount) != grant.CI })
+	if len(shapes) == 0 {
+		return refusal(refused, fmt.Errorf("%v takes no compute instance of size %d", grant.Place, grant.CI))
 	}
-	if best.SliceCount == 0 {
-		return fmt.Errorf("%v takes no compute instance of size %d", grant.Place, grant.CI)
-	}
-	for range grant.Count {
+	// Sharers may come later, so the profile must be able to fill the GPU instance. Of those that can, the one with most SMs is best.
+	filling := uint32(grant.Place.Slices / grant.CI)
+	best := slices.MaxFunc(shapes, func(a, b nvml.ComputeInstanceProfileInfo) int {
+		return cmp.Or(cmp.Compare(min(a.InstanceCount, filling), min(b.InstanceCount, filling)), cmp.Compare(a.MultiprocessorCount, b.MultiprocessorCount))
+	})
+	for made := range grant.Count {
 		if _, ret := handle.CreateComputeInstance(&best); ret != nvml.SUCCESS {
-			return check("creating a compute instance in "+grant.Place.String(), ret)
+			refused.Most = held + made
+			return refusal(refused, check("creating a compute instance in "+grant.Place.String(), ret))
 		}
 	}
 	return nil
@@ -138,7 +174,7 @@ func (c *card) tidy(at mig.Place) (cleared bool) {
 }
 
 func (c *card) clear(at mig.Place) error {
-	if err := c.readInstances(); err != nil {
+	if err := c.readLayout(); err != nil {
 		return err
 	}
 	var failure error
@@ -147,7 +183,7 @@ func (c *card) clear(at mig.Place) error {
 			failure = c.destroyIdle(in)
 		}
 	}
-	if err := c.readInstances(); err != nil {
+	if err := c.readLayout(); err != nil {
 		return err
 	}
 	for _, in := range c.instances {

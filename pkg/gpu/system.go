@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -64,7 +62,7 @@ const (
 )
 
 // majors are the numbers of the driver's kinds of device. One that is not loaded is 0.
-type majors struct{ gpu, memory, capability uint32 }
+type majors struct{ gpu, memory, capability, channel uint32 }
 
 func (s System) majors() (m majors) {
 	characters, _, _ := strings.Cut(s.read("proc/devices"), "Block devices:")
@@ -78,6 +76,8 @@ func (s System) majors() (m majors) {
 			m.memory = uint32(major)
 		case "nvidia-caps":
 			m.capability = uint32(major)
+		case "nvidia-caps-imex-channels":
+			m.channel = uint32(major)
 		}
 	}
 	return m
@@ -87,13 +87,21 @@ func (s System) majors() (m majors) {
 type node struct {
 	name         string // under /dev
 	major, minor uint32
+	rules        string // the file that gives its mode and whether it may be made, if the module's parameters do not
+	private      bool   // it is for one job's owner alone
 }
 
 func (m majors) common() []node {
-	return []node{{"nvidiactl", m.gpu, controlMinor}, {"nvidia-uvm", m.memory, 0}, {"nvidia-uvm-tools", m.memory, 1}}
+	return []node{
+		{name: "nvidiactl", major: m.gpu, minor: controlMinor},
+		{name: "nvidia-uvm", major: m.memory},
+		{name: "nvidia-uvm-tools", major: m.memory, minor: 1},
+	}
 }
 
-func (m majors) ofGPU(minor int) node { return node{fmt.Sprint("nvidia", minor), m.gpu, uint32(minor)} }
+func (m majors) ofGPU(minor int) node {
+	return node{name: fmt.Sprint("nvidia", minor), major: m.gpu, minor: uint32(minor)}
+}
 
 // hostNodes returns those that a host with these GPUs needs whatever its jobs are.
 func (s System) hostNodes(gpus []host.GPU) []node {
@@ -113,7 +121,8 @@ func (s System) capabilities(m majors, minor int, d job.Device) (nodes []node, e
 		if !found {
 			return nil, fmt.Errorf("%s does not list %s", s.path("proc/driver/nvidia-caps/mig-minors"), name)
 		}
-		nodes = append(nodes, node{fmt.Sprint("nvidia-caps/nvidia-cap", number), m.capability, number})
+		rules := "proc/driver/nvidia/capabilities/" + strings.Replace(name, "/", "/mig/", 1)
+		nodes = append(nodes, node{name: fmt.Sprint("nvidia-caps/nvidia-cap", number), major: m.capability, minor: number, rules: rules})
 	}
 	return nodes, nil
 }
@@ -123,70 +132,49 @@ func (s System) has(n node) bool {
 	return unix.Stat(s.path("dev", n.name), &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR && stat.Rdev == unix.Mkdev(n.major, n.minor)
 }
 
-// makeNodes makes those that are missing or have an old number, with the owner and mode that the
-// module's parameters give. It fails quietly for anyone but root, and the doctor then says what is missing.
+// nodeRules is how the driver wants a node made.
+type nodeRules struct {
+	make           bool
+	uid, gid, mode uint32
+}
+
+// rulesFor reads what nvidia-modprobe does: a capability's own file, and for any other node the module's parameters.
+func (s System) rulesFor(n node) nodeRules {
+	fieldOr := func(table, name string, otherwise uint32) uint32 {
+		if value, set := field(table, name); set {
+			return value
+		}
+		return otherwise
+	}
+	params := s.read("proc/driver/nvidia/params")
+	modify := fieldOr(params, "ModifyDeviceFiles:", 1)
+	switch {
+	case n.private:
+		return nodeRules{make: modify != 0, mode: 0o600}
+	case n.rules != "":
+		own := s.read(n.rules)
+		return nodeRules{make: fieldOr(own, "DeviceFileModify:", modify) != 0, mode: fieldOr(own, "DeviceFileMode:", 0o444)}
+	}
+	return nodeRules{modify != 0, fieldOr(params, "DeviceFileUID:", 0), fieldOr(params, "DeviceFileGID:", 0), fieldOr(params, "DeviceFileMode:", 0o666)}
+}
+
+// makeNodes makes those that are missing or have an old number.
+// It fails quietly for anyone but root, and the doctor then says what is missing.
 func (s System) makeNodes(nodes []node) {
 	for _, n := range nodes {
 		if n.major == 0 || os.Geteuid() != 0 || s.has(n) {
 			continue
 		}
-		params, path := s.read("proc/driver/nvidia/params"), s.path("dev", n.name)
-		if modify, set := field(params, "ModifyDeviceFiles:"); set && modify == 0 {
-			return
-		}
-		uid, _ := field(params, "DeviceFileUID:")
-		gid, _ := field(params, "DeviceFileGID:")
-		mode, set := field(params, "DeviceFileMode:")
-		if !set {
-			mode = 0o666
-		}
-		if strings.HasPrefix(n.name, "nvidia-caps/") {
-			mode &= 0o444
+		rules, path := s.rulesFor(n), s.path("dev", n.name)
+		if !rules.make {
+			continue
 		}
 		// It is made aside, as another job may be starting on the same GPU.
 		aside := fmt.Sprint(path, ".", rand.Uint32())
 		err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), unix.Mknod(aside, unix.S_IFCHR, int(unix.Mkdev(n.major, n.minor))),
-			os.Chown(aside, int(uid), int(gid)), os.Chmod(aside, fs.FileMode(mode)), os.Rename(aside, path))
+			os.Chown(aside, int(rules.uid), int(rules.gid)), os.Chmod(aside, fs.FileMode(rules.mode)), os.Rename(aside, path))
 		if err != nil {
 			slog.Warn("cannot make a device node", "path", path, "error", err)
 		}
 	}
-}
-
-// Access is what a job may open of the driver.
-type Access struct {
-	Majors  []uint32 // all of the driver's
-	Allowed []uint64
-}
-
-// Access makes the nodes that a run needs, and returns them.
-func (m *Manager) Access(grants []job.Grant, devices []job.Device) (Access, error) {
-	numbers := m.System.majors()
-	// A driver that is loaded later finds the fence already there.
-	access := Access{Majors: slices.DeleteFunc([]uint32{gpuMajor, numbers.gpu, numbers.memory, numbers.capability}, func(n uint32) bool { return n == 0 })}
-	if access.Majors = slices.Compact(access.Majors); len(devices) == 0 {
-		return access, nil
-	}
-	nodes := numbers.common()
-	for _, d := range devices {
-		minor := m.card(grants[d.Grant].GPU).view.Load().Minor
-		if nodes = append(nodes, numbers.ofGPU(minor)); grants[d.Grant].Place != nil && numbers.capability != 0 {
-			more, err := m.System.capabilities(numbers, minor, d)
-			if err != nil {
-				return access, err
-			}
-			nodes = append(nodes, more...)
-		}
-	}
-	m.System.makeNodes(nodes)
-	for _, n := range append(nodes, node{major: numbers.gpu, minor: modesetMinor}) {
-		if !strings.HasPrefix(n.name, "nvidia-uvm") {
-			n.major = cmp.Or(n.major, gpuMajor)
-		}
-		if n.major != 0 {
-			access.Allowed = append(access.Allowed, unix.Mkdev(n.major, n.minor))
-		}
-	}
-	access.Allowed = slices.Compact(slices.Sorted(slices.Values(access.Allowed)))
-	return access, nil
 }

@@ -16,19 +16,23 @@ const (
 	XIDContained   XIDClass = "a memory error that the GPU has contained"
 	XIDNotice      XIDClass = "an event that needs no action now"
 	XIDHardware    XIDClass = "a fault of the hardware"
+	XIDConditional XIDClass = "a fault of the hardware, if the driver asks for a recovery"
 	XIDUnlisted    XIDClass = "an error that Basalt has no rule for"
 )
 
 // ClassOfXID follows NVIDIA's Xid catalog.
 func ClassOfXID(xid int) XIDClass {
 	switch xid {
-	case 8, 11, 13, 25, 31, 32, 39, 40, 41, 68, 69, 80:
+	case 8, 11, 13, 25, 31, 32, 39, 40, 41, 60, 68, 69, 70, 71, 72, 75, 76, 77, 80, 82, 83, 84, 85, 86, 88, 89,
+		96, 97, 98, 99, 100, 101, 102, 103, 104, 105, 126, 127, 128, 129, 130, 131, 132, 133, 134, 135, 139:
 		return XIDApplication
 	case 94:
 		return XIDContained
-	case 43, 44, 45, 63, 92, 93, 121, 137, 154:
+	case 14, 37, 38, 43, 44, 45, 63, 66, 67, 92, 93, 106, 107, 108, 121, 137, 141, 152, 153, 154, 157, 160, 161:
 		return XIDNotice
-	case 46, 48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 144, 145, 146, 147, 148, 149, 150, 155, 156, 158:
+	case 48, 109, 144, 145, 146, 147, 148, 149, 150:
+		return XIDConditional
+	case 46, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 155, 156, 158:
 		return XIDHardware
 	}
 	return XIDUnlisted

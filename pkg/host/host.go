@@ -63,6 +63,10 @@ type GPU struct {
 	Persistent bool           `cbor:"18,keyasint,omitempty"`
 	Notice     string         `cbor:"19,keyasint,omitempty"` // a trouble that closes nothing
 	CUDA       string         `cbor:"20,keyasint,omitempty"` // the latest version that its driver runs
+
+	Refused  []mig.Refusal `cbor:"21,keyasint,omitempty" format:"4"`
+	Domain   string        `cbor:"22,keyasint,omitempty" format:"4"` // of NVLink, if that reaches other hosts
+	Channels int           `cbor:"23,keyasint,omitempty" format:"4"` // how many IMEX channels the host has for that domain
 }
 
 // The bounds of an inventory, far above any machine's.
@@ -72,6 +76,7 @@ const (
 	maxGPUs     = 1024
 	maxUsers    = 1 << 16
 	maxProfiles = 64
+	maxRefusals = 4096
 )
 
 func within[N int | int64](n, most N) bool { return 0 <= n && n <= most }
@@ -107,6 +112,9 @@ func (g *GPU) check() error {
 		if p.Slices < 1 || p.Span < 1 || len(p.Starts) > mig.MaxSlices || slices.ContainsFunc(append([]int{0}, p.Starts...), func(start int) bool { return !fits(p.At(start)) }) {
 			return fmt.Errorf("the profile %q does not fit in %d slices", p.Name, mig.MaxSlices)
 		}
+	}
+	if len(g.Refused) > maxRefusals || slices.ContainsFunc(g.Refused, func(r mig.Refusal) bool { return !fits(r.Place) }) {
+		return fmt.Errorf("its refused instances are over %d, or do not fit in %d slices", maxRefusals, mig.MaxSlices)
 	}
 	for _, instance := range g.Instances {
 		if !fits(instance.Place) || len(instance.Computes) > mig.MaxSlices {

@@ -51,6 +51,9 @@ type Grant struct {
 	Count     int        `cbor:"5,keyasint,omitempty"`
 	Model     string     `cbor:"6,keyasint,omitempty"` // these two outlast the host's inventory
 	MemoryMiB int64      `cbor:"7,keyasint,omitempty"`
+
+	GPUSlices int  `cbor:"8,keyasint,omitempty" format:"4"` // the compute slices of a GPU in MIG mode, unless it has seven
+	Channel   *int `cbor:"9,keyasint,omitempty" format:"4"` // the run's IMEX channel, if it spans hosts of one NVLink domain
 }
 
 // Device is a GPU or compute instance as the host read it back from the hardware.
@@ -142,14 +145,19 @@ func (a *Allocation) GPUUse() (gpus, slices int) {
 // GPUUse is one host's part of Allocation.GPUUse.
 func (s *Share) GPUUse() (gpus, slices int) {
 	for _, grant := range s.Grants {
-		switch {
-		case grant.Place == nil:
+		if grant.Place == nil {
 			gpus++
-		case s.GPU.Shares():
-			slices += grant.CI * grant.Count
-		default:
-			slices += grant.Place.Slices
+		} else {
+			slices += s.ChargedSlices(grant)
 		}
 	}
 	return gpus, slices
+}
+
+// ChargedSlices returns the compute slices that one of the share's MIG grants counts for.
+func (s *Share) ChargedSlices(grant Grant) int {
+	if s.GPU.Shares() {
+		return grant.CI * grant.Count
+	}
+	return grant.Place.Slices
 }

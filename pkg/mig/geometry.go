@@ -81,11 +81,14 @@ func (p Profile) Suffix() string {
 	return suffix
 }
 
+// AllMedia reports whether the profile takes every media engine, even those that a plain profile would get.
+func (p Profile) AllMedia() bool { return strings.HasSuffix(p.Name, "+me.all") }
+
 // Excludes reports whether instances of two profiles cannot stand on one GPU, wherever they are placed.
-// Beside a +me.all, which takes every media engine, only a -me can.
+// Beside a +me.all, only a -me can.
 func (p Profile) Excludes(q Profile) bool {
 	starves := func(a, b Profile) bool {
-		return strings.HasSuffix(a.Name, "+me.all") && !strings.HasSuffix(b.Name, "-me")
+		return a.AllMedia() && !strings.HasSuffix(b.Name, "-me")
 	}
 	return p.Media() && q.Media() || starves(p, q) || starves(q, p)
 }
@@ -161,10 +164,21 @@ func UsualPlaces(profiles []Profile) (places []Place) {
 // WouldFit reports whether a GPU has enough free slices for p, wherever they are.
 // Its last memory slice may have no compute slice, and then counts for memory alone.
 func (p Profile) WouldFit(profiles []Profile, used Mask) bool {
-	var compute, memory int
+	unit, memory := Unit(profiles), 0
 	for _, other := range profiles {
-		compute, memory = max(compute, other.Slices), max(memory, other.Span)
+		memory = max(memory, other.Span)
 	}
 	free := func(n int) int { return bits.OnesCount16(uint16(Place{Span: n}.Mask() &^ used)) }
-	return free(compute) >= p.Slices && free(memory) >= p.Span
+	return free(ComputeSlices(profiles)*unit) >= p.Slices*unit && free(memory) >= p.Span
 }
+
+// Refusal is an instance that a GPU lists, and that its driver will not make.
+type Refusal struct {
+	Place Place  `cbor:"1,keyasint,omitempty"`
+	CI    int    `cbor:"2,keyasint,omitempty"` // the size of the compute instance; 0 if the GPU instance itself is refused
+	Most  int    `cbor:"3,keyasint,omitempty"` // how many of that size the driver does make there
+	Why   string `cbor:"4,keyasint,omitempty"` // in the driver's words
+}
+
+// Limits reports whether the refusal bears on compute instances of that size in its place.
+func (r Refusal) Limits(ci int) bool { return r.CI == 0 || r.CI == ci }

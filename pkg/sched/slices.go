@@ -8,6 +8,7 @@ import (
 	"basalt/pkg/mig"
 	"basalt/pkg/resreq"
 	"basalt/pkg/state"
+	"basalt/pkg/text"
 )
 
 // freshGPU is the cost of breaking into an idle GPU. It exceeds any mig.Loss,
@@ -62,7 +63,7 @@ func (k picker) next(cards []state.Card, missing int) (best choice) {
 		}
 		used := c.Used()
 		if used == 0 && k.managed && k.vacancy == nil {
-			if idle != nil && idle.Model == c.Model && idle.Driver == c.Driver && len(idle.Profiles) == len(c.Profiles) {
+			if idle != nil && idle.Model == c.Model && idle.Driver == c.Driver && len(idle.Profiles) == len(c.Profiles) && len(idle.Refused) == 0 {
 				continue // it offers the same, and no more cheaply
 			}
 			idle = c
@@ -77,6 +78,11 @@ func (k picker) next(cards []state.Card, missing int) (best choice) {
 					consider(new(at), count, k.placeCost(c, at, rank))
 				}
 			}
+		}
+	}
+	if best.grant.Place != nil {
+		if total := mig.ComputeSlices(best.card.Profiles); total != state.SlicesPerGPU {
+			best.grant.GPUSlices = total
 		}
 	}
 	return best
@@ -140,12 +146,35 @@ func (k picker) shortage(cards []state.Card) state.Obstacle {
 		return noGPUs
 	}
 	for i := range cards {
+		if why := k.refusal(&cards[i]); why != "" {
+			return state.Obstacle("The driver refuses this MIG instance (" + text.Printable(why) + ")")
+		}
+	}
+	for i := range cards {
 		c := &cards[i]
 		for _, profile := range k.profiles(c) {
-			if !profile.Media() && profile.WouldFit(c.Profiles, c.Used()) && k.next(cards[i:i+1], 1).card == nil {
+			if !excluded(c, profile) && profile.WouldFit(c.Profiles, c.Used()) && k.next(cards[i:i+1], 1).card == nil {
 				return fragmented
 			}
 		}
 	}
 	return noGPUs
+}
+
+// refusal returns the driver's words if it will not make the instance in a place that is free, or else "".
+func (k picker) refusal(c *state.Card) string {
+	for _, r := range c.Refused {
+		wanted := slices.ContainsFunc(k.profiles(c), func(p mig.Profile) bool { return p.ID == r.Place.Profile })
+		if wanted && r.Limits(k.Want.MIG.CI) && c.Used()&r.Place.Mask() == 0 {
+			return r.Why
+		}
+	}
+	return ""
+}
+
+// excluded reports whether a job on the card has the media engines that a profile needs.
+func excluded(c *state.Card, profile mig.Profile) bool {
+	return slices.ContainsFunc(c.Holds, func(h state.Hold) bool {
+		return h.Place != nil && profile.Excludes(mig.Find(c.Profiles, h.Place.Profile))
+	})
 }

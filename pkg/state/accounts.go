@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"iter"
 	"strings"
 	"time"
@@ -8,8 +9,11 @@ import (
 	"basalt/pkg/job"
 )
 
-// SlicesPerGPU is what a whole GPU weighs against MIG slices.
+// SlicesPerGPU is what a whole GPU weighs against MIG slices. GPU time is counted in these sevenths of a GPU.
 const SlicesPerGPU = 7
+
+// weightPerSlice makes a whole number of the weight of a slice, whether its GPU has two, four, seven or eight.
+const weightPerSlice = 8
 
 // Account is what a user or group has had of one fair-share queue. Times are
 // in milliseconds, and decay. The account named "" is the queue's own, and only says when it opened.
@@ -24,6 +28,7 @@ type Account struct {
 
 	Slots  int `cbor:"-"` // held now
 	Slices int `cbor:"-"`
+	Weight int `cbor:"-"` // of the GPUs and slices
 }
 
 func accountKey(queue, name string) string { return queue + "\x00" + name }
@@ -67,7 +72,7 @@ func (a Account) until(at job.Time, history time.Duration) Account {
 	for a.At < at {
 		next := min(at, (a.At/step+1)*step)
 		a.SlotTime += int64(a.Slots) * int64(next-a.At)
-		a.SliceTime += int64(a.Slices) * int64(next-a.At)
+		a.SliceTime += int64(a.Weight) * int64(next-a.At) / weightPerSlice
 		if a.At = next; next%step == 0 {
 			a.CPUTime, a.SlotTime, a.SliceTime = decayed(a.CPUTime), decayed(a.SlotTime), decayed(a.SliceTime)
 		}
@@ -97,12 +102,28 @@ func SlicesOf(shares []job.Share) int {
 	return SlicesPerGPU*gpus + slices
 }
 
+// weightOf counts each slice as its part of its own GPU, so all four slices of an A30 weigh as much as a whole one.
+func weightOf(shares []job.Share) (weight int) {
+	const perGPU = SlicesPerGPU * weightPerSlice
+	for i := range shares {
+		for _, grant := range shares[i].Grants {
+			if grant.Place == nil {
+				weight += perGPU
+			} else {
+				weight += perGPU * shares[i].ChargedSlices(grant) / cmp.Or(grant.GPUSlices, SlicesPerGPU)
+			}
+		}
+	}
+	return weight
+}
+
 // hold adds what a job on hosts holds to its accounts, or with sign -1 takes it off.
 func (s *State) hold(j *job.Job, sign int) {
 	for _, share := range s.Config.SharePath(j.Spec) {
 		key := accountKey(j.Spec.Queue, share.Name)
 		a, _ := s.accounts.Get(key)
 		a.Slots, a.Slices = a.Slots+sign*j.Tasks(), a.Slices+sign*SlicesOf(j.Allocation.Shares)
+		a.Weight += sign * weightOf(j.Allocation.Shares)
 		s.accounts.Set(key, a)
 	}
 }

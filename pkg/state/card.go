@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 
 	"basalt/pkg/host"
@@ -18,6 +19,8 @@ type Card struct {
 
 	managed   bool // LSF_MANAGE_MIG
 	switching bool // an administrator has closed it, or has a task waiting for it
+	allMedia  bool // it offers a profile beside which even a plain one cannot stand
+	format3   bool // it has only the rules that masters of format 3 apply
 }
 
 // Claim is a job that wants GPUs.
@@ -40,6 +43,7 @@ func (h *Host) Cards(managed bool) []Card {
 	cards := make([]Card, len(h.Inventory.GPUs))
 	for i := range cards {
 		cards[i] = Card{GPU: h.WithLeftovers(&h.Inventory.GPUs[i]), managed: managed}
+		cards[i].allMedia = slices.ContainsFunc(cards[i].Profiles, mig.Profile.AllMedia)
 	}
 	for i := range h.Modes {
 		if mode := &h.Modes[i]; mode.Pending || mode.Closed {
@@ -128,17 +132,48 @@ func (c *Card) Room(claim Claim, at mig.Place) int {
 			if h.CI == want.MIG.CI {
 				room -= h.Count
 			}
-		case h.Place.Mask()&at.Mask() != 0, profile.Media() && mig.Find(c.Profiles, h.Place.Profile).Media():
+		case h.Place.Mask()&at.Mask() != 0, c.excludes(profile, h.Place.Profile):
 			return 0
 		}
 	}
+	if !c.format3 && c.managed && c.exhausted(profile, at) {
+		return 0
+	}
 	return max(room, 0)
+}
+
+// excludes reports whether an instance of another profile keeps this one off the card.
+func (c *Card) excludes(profile mig.Profile, other uint32) bool {
+	if c.allMedia && !c.format3 {
+		return profile.Excludes(mig.Find(c.Profiles, other))
+	}
+	return profile.Media() && mig.Find(c.Profiles, other).Media()
+}
+
+// exhausted reports whether jobs hold, in other places, as many instances of a profile as the driver says that there can be.
+func (c *Card) exhausted(profile mig.Profile, at mig.Place) bool {
+	if profile.MaxCount == 0 || profile.MaxCount >= len(profile.Starts) {
+		return false
+	}
+	var starts mig.Mask
+	for _, h := range c.Holds {
+		if h.Place.Profile == profile.ID && *h.Place != at {
+			starts |= 1 << h.Place.Start
+		}
+	}
+	return bits.OnesCount16(uint16(starts)) >= profile.MaxCount
 }
 
 // capacity returns how many compute instances of ci slices a place has, or can be given.
 func (c *Card) capacity(at mig.Place, ci int) (n int) {
 	if c.managed {
-		return at.Slices / ci
+		n = at.Slices / ci
+		for _, r := range c.Refused {
+			if r.Place == at && r.Limits(ci) {
+				n = min(n, r.Most)
+			}
+		}
+		return n
 	}
 	for _, instance := range c.Instances {
 		for _, compute := range instance.Computes {
@@ -152,11 +187,19 @@ func (c *Card) capacity(at mig.Place, ci int) (n int) {
 
 // AdmitsGrants reports whether a booking's grants are what it asked for, and are all free.
 func (h *Host) AdmitsGrants(b Booking, managed bool) bool {
+	return h.admitsGrants(b, managed, FormatVersion)
+}
+
+// admitsGrants is for Apply, which must decide as every master of the cluster's format does.
+func (h *Host) admitsGrants(b Booking, managed bool, format int) bool {
 	want := b.GPU
 	if want == nil {
 		return len(b.Grants) == 0
 	}
 	cards, missing, claim := h.Cards(managed), want.Devices(b.Tasks), Claim{b.Job, want}
+	for i := range cards {
+		cards[i].format3 = format < Format4
+	}
 	for i := range b.Grants {
 		g := &b.Grants[i]
 		c := findCard(cards, g.GPU)

@@ -229,6 +229,30 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
 	return NVML_SUCCESS;
 }
 
+// While the file DIR/fabric-down exists, GPU 0 is not in the fabric. GPU 2's NVLink is off, which is no fault.
+#define FABRIC(name, type) \
+	nvmlReturn_t nvmlDeviceGet##name(nvmlDevice_t device, type *info) { \
+		int down = gpu(device) == 0 && access(DIR "/fabric-down", F_OK) == 0; \
+		info->state = down ? NVML_GPU_FABRIC_STATE_IN_PROGRESS : NVML_GPU_FABRIC_STATE_COMPLETED; \
+		info->status = gpu(device) == MIG_GPU ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS; \
+		return NVML_SUCCESS; \
+	}
+#if DRIVER >= 525 && DRIVER < 999
+FABRIC(GpuFabricInfo, nvmlGpuFabricInfo_t)
+#endif
+#if DRIVER >= 550
+FABRIC(GpuFabricInfoV, nvmlGpuFabricInfoV_t)
+#endif
+
+// While the file DIR/remap-failed exists, GPU 1 has failed to remap a row.
+#if DRIVER >= 450
+nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned *corrected, unsigned *uncorrected, unsigned *pending, unsigned *failed) {
+	*corrected = *uncorrected = *pending = 0;
+	*failed = gpu(device) == 1 && access(DIR "/remap-failed", F_OK) == 0;
+	return NVML_SUCCESS;
+}
+#endif
+
 // Processes
 
 // A whole GPU has three processes of 100 MiB, and one client of MPS of 50. A compute instance has one of 700.
@@ -352,6 +376,19 @@ nvmlReturn_t nvmlDeviceGetGpuInstanceProfileInfo(nvmlDevice_t device, unsigned i
 		}
 	return index < NVML_GPU_INSTANCE_PROFILE_7_SLICE ? NVML_ERROR_NOT_SUPPORTED : NVML_ERROR_INVALID_ARGUMENT;
 }
+
+// As on a GB200, the driver's name for the 1g is not the one that its memory suggests.
+#if DRIVER >= 510
+nvmlReturn_t nvmlDeviceGetGpuInstanceProfileInfoV(nvmlDevice_t device, unsigned index, nvmlGpuInstanceProfileInfo_v2_t *info) {
+	nvmlGpuInstanceProfileInfo_t plain;
+	nvmlReturn_t result = nvmlDeviceGetGpuInstanceProfileInfo(device, index, &plain);
+	if (info->version != nvmlGpuInstanceProfileInfo_v2)
+		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	if (result == NVML_SUCCESS)
+		snprintf(info->name, sizeof info->name, "MIG %ug.%llugb", plain.sliceCount, plain.memorySizeMB / 1000 + (plain.sliceCount == 1));
+	return result;
+}
+#endif
 
 static nvmlReturn_t list_places(nvmlDevice_t device, unsigned id, nvmlGpuInstancePlacement_t *places, unsigned *count) {
 	const struct profile *p = profile_with(id);

@@ -30,7 +30,7 @@ func drawGPUs(c *console, rows []gpuRow) {
 		}
 		c.printf("%3d %-20s |", g.Index, printable(g.Model))
 		for _, block := range g.Blocks(nil) {
-			b, width := g.lookOf(block), max(block.Span, 1)*sliceWidth-1
+			b, width := g.lookOf(block), max(block.Span/mig.Unit(g.Profiles), 1)*sliceWidth-1
 			label := b.label
 			if len(label) > width {
 				label = b.label[:width-1] + "+" // the legend below has it all

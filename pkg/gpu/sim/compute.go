@@ -32,6 +32,9 @@ func (g *GPU) roomyCount(in *Instance) int {
 }
 
 func (g *GPU) computeProfile(in *Instance, index int) (info nvml.ComputeInstanceProfileInfo, ret nvml.Return) {
+	if info, ret, captured := g.capturedComputeProfile(in, index); captured {
+		return info, ret
+	}
 	switch {
 	case index < 0 || index > nvml.COMPUTE_INSTANCE_PROFILE_1_SLICE_REV1:
 		return info, nvml.ERROR_INVALID_ARGUMENT

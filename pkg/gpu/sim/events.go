@@ -38,13 +38,20 @@ func (g *GPU) raise(numbers []int) error {
 	return nil
 }
 
-// GetFieldValues knows only the recovery action, which an old driver does not.
+// GetFieldValues knows whether remapping has failed, and the recovery action. An old driver knows neither.
 func (d device) GetFieldValues(values []nvml.FieldValue) nvml.Return {
-	action, ret := get(d, func(g *GPU) nvml.DeviceGpuRecoveryAction { return g.Faults.Recovery })
+	known, ret := get(d, func(g *GPU) map[uint32]uint32 {
+		fields := map[uint32]uint32{nvml.FI_DEV_GET_GPU_RECOVERY_ACTION: uint32(g.Faults.Recovery), nvml.FI_DEV_REMAPPED_FAILURE: 0}
+		if g.Faults.RemapFailed {
+			fields[nvml.FI_DEV_REMAPPED_FAILURE] = 1
+		}
+		return fields
+	})
 	for i := range values {
-		if values[i].NvmlReturn = uint32(nvml.ERROR_NOT_SUPPORTED); values[i].FieldId == nvml.FI_DEV_GET_GPU_RECOVERY_ACTION && !d.lib.old() {
+		values[i].NvmlReturn = uint32(nvml.ERROR_NOT_SUPPORTED)
+		if value, is := known[values[i].FieldId]; is && !d.lib.old() {
 			values[i].NvmlReturn, values[i].ValueType = uint32(nvml.SUCCESS), uint32(nvml.VALUE_TYPE_UNSIGNED_INT)
-			binary.NativeEndian.PutUint32(values[i].Value[:], uint32(action))
+			binary.NativeEndian.PutUint32(values[i].Value[:], value)
 		}
 	}
 	return ret

@@ -130,6 +130,20 @@ func (g *GPU) hasRoom(p mig.Profile, at mig.Place) bool {
 	return alike < p.MaxCount
 }
 
+func (d device) GetGpuInstanceRemainingCapacity(info *nvml.GpuInstanceProfileInfo) (int, nvml.Return) {
+	return get(d, func(g *GPU) (left int) {
+		p, filled := mig.Find(g.model().Profiles, info.Id), *g
+		filled.Instances = slices.Clone(g.Instances)
+		for _, start := range p.Starts {
+			if at := p.At(start); filled.hasRoom(p, at) && !filled.refuses(at) {
+				filled.Instances = append(filled.Instances, &Instance{Place: at})
+				left++
+			}
+		}
+		return left
+	})
+}
+
 // refuses reports whether a fault rules out a place that the driver lists.
 func (g *GPU) refuses(at mig.Place) bool {
 	f := &g.Faults

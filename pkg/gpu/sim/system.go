@@ -104,6 +104,7 @@ func (f *File) Publish() (err error) {
 	if m.suffers(func(f *Faults) bool { return f.DriverReplaced }) {
 		installed = newerLibrary
 	}
+	put("usr/lib/"+installed, "\n")
 	link("usr/lib/libnvidia-ml.so.1", installed)
 	put("proc/self/maps", "7f0000000000-7f0000100000 r-xp 00000000 08:01 1 "+filepath.Join(f.Root(), "usr/lib", loadedLibrary)+"\n")
 	put("usr/bin/nvidia-cuda-mps-control", mpsControl)
