@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // signalSet has bit n-1 for signal n, as /proc shows it.
@@ -74,11 +76,32 @@ func readRecipient(pid int, stat processStat) recipient {
 		r.blocked = ^signalSet(1 << (syscall.SIGKILL - 1))
 	}
 	for fd := range r.pipes {
-		if target, _ := os.Readlink(procFile(pid, "fd/"+strconv.Itoa(fd))); strings.HasPrefix(target, "pipe:") {
+		switch target, _ := os.Readlink(descriptor(pid, fd)); {
+		case strings.HasPrefix(target, pipePrefix):
 			r.pipes[fd] = target
+		case strings.HasPrefix(target, "socket:"):
+			r.pipes[fd] = "socket" // ksh joins a pipeline by sockets, and /proc does not tell which are a pair
 		}
 	}
 	return r
+}
+
+const pipePrefix = "pipe:"
+
+func descriptor(pid, fd int) string { return procFile(pid, "fd/"+strconv.Itoa(fd)) }
+
+// openPipe opens a process's pipe for reading. It opens nothing else that the process may have put in its place.
+func openPipe(pid, fd int) (int, error) {
+	handle, err := syscall.Open(descriptor(pid, fd), unix.O_PATH|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer syscall.Close(handle)
+	own := descriptor(os.Getpid(), handle)
+	if target, _ := os.Readlink(own); !strings.HasPrefix(target, pipePrefix) {
+		return 0, syscall.EINVAL
+	}
+	return syscall.Open(own, syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
 }
 
 // runsScript reports whether a process is the interpreter of the job's script, or a subshell of that.

@@ -51,7 +51,13 @@ func route(all []recipient, signal syscall.Signal, ending bool) (sent map[int]sy
 		}
 	}
 	survivors = append(survivors, handlers...)
-	piped, waiting := pipedTo(survivors, all), ancestorsOf(survivors, all)
+	waiting := ancestorsOf(survivors, all)
+	for _, r := range all {
+		if waiting[r.pid] {
+			survivors = append(survivors, r)
+		}
+	}
+	piped := pipedTo(survivors, all)
 	sent = map[int]syscall.Signal{}
 	for _, r := range all {
 		switch {
@@ -125,6 +131,9 @@ func (s *supervisor) deliver(signal syscall.Signal, choose func([]recipient) []r
 	}
 	chosen := choose(s.plan.recipients())
 	sent, answering := route(chosen, signal, s.reason != "")
+	if s.reason != "" || slices.Contains(endsScripts, signal) {
+		s.holdPipes(chosen, signal)
+	}
 	// Basalt's shell goes first, since with no cgroup it could start its next command.
 	for _, first := range []bool{true, false} {
 		for _, r := range chosen {
@@ -141,6 +150,31 @@ func (s *supervisor) deliver(signal syscall.Signal, choose func([]recipient) []r
 		s.answersDue = time.Now().Add(max(s.plan.WarnBefore, api.DefaultGrace))
 	}
 	return len(chosen) > 0
+}
+
+// holdPipes keeps open the pipes by which a script that is about to die collects
+// a handler's output, as in $(program). Or else a line that it prints would end its save.
+func (s *supervisor) holdPipes(all []recipient, signal syscall.Signal) {
+	inPipeline := map[string]bool{}
+	for _, r := range all {
+		inPipeline[r.pipes[0]] = true
+	}
+	for _, r := range all {
+		for fd, pipe := range r.pipes {
+			if _, held := s.heldPipes[pipe]; held || inPipeline[pipe] || !strings.HasPrefix(pipe, pipePrefix) || !r.handles(signal) {
+				continue
+			}
+			if reader, err := openPipe(r.pid, fd); err == nil {
+				s.heldPipes[pipe] = reader
+			}
+		}
+	}
+}
+
+func (s *supervisor) releasePipes() {
+	for _, reader := range s.heldPipes {
+		_ = syscall.Close(reader) // it was never read
+	}
 }
 
 // signalJob sends a signal to the whole job, but for tasks that have just had it from their srun or blaunch.

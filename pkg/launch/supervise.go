@@ -64,7 +64,8 @@ func supervise(file *os.File, listener net.Listener, children <-chan os.Signal) 
 		file: file, plan: journal.Plan, children: children, events: make(chan func()), over: make(chan struct{}),
 		began: time.Now(), waiters: map[int]func(syscall.WaitStatus){}, tasks: map[string]*session{},
 	}
-	s.thread = newThread(s.over)
+	s.thread, s.heldPipes = newThread(s.over), map[string]int{}
+	defer s.releasePipes()
 	s.steering.Limits = s.plan.Steering.Limits // lim has given them to the cgroup
 	s.steer(s.plan.Steering)
 	s.takeGPUNews(&GPUNews{})

@@ -27,6 +27,7 @@ type watch struct {
 
 	answering  []int // the processes that handle a signal which they have been sent
 	answersDue time.Time
+	heldPipes  map[string]int // res's descriptors, by the pipes' names in /proc
 
 	meter
 }
