@@ -190,6 +190,7 @@ func (r *reign) schedule() {
 			scheduler.Reset()
 		}
 		in.State, in.Load = r.state(), r.hosts.load
+		in.WholeLoad = r.hosts.wholeLoad
 		// A window that has closed must be in the state before a job could start in it.
 		if reset {
 			for _, command := range windowSwitches(in.State, time.Now()) {
