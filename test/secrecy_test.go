@@ -3,9 +3,14 @@ package test
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"basalt/pkg/api"
+	"basalt/pkg/client"
 )
 
 // sightOf tells from bjobs how much of a job somebody sees.
@@ -100,6 +105,9 @@ func TestNoViewShowsWhatTheLevelHides(t *testing.T) {
 		c.expect("a guess", stranger.listed(append(guess, running)...), "")
 		stranger.refuses("No matching job found", "bkill", append(guess, running)...)
 	}
+	stranger.must("bwait", "-w", "exit(1)")
+	stranger.refuses("No matching job found", "bsub", "-w", "exit(1, 7)", "true")
+	stranger.refuses("No matching job found", "bwait", "-w", `external(2, "SECRET")`)
 	stranger.expectPrinted("Total number of exited jobs: 1 ", "bacct", "-u", "all")
 	for stream.next() != own+" PEND" {
 		continue
@@ -109,6 +117,7 @@ func TestNoViewShowsWhatTheLevelHides(t *testing.T) {
 	expectNowhere("SECRET", "nobody", "sweep", "job <3[")
 	c.expect("all that is listed", stranger.listed("-a", "-u", "all"), own)
 	stranger.expectPrinted("Job <2> is not found", "bjobs", running)
+	stranger.refuses("No matching job found", "bwait", "-w", "exit(1)")
 	stranger.expectPrinted("are not counted", "bacct", "-u", "all")
 	d.fails(http.StatusNotFound, "No matching job", "GET /jobs/1", "")
 	d.shows("/gpus?match=nobody", "matched slices/used", "0 4")
@@ -122,6 +131,8 @@ func TestHistoryCanBeKeptToItsOwners(t *testing.T) {
 	c, owner, stranger := startForUsers(t)
 	c.setParams("SECURE_INFODIR_USER_ACCESS=Y")
 	owner.must("bsub", "-K", "true")
+	c.await("lsb.acct", func() error { return differs(c.sh("cat cluster/work/*/logdir/lsb.acct | wc -l"), "1") })
+	c.expect("what a stranger reads of lsb.acct", stranger.sh("cat cluster/work/*/logdir/lsb.acct 2>/dev/null; true"), "")
 	c.expect("in bjobs", stranger.sightOf("1"), "details")
 	stranger.refuses("No matching job found", "bhist", "-l", "1")
 	stranger.refuses("No matching job found", "bhist", "-a", "-u", "all")
@@ -137,6 +148,13 @@ func TestAnOlderFormatNamesTheParameterThatItCannotHold(t *testing.T) {
 	c := clusterOf(t, "3")
 	c.up()
 	c = &cluster{t: t, work: c.work, top: c.top}
+	// The files must name the stored cluster.
+	own := filepath.Base(sure(filepath.Glob(c.path("conf/lsbatch/*")))(t)[0])
+	storedName := sure(client.Call(t.Context(), c.client(), api.Identify, api.None{}))(t).Cluster
+	c.rewrite("conf/lsf.shared", own, storedName)
+	for _, prefix := range []string{"conf/lsbatch/", "conf/lsf.cluster."} {
+		noError(t, os.Rename(c.path(prefix+own), c.path(prefix+storedName)))
+	}
 	const params, queues = "conf/lsbatch/*/configdir/lsb.params", "conf/lsbatch/*/configdir/lsb.queues"
 	for name, file := range map[string]string{"SECURE_JOB_INFO_LEVEL": params, "HOSTLIMIT_PER_JOB": queues, "PREEMPT_DELAY": params} {
 		c.rewrite(file, "^End ", name+" = 1\nEnd ")

@@ -24,7 +24,7 @@ func errNoQueue(name string) error {
 }
 
 func (c *call) input() sched.Input {
-	return sched.Input{State: c.view, Now: job.At(time.Now()), Load: c.hosts.load}
+	return sched.Input{State: c.view, Now: job.At(time.Now()), Load: c.hosts.load, WholeLoad: c.hosts.wholeLoad}
 }
 
 func identify(c *call, _ api.None) (api.Identity, error) {
