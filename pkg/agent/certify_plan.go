@@ -22,6 +22,7 @@ type trial struct {
 
 func newTrial(g *host.GPU, name string) *trial {
 	h := state.Host{Inventory: &host.Inventory{GPUs: []host.GPU{*g}}}
+	h.Inventory.GPUs[0].Refused = nil // what the driver has refused a job is tried again
 	return &trial{name: name, card: h.Cards(true)[0]}
 }
 

@@ -41,7 +41,7 @@ func (m *Manager) IdleLayout(uuid string) ([]capture.Instance, error) {
 }
 
 // SetLayout gives an idle GPU exactly those instances, and returns what it then reads back.
-// One that stands already is left alone. Slices that were stuck are so no longer.
+// One that stands already is left alone. Stuck slices and refusals are forgotten.
 func (m *Manager) SetLayout(uuid string, layout []capture.Instance) ([]capture.Instance, error) {
 	defer m.Changed()
 	c := m.card(uuid)
@@ -54,8 +54,8 @@ func (m *Manager) SetLayout(uuid string, layout []capture.Instance) ([]capture.I
 		case !c.info.MIG:
 			return nil, nil
 		}
-		// A later try at clearing those places would destroy what is made here.
-		c.stuck, c.owed = nil, nil
+		// A later try at any of those places would destroy what is made here.
+		c.stuck, c.owed, c.refusals = nil, nil, nil
 		if err := c.setLayout(layout); err != nil {
 			return nil, err
 		}
