@@ -53,7 +53,7 @@ func (c *call) describeMasters() (list []api.Daemon) {
 		d, s := api.Daemon{Host: name, Leads: name == c.settings.Host}, all.status[name]
 		if d.Up = s.err == nil; d.Up {
 			d.Build, d.Format, d.Life = s.Build, s.Format, s.Life
-			d.CaughtUp = d.Leads || s.Follows && !s.Novice && s.LastIndex >= committed && s.Applied >= recent && slices.Contains(all.voters, name)
+			d.CaughtUp = d.Leads || s.Follows && s.fit() && s.LastIndex >= committed && s.Applied >= recent && slices.Contains(all.voters, name)
 		}
 		list = append(list, d)
 	}

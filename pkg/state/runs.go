@@ -63,7 +63,7 @@ func (s *State) book(p Placement) bool {
 	for i := range p.Shares {
 		share := &p.Shares[i]
 		if h := s.Host(share.Host); h == nil || h.displacing(p.Displaces).Obstacle(j, s.Config.Queue(j.Spec.Queue), share.Tasks) != "" ||
-			!h.AdmitsGrants(Booking{j, share}, s.Config.Policy.ManageMIG) {
+			!h.admitsGrants(Booking{j, share}, s.Config.Policy.ManageMIG, s.Format()) {
 			return false
 		}
 	}
@@ -83,6 +83,7 @@ func (s *State) book(p Placement) bool {
 		}
 		allocation.Shares[i].Reserved = reserved
 	}
+	s.giveChannel(allocation)
 	if s.borrowTexts(j.Spec, allocation); j.Index != 0 {
 		j = s.own(p.Job)
 	}
