@@ -40,6 +40,7 @@ func newCluster(t top) *cluster {
 		n.dirs = conf.Dirs{Run: t.path("cluster", "run", n.name), Local: t.path("cluster", "work", n.name)}
 		check(errors.Join(os.MkdirAll(n.dirs.Local, 0o755), os.MkdirAll(t.path("nodes", n.name), 0o755)))
 		n.setClock(0)
+		n.setUsers(must(os.ReadFile(passwdFile)))
 		n.wasFull.Store(new(time.Time))
 		c.nodes = append(c.nodes, n)
 	}

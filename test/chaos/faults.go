@@ -35,6 +35,11 @@ var allKinds = []kind{
 	{"torn-write", 8, func(f fault) bool { return f.reboot(fault.tearUnsynced) }},
 	{"lost-disk", 2, fault.loseDisk},
 	{"blackout", 1, fault.blackout},
+	{"hung-disk", 6, fault.hangDisk},
+	{hungLeader, 1, fault.hangLeader},
+	{"flipped-bit", 4, fault.flipBit},
+	{"lost-page", 3, fault.losePage},
+	{"unknown-user", 3, fault.forgetUser},
 }
 
 // faultGap is the mean time from one fault to the next. Many last longer, and so overlap.
@@ -57,11 +62,29 @@ func (r *ordeal) injectFaults(enough func() bool) {
 		k := deck[i%len(deck)]
 		f := fault{r, rand.New(rand.NewPCG(*seed, uint64(i+1))), k.name}
 		lasting.Go(func() {
-			if k.inject(f) {
+			if f.strike(k) {
 				r.count(faultsTable, k.name, 1)
 			}
 		})
 	}
+}
+
+// strike keeps other faults away from one that is timed.
+func (f fault) strike(k kind) bool {
+	if k.name == hungLeader {
+		if !f.timing.TryLock() {
+			return false
+		}
+		defer f.timing.Unlock()
+		f.calm.Lock()
+		defer f.calm.Unlock()
+		return k.inject(f)
+	}
+	if !f.calm.TryRLock() {
+		return false
+	}
+	defer f.calm.RUnlock()
+	return k.inject(f)
 }
 
 // fault is one fault, with a generator of its own, so that its choices do not depend on timing.

@@ -33,6 +33,9 @@ const (
 	answers      promise = "no good call is refused"
 	staysUp      promise = "no daemon ends by itself"
 	recovers     promise = "every job ends once the faults do"
+	failsOver    promise = "another master leads soon after the leader's disk hangs"
+	mends        promise = "a master notices damage and mends"
+	givesBack    promise = "no job fails for a user that one host lacks"
 )
 
 func (p promise) broken() string { return "VIOLATION (" + string(p) + "): " }
@@ -206,12 +209,16 @@ func (e *evidence) checkEnds() {
 	}
 	for _, j := range e.byRun {
 		end, own := j.End, cmp.Or(lives[j], &life{code: job.NoCode}).code
+		if strings.Contains(fmt.Sprint(*end, j.Events), "has no user") && own == job.NoCode && j.Start == nil && !killed[j.ID] && !end.Requeued {
+			e.violate(givesBack, "run %v of %s ended with %+v", j.RunID(), j.Name(), *end)
+			continue
+		}
 		_, struck := e.struck.Load(j.RunID().String())
 		var justified bool
 		switch end.Reason {
 		case "":
 			justified = own != job.NoCode
-		case job.TermOwner:
+		case job.TermOwner, job.TermAdmin: // on a host that lacks the name, root goes by its number
 			justified = killed[j.ID]
 		case job.TermRes, job.TermReboot, job.TermPeer:
 			justified = struck

@@ -78,6 +78,9 @@ func needTools() {
 // fatalf ends a run that cannot go on. Inside the namespaces, that ends all that it started.
 func fatalf(format string, args ...any) {
 	fmt.Fprintf(os.Stderr, "chaos: "+format+"\n", args...)
+	if role, dir, _ := strings.Cut(os.Getenv(roleVariable), ":"); role == "faults" {
+		top(dir).thawAll("/")
+	}
 	os.Exit(2)
 }
 

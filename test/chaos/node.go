@@ -58,7 +58,8 @@ func playInit(dir, name string) {
 	check(errors.Join(os.MkdirAll(local, 0o755), os.WriteFile(t.path("nodes", name, "boot_id"), []byte(rand.Text()+"\n"), 0o644)))
 	for from, to := range map[string]string{
 		t.path("nodes", name, "boot_id"): "/proc/sys/kernel/random/boot_id", t.path("nodes", name, "clock"): clockFile,
-		local: t.path("share"), // each master writes an lsb.acct on its own disk
+		t.path("nodes", name, "passwd"): passwdFile,
+		local:                           t.path("share"), // each master writes an lsb.acct on its own disk
 	} {
 		check(syscall.Mount(from, to, "", syscall.MS_BIND, ""))
 	}

@@ -22,7 +22,8 @@ type ordeal struct {
 	leading atomic.Pointer[node] // when last heard of
 	struck  sync.Map             // the runs, by name, whose res was killed or whose host lost power
 
-	blackedOut, rebuilding sync.Mutex // each held by the one fault of its kind
+	blackedOut, rebuilding, timing, forgetting sync.Mutex   // each held by the one fault of its kind
+	calm                                       sync.RWMutex // shared by all faults but one that is timed
 
 	mu     sync.Mutex
 	clocks map[*node]time.Duration
@@ -32,6 +33,7 @@ type ordeal struct {
 // The tables that a run prints.
 const (
 	faultsTable     = "Faults"
+	damageTable     = "Files damaged"
 	tornTable       = "Files torn"
 	exitsTable      = "Daemons that ended on a full disk"
 	callsTable      = "Calls"
@@ -110,7 +112,7 @@ func (r *ordeal) watchLeader() {
 	}
 }
 
-// judgeExit allows a daemon to give up on a full disk, as raft does if it cannot store a term.
+// judgeExit allows a daemon to give up on a full disk, as a master does if it cannot store a term.
 func (r *ordeal) judgeExit(s *service, err error) {
 	if r.log.Warn("ended by itself", "daemon", s, "error", err); time.Since(*s.node.wasFull.Load()) < 2*time.Second {
 		r.count(exitsTable, s.name, 1)
@@ -121,7 +123,7 @@ func (r *ordeal) judgeExit(s *service, err error) {
 
 func (r *ordeal) report() {
 	fmt.Printf("Seed %d, %d masters and %d hosts, %v\n", *seed, masters, *hosts, time.Since(r.began).Round(time.Second))
-	for _, table := range []string{faultsTable, tornTable, exitsTable, callsTable, jobsTable, endsTable, violationsTable} {
+	for _, table := range []string{faultsTable, tornTable, damageTable, exitsTable, callsTable, jobsTable, endsTable, violationsTable} {
 		fmt.Printf("%s: %d\n", table, r.total(table))
 		for _, row := range slices.Sorted(maps.Keys(r.tables[table])) {
 			fmt.Printf("%8d  %s\n", r.tables[table][row], row)

@@ -47,8 +47,17 @@ var allBugs = []bug{
 		[]patch{{"basalt/pkg/client", "refusal != nil && !refusal.Retry", "refusal != nil"}}},
 	{"forgetful", "a restarted lim does not report the runs that it takes up", recovers, "kill-lim",
 		[]patch{{"basalt/pkg/agent", "a.running.Go(func() { a.follow(r, record) })", ""}}},
-	{"no-sync", "the raft log is never synced, so a power cut spoils it", staysUp, "blackout",
-		[]patch{{"basalt/pkg/master", "BoltOptions: &bbolt.Options{Timeout", "NoSync: true, BoltOptions: &bbolt.Options{Timeout"}}},
+	{"no-sync", "the raft log is never synced, so a power cut spoils it", recovers, "blackout",
+		[]patch{{"basalt/pkg/raftstore", "Path: path, BoltOptions", "NoSync: true, Path: path, BoltOptions"}}},
+	{"trusting", "a master opens a log that it knows to be damaged", staysUp, "lost-page",
+		[]patch{{"basalt/pkg/master", "if contents.Damage == nil {", "if true {"}}},
+	{"clinging", "a leader whose disk hangs leads on", failsOver, hungLeader,
+		[]patch{{"basalt/pkg/master", "&& m.othersAreFit(ctx)", "&& false"}}},
+	{"no-checksums", "no checksum of an entry or of a row of history is compared", mends, "flipped-bit",
+		[]patch{{"basalt/pkg/raftstore", "sealed := len(entry.Extensions) > 0", "sealed := false"},
+			{"basalt/pkg/history", "return found == nil ||", "return true ||"}}},
+	{"no-such-user", "a job fails on a host that lacks its user", givesBack, "unknown-user",
+		[]patch{{"basalt/pkg/agent", `userFailure{fmt.Errorf("%s has no user`, `cannotRun{fmt.Errorf("%s has no user`}}},
 }
 
 // showPlantedBugs reports whether a short run with each bug ends in the violation that it should.

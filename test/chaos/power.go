@@ -83,7 +83,7 @@ func (f fault) whole(masters ...*node) error {
 	all, err := client.Call(context.Background(), f.leading.Load().client(time.Second), api.Masters, api.None{})
 	for _, n := range masters {
 		if !slices.ContainsFunc(all, func(m api.MasterInfo) bool {
-			return m.Name == n.name && (m.Role == api.Leader || m.Role == api.Voter) && m.Trouble == "" && m.Lacks == 0
+			return m.Name == n.name && (m.Role == api.Leader || m.Role == api.Voter) && m.Trouble+m.Condition == "" && m.Lacks == 0
 		}) {
 			return errors.Join(err, fmt.Errorf("%v is not whole: %+v", n, all))
 		}

@@ -61,6 +61,10 @@ func (t trial) run() (top, error) {
 		cmd.Stdout = t.out
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: namespaces, Pdeathsig: syscall.SIGKILL}
+	cmd.Cancel = func() error {
+		dir.thawAll(fmt.Sprintf("/proc/%d/root", cmd.Process.Pid))
+		return cmd.Process.Kill()
+	}
 	err := cmd.Run()
 	// Cgroups are all that the namespaces do not take with them.
 	err = errors.Join(err, removeCgroups(dir.cgroups("*")), os.RemoveAll(dir.path("bin")))
