@@ -2,10 +2,12 @@ package launch
 
 import (
 	"fmt"
-	"io"
 	"os"
+	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -26,6 +28,7 @@ type keeper struct {
 	userDir string
 	file    *os.File
 	pipe    *os.File // the end that res reads
+	pipeFD  int
 	inlet   *os.File // the job's end
 	stopped chan struct{}
 
@@ -44,24 +47,49 @@ func (p *Plan) keep(file *os.File) (*keeper, error) {
 		own.Mode&syscall.S_IFMT != syscall.S_IFREG || own.Uid != p.Account.UID || own.Dev != dir.Dev {
 		return nil, nil
 	}
-	pipe, inlet, err := os.Pipe()
-	if err != nil {
+	// Only res's end is polled, which saves every job the calls of os.Pipe.
+	var ends [2]int
+	if err := syscall.Pipe2(ends[:], syscall.O_CLOEXEC); err != nil {
 		return nil, err
 	}
+	_, _ = unix.FcntlInt(uintptr(ends[0]), unix.F_SETFL, unix.O_NONBLOCK) // it cannot fail on a pipe
+	pipe, inlet := os.NewFile(uintptr(ends[0]), "output"), os.NewFile(uintptr(ends[1]), "output")
 	k := &keeper{
 		account: p.Account, userDir: p.UserDir, file: file, pipe: pipe, inlet: inlet, stopped: make(chan struct{}),
-		size: own.Size, allowed: own.Size + leastKept,
+		pipeFD: ends[0], size: own.Size, allowed: own.Size + leastKept,
 	}
 	go func() {
 		defer close(k.stopped)
-		_, _ = io.Copy(k, pipe) // finish ends it
+		k.copy()
 	}()
 	return k, nil
 }
 
-// Write never fails.
-func (k *keeper) Write(data []byte) (int, error) {
-	rest := data
+var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
+// copy goes on until finish interrupts it, and then takes what is left in the pipe.
+// It does not wait for the pipe's end, which a process outside the job may have been handed.
+func (k *keeper) copy() {
+	buffer := copyBuffers.Get().(*[64 << 10]byte)
+	defer copyBuffers.Put(buffer)
+	for {
+		n, err := k.pipe.Read(buffer[:])
+		if err != nil {
+			break
+		}
+		k.take(buffer[:n])
+	}
+	for left := maxInPipe; left > 0; {
+		n, _ := syscall.Read(k.pipeFD, buffer[:])
+		if n <= 0 {
+			return
+		}
+		k.take(buffer[:n])
+		left -= n
+	}
+}
+
+func (k *keeper) take(rest []byte) {
 	for len(rest) > 0 && !k.cut {
 		if k.size >= k.allowed {
 			k.extend()
@@ -79,7 +107,6 @@ func (k *keeper) Write(data []byte) (int, error) {
 	if len(k.tail) > 2*k.tailSize {
 		k.tail = append(k.tail[:0], k.tail[len(k.tail)-k.tailSize:]...)
 	}
-	return len(data), nil
 }
 
 // extend allows a little more, or cuts the output off. The steps are small, since other jobs take theirs unseen.
@@ -109,23 +136,10 @@ func (k *keeper) cutOff(tailSize int, why string) {
 	}
 }
 
-// finish takes what is left in the pipe, once the job's processes are gone. It does not wait
-// for the pipe's end, which a process outside the job may have been handed.
+// finish completes the file, once the job's processes are gone.
 func (k *keeper) finish() {
 	_ = k.pipe.SetReadDeadline(time.Unix(0, 1)) // the pipe is open, and is polled
 	<-k.stopped
-	if raw, err := k.pipe.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			buffer := make([]byte, 4<<10)
-			for range maxInPipe / len(buffer) {
-				n, _ := syscall.Read(int(fd), buffer)
-				if n <= 0 {
-					return
-				}
-				_, _ = k.Write(buffer[:n])
-			}
-		})
-	}
 	k.pipe.Close()
 	k.inlet.Close()
 	if k.cut {

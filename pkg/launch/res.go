@@ -38,6 +38,7 @@ func Main() error {
 }
 
 func superviseEach(children <-chan os.Signal) error {
+	forker := newThread()
 	for {
 		journal, socket, err := receiveRun()
 		if err != nil || journal == nil {
@@ -47,7 +48,7 @@ func superviseEach(children <-chan os.Signal) error {
 		if socket.Close(); err != nil {
 			return err
 		}
-		if err := supervise(journal, listener, children); err != nil {
+		if err := supervise(journal, listener, children, &forker); err != nil {
 			return err
 		}
 	}

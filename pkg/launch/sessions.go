@@ -215,7 +215,7 @@ func (s *supervisor) startTask(task *api.Task, window api.Window) (*session, err
 	}
 	defer files.close()
 	// The pipes must be the user's, or the task could not open /dev/stdout.
-	err := s.thread.do(func() error { return s.plan.Account.act(func() error { return files.connect(terminal) }) })
+	err := s.plan.Account.do(func() error { return files.connect(terminal) })
 	if err != nil {
 		return nil, err
 	}

@@ -41,6 +41,7 @@ func (s *supervisor) spawn(p process, ended func(syscall.WaitStatus)) (pid int, 
 	err = s.thread.do(func() (err error) {
 		if !s.hasKeyring {
 			if err := s.plan.Account.joinNewKeyring(); err != nil {
+				s.spoiled = true
 				return err
 			}
 			s.hasKeyring = true
@@ -48,6 +49,7 @@ func (s *supervisor) spawn(p process, ended func(syscall.WaitStatus)) (pid int, 
 		pid, err = s.plan.fork(p, s.files.dir)
 		return err
 	})
+	s.spoiled = s.spoiled || errors.Is(err, errSpoiled) || s.plan.Nice != 0 || len(p.cpus)+len(s.plan.Nodes) > 0
 	if pid == 0 {
 		return 0, err
 	}

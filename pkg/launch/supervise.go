@@ -36,6 +36,7 @@ type supervisor struct {
 	lastStep   int  // the process ID of the command, or of a pre-exec or post-exec command
 	closing    bool // the command has ended, so no task may start
 	hasKeyring bool
+	spoiled    bool // that thread has changed for good
 	abandoned  bool // a call on one of the job's files hangs
 	terminal   *session
 	tasks      map[string]*session
@@ -43,7 +44,8 @@ type supervisor struct {
 }
 
 // supervise returns once the run's end is on disk. After an error res must take no other run.
-func supervise(file *os.File, listener net.Listener, children <-chan os.Signal) error {
+// It replaces the thread that forks if another run could not use it.
+func supervise(file *os.File, listener net.Listener, children <-chan os.Signal, forker *thread) error {
 	defer file.Close()
 	var journal Journal
 	if _, err := journal.read(file, 0); err != nil {
@@ -64,7 +66,7 @@ func supervise(file *os.File, listener net.Listener, children <-chan os.Signal) 
 		file: file, plan: journal.Plan, children: children, events: make(chan func()), over: make(chan struct{}),
 		began: time.Now(), waiters: map[int]func(syscall.WaitStatus){}, tasks: map[string]*session{},
 	}
-	s.thread, s.heldPipes = newThread(s.over), map[string]int{}
+	s.thread, s.heldPipes = *forker, map[string]int{}
 	defer s.releasePipes()
 	s.steering.Limits = s.plan.Steering.Limits // lim has given them to the cgroup
 	s.steer(s.plan.Steering)
@@ -80,6 +82,10 @@ func supervise(file *os.File, listener net.Listener, children <-chan os.Signal) 
 	}
 	if s.abandoned {
 		return errAbandoned
+	}
+	if s.spoiled {
+		close(*forker)
+		*forker = newThread()
 	}
 	return nil
 }

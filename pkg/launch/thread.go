@@ -21,19 +21,14 @@ type thread chan func()
 // errSpoiled says that a thread could not be put back as it was.
 var errSpoiled = errors.New("a thread cannot return to what it was")
 
-// newThread returns a thread for changes that are never undone. It ends when over is closed. That must
-// not be before its children have, or it would fire their PR_SET_PDEATHSIG.
-func newThread(over <-chan struct{}) thread {
+// newThread returns a thread for changes that are never undone. Closing ends it. That must
+// not be before its children have ended, or it would fire their PR_SET_PDEATHSIG.
+func newThread() thread {
 	t := make(thread)
 	go func() {
 		runtime.LockOSThread() // for good, so that the runtime never uses it for anything else
-		for {
-			select {
-			case f := <-t:
-				f()
-			case <-over:
-				return
-			}
+		for f := range t {
+			f()
 		}
 	}()
 	return t
