@@ -33,7 +33,8 @@ func TestAJobWhoseDirectoryIsMissingRunsInAPrivateOne(t *testing.T) {
 	c.expect("where it ran", c.show("1", "exec_cwd"), dir)
 	c.expect("that directory", c.sh("cd "+dir+"; stat -c %a .; ls"), "700\nmade\nout")
 	out := c.sh("cat " + dir + "/out")
-	c.expectWithin("its output", out, "/gone cannot be entered on this host (no such file or directory), so the job runs in "+dir+".]\n"+dir+"\n")
+	note := "/gone cannot be entered on this host (no such file or directory), so the job runs in " + dir + ".]\n"
+	c.expectWithin("its output", out, note+dir+"\n")
 	c.expectWithin("its output", out, "Successfully completed.")
 	c.awaitJob("2", "stat", "DONE")
 	c.expect("the directories that hold something", c.sh("ls -d "+filepath.Dir(dir)+"/*.dir"), dir)
@@ -61,7 +62,8 @@ func TestAJobHasTheGroupThatItWasSubmittedWith(t *testing.T) {
 	usual := owner.who.Gid
 	owner.who.Gid = 1
 	owner.must("bsub", "-K", "-o", "outsider", "id -G")
-	want := fmt.Sprintf("[Basalt: the job does not run with the group %s, since nobody is no member of it on host1.]\n%d\n", group.Name, usual)
+	const note = "[Basalt: the job does not run with the group %s, since nobody is no member of it on host1.]\n"
+	want := fmt.Sprintf(note+"%d\n", group.Name, usual)
 	c.expectWithin("the output", c.read("outsider"), want)
 }
 

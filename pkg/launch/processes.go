@@ -95,7 +95,8 @@ func readProcess(pid int) (p processStat, alive bool) {
 		n, _ := strconv.ParseInt(string(fields[i]), 10, 64)
 		return n
 	}
-	p = processStat{parent: int(number(parent)), group: int(number(group)), threads: int(number(threads)), residentKiB: number(resident) * pageKiB}
+	p = processStat{parent: int(number(parent)), group: int(number(group)), threads: int(number(threads))}
+	p.residentKiB = number(resident) * pageKiB
 	p.cpuMillis = millisATick * (number(userTime) + number(userTime+1) + number(userTime+2) + number(userTime+3))
 	// A process whose first thread has ended looks like a zombie while the others run.
 	return p, string(fields[state]) != "Z" || p.threads != 1

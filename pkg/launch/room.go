@@ -183,7 +183,7 @@ func (s *Spool) Missing(account Account, path string) (note string) {
 	}
 	_ = account.do(func() error {
 		if idOf(filepath.Base(path)) <= lastRemoved(dir) {
-			note = "[Basalt: any output of this job has been removed, since its owner had too many such files on this host. " + keepAll + "]\n"
+			note = "[Basalt: any output of this job has been removed, since its owner kept too many on this host. " + keepAll + "]\n"
 		}
 		return nil
 	})
