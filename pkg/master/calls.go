@@ -84,9 +84,9 @@ type call struct {
 	from   string // the host whose lim vouches for the caller
 	view   *state.State
 	stream net.Conn
+	outlet *daemon.Outlet // while it sends a long answer
 
 	waitedOn map[string]map[string]int
-	warnings []string // about the change that was last built
 }
 
 // callTimeout ends a call whose caller has stopped sending or reading.
@@ -104,7 +104,8 @@ func (r *reign) serveCall(stream net.Conn, peer trust.Identity) {
 	if stream.SetDeadline(time.Now().Add(callTimeout)) != nil || codec.Read(request, 2*api.MaxRequest, &c.Call) != nil {
 		return
 	}
-	if err := survive(func() error { return c.serve(peer) }); err != nil {
+	serve := func() error { return c.serve(peer) }
+	if err := survive(func() error { return c.withinBounds(serve) }); err != nil {
 		_ = codec.Write(stream, api.Reply{Error: refusal(err)}) // the caller may be gone
 	}
 }
@@ -183,11 +184,6 @@ func (c *call) change(build func() (state.Command, error)) (state.Result, error)
 	}
 }
 
-func (c *call) reply(reply api.Reply) (err error) {
-	c.aside(func() { err = codec.Write(patient(c.stream), &reply) })
-	return err
-}
-
 func refusal(err error) *api.Error {
 	if known, ok := errors.AsType[*api.Error](err); ok || err == nil {
 		return known
@@ -206,12 +202,12 @@ func parts[Args, Result any](_ api.Method[Args, Result], f func(c *call, args Ar
 			return api.Errorf("The request cannot be read: %v", err)
 		}
 		last, err := f(c, args, func(part Result) error {
-			return c.reply(api.Reply{Result: codec.Marshal(part), More: true})
+			return c.deliver(api.Reply{Result: codec.Marshal(part), More: true})
 		})
 		if err != nil {
 			return err
 		}
-		return c.reply(api.Reply{Result: codec.Marshal(last)})
+		return c.deliver(api.Reply{Result: codec.Marshal(last)})
 	}
 }
 

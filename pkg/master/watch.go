@@ -105,6 +105,12 @@ func (w *watcher) flush() error {
 
 // catchUpInTurn takes an outlet if there is something to catch up with, since that holds as much memory as a listing.
 func (w *watcher) catchUpInTurn() error {
+	if w.news.Cursor.Epoch != 0 || len(w.named) > 0 {
+		w.view = nil
+		w.aside(w.openOutlet)
+		defer w.closeOutlet()
+		w.view = w.state()
+	}
 	w.catchingUp = true
 	defer func() { w.catchingUp = false }()
 	return w.catchUp()
