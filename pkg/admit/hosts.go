@@ -68,7 +68,8 @@ func (d *draft) checkSpanOnNodes(span resreq.Span) error {
 	nodes, counted := d.Spec.WholeHosts, d.Spec.Tasks > 0
 	switch {
 	case span.Hosts > 0 && span.Hosts != nodes, span.Tile > 0 && counted && !d.tilesMake(span, nodes):
-		return d.blame("nnodes", refuse(fmt.Sprintf("-nnodes %d and %v give different numbers of hosts; change one of them", nodes, span), ""))
+		message := fmt.Sprintf("-nnodes %d and %v give different numbers of hosts; change one of them", nodes, span)
+		return d.blame("nnodes", refuse(message, ""))
 	case span.Block > 1, span.Stripe > 0, span.Tile == resreq.Even && counted:
 		d.warn("%v has no effect with -nnodes; leave one out", span)
 	}

@@ -17,7 +17,8 @@ import (
 // withResources gives each host 4 of scratch, all of them 4 of lic together, and a queue high that preempts normal.
 func withResources(t fatal, hw Hardware, queueLine string) Cluster {
 	return cluster(t, hw, map[string]string{
-		"lsf.shared": section("Cluster", "ClusterName", "replay") + section("Resource", "RESOURCENAME TYPE", "scratch Numeric", "lic Numeric"),
+		"lsf.shared": section("Cluster", "ClusterName", "replay") +
+			section("Resource", "RESOURCENAME TYPE", "scratch Numeric", "lic Numeric"),
 		"lsf.cluster.replay": section("Host", append([]string{"HOSTNAME"}, hw.names()...)...) +
 			section("ResourceMap", "RESOURCENAME LOCATION", "scratch (4@[default])", "lic (4@[all])"),
 		"lsb.queues": section("Queue", "QUEUE_NAME=normal", "PRIORITY=1", queueLine) +
@@ -86,7 +87,8 @@ func TestPreemptionFreesAllThatAJobNeedsAndNoMore(t *testing.T) {
 func TestALicenceIsTakenFromAVictimOnAnotherHostButNotFromOneThatWouldOnlyBeSuspended(t *testing.T) {
 	for gpu, want := range map[string]int{"num=1": 1, "": 0} {
 		outcomes, victims := playAudited(t, withResources(t, hardware(2, 8, 0, 1), ""), "job,submit,run,queue,gpu,resreq",
-			"holder,0,5000,normal,"+gpu+",host1 rusage[lic=4]", "heir,100,100,high,num=1,host2 rusage[lic=4]", "next,101,9000,normal,,rusage[lic=1]")
+			"holder,0,5000,normal,"+gpu+",host1 rusage[lic=4]", "heir,100,100,high,num=1,host2 rusage[lic=4]",
+			"next,101,9000,normal,,rusage[lic=1]")
 		if wait := waitOf(outcomes, "heir"); len(victims) != want || (wait < 2*time.Minute) != (want == 1) {
 			t.Errorf("with -gpu %q the victims are %v, and the heir waited %v", gpu, victims, wait)
 		}
@@ -131,8 +133,10 @@ func TestNoResourceIsOverbookedAndNoJobIsLeftBehind(t *testing.T) {
 		for i := range rapid.IntRange(1, 40).Draw(t, "jobs") {
 			now += rapid.SampledFrom([]int{0, 0, 5, 40}).Draw(t, "gap")
 			rows = append(rows, fmt.Sprintf("%d,%d,%d,%s,%s,%s,%s,%s", i, now, rapid.IntRange(0, 400).Draw(t, "run"), maybe(t, "120", "600"),
-				maybe(t, "high"), maybe(t, "", "2", "5", `"1,9"`), maybe(t, "mig=1/1", "mig=2/2", "mig=3/3", "num=2:mig=2/2", "mig=2/1:mode=shared", "num=1"),
-				maybe(t, "rusage[tmp=600]", "rusage[scratch=3]", "rusage[lic=1]", "rusage[lic=3]", "rusage[lic=1/task]", "rusage[mem=600]", "select[mem>500]")))
+				maybe(t, "high"), maybe(t, "", "2", "5", `"1,9"`),
+				maybe(t, "mig=1/1", "mig=2/2", "mig=3/3", "num=2:mig=2/2", "mig=2/1:mode=shared", "num=1"),
+				maybe(t, "rusage[tmp=600]", "rusage[scratch=3]", "rusage[lic=1]", "rusage[lic=3]", "rusage[lic=1/task]",
+					"rusage[mem=600]", "select[mem>500]")))
 		}
 		outcomes, _ := playAudited(t, c, rows...)
 		for _, o := range outcomes {
@@ -147,11 +151,20 @@ func TestNoResourceIsOverbookedAndNoJobIsLeftBehind(t *testing.T) {
 func TestAHostLimitTakesTheHostsThatAreEnough(t *testing.T) {
 	c := withResources(t, hardware(3, 4, 0, 0), "HOSTLIMIT_PER_JOB=2")
 	outcomes, _ := playAudited(t, c, "job,submit,run,slots,resreq", "busy,0,100,3,host1 span[hosts=1]",
-		"ordered,1,1,8,order[-slots] span[block=1]", `range,10,1,"1,99",span[ptile=1]`, "striped,20,1,6,span[stripe]", "parts,30,1,,4*{span[stripe]}+2*{-}")
+		"ordered,1,1,8,order[-slots] span[block=1]", `range,10,1,"1,99",span[ptile=1]`,
+		"striped,20,1,6,span[stripe]", "parts,30,1,,4*{span[stripe]}+2*{-}")
 	for _, o := range outcomes[1:] {
 		if len(o.Shares) != 2 || o.Start != o.Submit {
 			t.Errorf("%s got %v after %v", o.Label, o.Shares, o.Start.Sub(o.Submit))
 		}
+	}
+}
+
+func TestEachGroupOfAnAffinityHasASocketOfItsOwnChoosing(t *testing.T) {
+	c := cluster(t, hardware(1, 4, 0, 0), nil) // two sockets of two cores
+	outcomes := mustPlay(t, c, trace(t, c, "job,submit,run,resreq", `groups,0,1,"affinity[core(2,same=socket)*2]"`))
+	if shares := outcomes[0].Shares; len(shares) != 1 || len(shares[0].CPUs[0]) != 4 {
+		t.Errorf("it got %v: %v", shares, outcomes[0].Reasons)
 	}
 }
 
@@ -192,7 +205,8 @@ func TestAPendingReasonNamesWhatIsReallyInTheWay(t *testing.T) {
 		{"HJOB_LIMIT=2", []string{"a,0,99,,2,,span[ptile=1]", "j,1,9,,3,,"}, "Queue's per-host job slot limit reached"},
 		{"", []string{"a,0,99,,,,rusage[lic=2]", "j,1,9,,2,,span[ptile=1] rusage[lic=2/host]"},
 			"Job's requirements for reserving resource (lic) not satisfied"},
-		{"", []string{"a,0,99,,,,rusage[lic=2]", "b,1,9,,,,rusage[lic=4]", "j,2,9,,,,rusage[lic=1]"}, "Free resources are reserved for job <2>: 2 hosts"},
+		{"", []string{"a,0,99,,,,rusage[lic=2]", "b,1,9,,,,rusage[lic=4]", "j,2,9,,,,rusage[lic=1]"},
+			"Free resources are reserved for job <2>: 2 hosts"},
 		{"HOSTLIMIT_PER_JOB=1", []string{"a,0,99,,2,,host1", "b,0,99,,2,,host2", "j,1,9,,3,,"},
 			"The job would need more hosts than the queue's HOSTLIMIT_PER_JOB of 1; Not enough job slot(s): 2 hosts"},
 		{"", []string{"a,0,99,,3,,host1", "b,0,99,,4,,host2", "j,1,9,,2,,span[ptile=1]"},

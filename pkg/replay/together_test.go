@@ -115,7 +115,8 @@ func TestAMixThatWaitsForABusyGPUStartsTogether(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rows := []string{"job,submit,run,limit,gpu", "first,0,100,,mig=7/7"}
 		for i, p := range rapid.SampledFrom(mixes).Draw(t, "mix") {
-			rows = append(rows, fmt.Sprintf("%s,%d,%d,%s,mig=%s", p.Name, i+1, rapid.IntRange(10, 999).Draw(t, "run"), maybe(t, "60", "6000"), p.Name))
+			run := rapid.IntRange(10, 999).Draw(t, "run")
+			rows = append(rows, fmt.Sprintf("%s,%d,%d,%s,mig=%s", p.Name, i+1, run, maybe(t, "60", "6000"), p.Name))
 		}
 		for _, o := range mustPlay(t, c, trace(t, c, rows...))[1:] {
 			if wait := o.Start.Sub(epoch).Seconds(); wait != 100 {

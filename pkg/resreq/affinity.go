@@ -81,7 +81,7 @@ func (s Site) parseAffinity(body string) (*Affinity, error) {
 		seen = append(seen, key)
 	}
 	if bind != "" && !bind.within(a.Unit) {
-		s.warn("In affinity[], cpubind=%s binds a task only to the %ss that it is given; ask for %s(1) to have a whole one", bind, a.Unit, bind)
+		s.warn("cpubind=%s binds a task only to the %ss that it is given; ask for affinity[%[1]s] to have a whole one", bind, a.Unit)
 	}
 	return a, nil
 }

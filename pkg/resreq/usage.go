@@ -130,7 +130,7 @@ func (g *usageGroup) setDuration(value string) error {
 		total = min(total+min(d, longest), longest)
 	}
 	if g.from == len(g.part.Usage) {
-		g.warn("duration=%s has no effect; write it after an amount and a colon, as in mem=512:duration=10. GPUs are held for the whole run", value)
+		g.warn("duration=%s has no effect; it follows an amount other than of GPUs and a colon, as in mem=512:duration=10", value)
 	}
 	if len(phases) < g.phases {
 		return nil // the last phase lasts until the job ends

@@ -50,6 +50,7 @@ func planned(hold state.Hold) bool { return hold.Place != nil && !hold.Job.Booke
 
 // placesOnceMoved returns the sizes of place that no running job is in the way of, and for which enough slices are free.
 func placesOnceMoved(cards []state.Card) (found uint16) {
+	var scratch [sizes]state.Hold
 	free := 0
 	for i := range cards {
 		c := cards[i]
@@ -58,7 +59,7 @@ func placesOnceMoved(cards []state.Card) (found uint16) {
 		}
 		free += freeSlices(&c)
 		if slices.ContainsFunc(c.Holds, planned) {
-			c.Holds = slices.DeleteFunc(slices.Clone(c.Holds), planned)
+			c.Holds = slices.DeleteFunc(append(scratch[:0], c.Holds...), planned)
 			found |= freePlaces(&c)
 		}
 	}
