@@ -206,7 +206,7 @@ func (e *Explainer) ownReason(j *job.Job) (reason string, settled bool) {
 	case status == job.Held && j.StoppedByAdmin:
 		return "Job was suspended by LSF admin or root while pending", true
 	case status == job.UserSuspended && j.StoppedByAdmin:
-		return "Job was suspended by LSF admin or root", true
+		return "The job was suspended by LSF admin or root", true
 	case status == job.Held:
 		return "The job was suspended by the user while pending", true
 	case status == job.UserSuspended:
