@@ -109,9 +109,6 @@ func (d *draft) finishPart(part *resreq.Part, ceilings []conf.ReservationLimit) 
 	for i, c := range part.Select {
 		part.Select[i] = c.WithLocal(d.localFact)
 	}
-	if g := part.GPU; g != nil && g.Mode == resreq.ExclusiveProcess && !g.MIG.Whole() {
-		d.warn("A MIG device has no compute mode, so mode=exclusive_process only keeps other jobs off it")
-	}
 	for _, u := range usageOf(part, cmp.Or(part.Tasks, d.Spec.Tasks, 1)) {
 		i := slices.IndexFunc(ceilings, func(c conf.ReservationLimit) bool { return c.Resource == u.Resource })
 		if i >= 0 && (u.Amount < ceilings[i].Least || u.Amount > ceilings[i].Most) {
