@@ -225,3 +225,11 @@ func TestABackupWithAFlippedBitIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestARecoveryStoresNothingAboveTheClustersFormat(t *testing.T) {
+	c := clusterOf(t, "3")
+	c.rewrite("conf/lsbatch/*/configdir/lsb.params", "^End Parameters", "SECURE_JOB_INFO_LEVEL=1\nEnd Parameters")
+	c.refuses("SECURE_JOB_INFO_LEVEL needs format 4", "basalt", "recover", "--host", "master1")
+	c.up()
+	c.must("lsid")
+}

@@ -1,9 +1,6 @@
 package history
 
-import (
-	"context"
-	"fmt"
-)
+import "context"
 
 // Users returns the owners of all records, by name.
 func (s *Store) Users(ctx context.Context) (users []string, _ error) {
@@ -12,17 +9,18 @@ func (s *Store) Users(ctx context.Context) (users []string, _ error) {
 		SELECT MIN(user) FROM records UNION ALL
 		SELECT (SELECT MIN(user) FROM records WHERE user > name) FROM found WHERE name IS NOT NULL)
 		SELECT name FROM found WHERE name IS NOT NULL`
+	s.awaitDisk()
 	rows, err := s.db.QueryContext(ctx, query)
 	if err != nil {
-		return nil, fmt.Errorf("reading history: %w", err)
+		return nil, s.readError(err)
 	}
 	defer rows.Close()
 	for rows.Next() {
 		var name string
 		if err := rows.Scan(&name); err != nil {
-			return nil, fmt.Errorf("reading history: %w", err)
+			return nil, s.readError(err)
 		}
 		users = append(users, name)
 	}
-	return users, rows.Err()
+	return users, s.readError(rows.Err())
 }

@@ -47,7 +47,10 @@ type master struct {
 }
 
 func newMaster(settings *conf.Settings) *master {
-	return &master{settings: settings, dirs: settings.Dirs(settings.Host), crowned: make(chan struct{}), doors: newDoors(), archive: newArchive()}
+	return &master{
+		settings: settings, dirs: settings.Dirs(settings.Host),
+		crowned: make(chan struct{}), doors: newDoors(), archive: newArchive(),
+	}
 }
 
 // Run serves until ctx ends or the master cannot go on.

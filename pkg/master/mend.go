@@ -177,7 +177,9 @@ func (m *master) awaitLeader(ctx context.Context, damage error) (term uint64, er
 	}
 	go daemon.Accept(ctx, listener, m.keys, func(conn net.Conn, protocol trust.Protocol, _ trust.Identity) {
 		defer conn.Close()
-		if protocol == trust.Status && conn.SetDeadline(time.Now().Add(greetingTimeout)) == nil && codec.Read(conn, maxGreeting, new(uint32)) == nil {
+		var foundation uint32
+		_ = conn.SetDeadline(time.Now().Add(greetingTimeout)) // the read fails too
+		if protocol == trust.Status && codec.Read(conn, maxGreeting, &foundation) == nil {
 			_ = codec.Write(conn, own) // the other master tries again
 		}
 	})

@@ -138,7 +138,8 @@ func (m *master) cutAtDamage(contents *raftstore.Contents, fromBackup bool) erro
 	case contents.Damage == nil:
 		return nil
 	case !fromBackup && contents.LastIndex() == 0:
-		return fmt.Errorf("the raft log in %s is damaged from its beginning (%w); use another master, or name a backup", m.raftDir(), contents.Damage)
+		return fmt.Errorf("the raft log in %s is damaged from its beginning (%w); use another master, or name a backup",
+			m.raftDir(), contents.Damage)
 	}
 	slog.Warn("going on from what is sound in the raft log", "damage", contents.Damage, "kept in", raftstore.DamagedDir(m.raftDir()))
 	if err := disk.Replace(m.recoveringFile(), nil, 0o600); err != nil {
@@ -151,7 +152,9 @@ func (m *master) cutAtDamage(contents *raftstore.Contents, fromBackup bool) erro
 }
 
 // refound replaces the log with the state that goOn makes of its outcome.
-func (m *master) refound(ctx context.Context, contents *raftstore.Contents, fromBackup bool, goOn func(*state.State) (*state.State, error)) error {
+func (m *master) refound(ctx context.Context, contents *raftstore.Contents, fromBackup bool,
+	goOn func(*state.State) (*state.State, error),
+) error {
 	config, alone := m.raftConfig(), votersNamed(m.settings.Host)
 	longest, err := m.checkOthers(ctx)
 	if err != nil {

@@ -86,7 +86,10 @@ func TestNoFlippedBitGoesUnnoticedOrPanics(t *testing.T) {
 	s := filled(t)
 	check(t, s.Close())
 	want, id := promises(inspected(t, s.dir)), s.snapshot.Load().ID
-	paths := []string{filepath.Join(s.dir, logFile), filepath.Join(s.dir, markFile), snapshotPath(s.dir, id, stateFile), snapshotPath(s.dir, id, "meta.json")}
+	paths := []string{
+		filepath.Join(s.dir, logFile), filepath.Join(s.dir, markFile),
+		snapshotPath(s.dir, id, stateFile), snapshotPath(s.dir, id, "meta.json"),
+	}
 	noticed := 0
 	for _, path := range paths {
 		content, err := os.ReadFile(path)

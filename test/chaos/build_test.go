@@ -26,7 +26,9 @@ func TestAPatchWhoseTextIsGoneOrAmbiguousFails(t *testing.T) {
 }
 
 func TestEveryPromiseHasABugThatBreaksIt(t *testing.T) {
-	for _, p := range []promise{exists, once, trueEnds, ownSlices, noLeaks, oneHistory, linearizable, answers, staysUp, recovers, failsOver, mends, givesBack} {
+	for _, p := range []promise{
+		exists, once, trueEnds, ownSlices, noLeaks, oneHistory, linearizable, answers, staysUp, recovers, failsOver, mends, givesBack,
+	} {
 		if !slices.ContainsFunc(allBugs, func(b bug) bool { return b.breaks == p }) {
 			t.Errorf("no bug shows that this can fail: %s", p)
 		}

@@ -4,6 +4,8 @@ import (
 	"os"
 	"regexp"
 	"time"
+
+	"basalt/pkg/daemon"
 )
 
 // passwdFile is each node's own.
@@ -14,7 +16,7 @@ func (n *node) setUsers(passwd []byte) {
 	check(os.WriteFile(n.path("nodes", n.name, "passwd"), passwd, 0o644))
 }
 
-// forgetUser takes the jobs' owner away from one host, for longer than its lim remembers a user.
+// forgetUser takes the jobs' owner away from one host. Its lim restarts, since a Go program remembers its own user for good.
 func (f fault) forgetUser() bool {
 	if !f.forgetting.TryLock() {
 		return false
@@ -22,7 +24,10 @@ func (f fault) forgetUser() bool {
 	defer f.forgetting.Unlock()
 	n, all := f.host(), must(os.ReadFile(passwdFile))
 	n.setUsers(regexp.MustCompile(`(?m)^root:.*\n`).ReplaceAll(all, nil))
-	time.Sleep(6*time.Second + f.length(n))
-	n.setUsers(all)
+	defer n.setUsers(all)
+	if !f.kill(n.daemons[daemon.Lim]) {
+		return false
+	}
+	time.Sleep(3 * time.Second)
 	return true
 }
