@@ -3,11 +3,8 @@ package agent
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net"
-	"os"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -45,25 +42,6 @@ func (a *agent) serveSimUse() {
 			_ = codec.Write(conn, refusal) // the command may be gone
 		}()
 	}
-}
-
-// listenToAll opens a socket that every user can reach, however long its path is.
-func listenToAll(runDir, name string) (*net.UnixListener, error) {
-	dir, err := os.Open(runDir)
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	path := filepath.Join(runDir, name)
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: api.SocketPath(dir, name)})
-	if err != nil {
-		return nil, err
-	}
-	listener.SetUnlinkOnClose(false) // its address dies with dir
-	return listener, os.Chmod(path, 0o666)
 }
 
 func (a *agent) takeSimUse(conn *net.UnixConn, calls *daemon.Quota[uint32]) error {

@@ -28,16 +28,21 @@ const (
 
 // listen opens the socket to all, and relies on the kernel to say who calls.
 func (a *agent) listen() (*net.UnixListener, error) {
-	dir, err := os.Open(a.dirs.Run)
+	return listenToAll(a.dirs.Run, api.LimSocket)
+}
+
+// listenToAll opens a socket that every user can reach, however long its path is.
+func listenToAll(runDir, name string) (*net.UnixListener, error) {
+	dir, err := os.Open(runDir)
 	if err != nil {
 		return nil, err
 	}
 	defer dir.Close()
-	path := filepath.Join(a.dirs.Run, api.LimSocket)
+	path := filepath.Join(runDir, name)
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: api.SocketPath(dir, api.LimSocket)})
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: api.SocketPath(dir, name)})
 	if err != nil {
 		return nil, err
 	}

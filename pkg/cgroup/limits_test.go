@@ -13,7 +13,8 @@ func TestABoundJobHasAMemoryNodeThatCameOnlineAfterLimStarted(t *testing.T) {
 	if err := os.MkdirAll(job, 0o755); err != nil {
 		t.Fatal(err)
 	}
-	for name, content := range map[string]string{"cpuset.mems": "0-1", "host/cpuset.mems": "0", "host/job/cpuset.mems": "", "host/job/cpuset.cpus": ""} {
+	files := map[string]string{"cpuset.mems": "0-1", "host/cpuset.mems": "0", "host/job/cpuset.mems": "", "host/job/cpuset.cpus": ""}
+	for name, content := range files {
 		if err := os.WriteFile(filepath.Join(top, name), []byte(content), 0o644); err != nil {
 			t.Fatal(err)
 		}

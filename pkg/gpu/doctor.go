@@ -147,7 +147,8 @@ func (m *Manager) checkGPU(hostName string, g host.GPU) []host.Check {
 	case g.Stuck != 0:
 		checks[1] = broken(mode.Step, "slices are stuck: "+g.WhyStuck, "stop any other program that holds the driver; Basalt keeps trying")
 	case len(g.Refused) > 0:
-		checks[1] = doubt(mode.Step, "the driver refuses an instance: "+g.Refused[0].Why, "such jobs go elsewhere; basalt doctor --certify finds all that it refuses")
+		checks[1] = doubt(mode.Step, "the driver refuses an instance: "+g.Refused[0].Why,
+			"such jobs go elsewhere; basalt doctor --certify finds all that it refuses")
 	case g.MIG && len(g.Profiles) == 0:
 		checks[1] = broken(mode.Step, "on, and the driver offers no profile", fmt.Sprintf("run badmin gpu mig off %s:%d", hostName, g.Index))
 	case g.MIG && len(g.Instances) == 0 && !m.manageMIG.Load():
@@ -161,7 +162,8 @@ func (m *Manager) checkGPU(hostName string, g host.GPU) []host.Check {
 	}
 	switch link := step + " NVLink"; {
 	case g.Domain != "" && g.Channels == 0:
-		checks = append(checks, doubt(link, "it reaches other hosts, and this one has no IMEX channel", "run lim as root, with NVreg_ImexChannelCount above 0"))
+		checks = append(checks, doubt(link, "it reaches other hosts, and this one has no IMEX channel",
+			"run lim as root, with NVreg_ImexChannelCount above 0"))
 	case g.Domain != "":
 		checks = append(checks, fine(link, "domain %s, with %d IMEX channels", g.Domain, g.Channels))
 	}
@@ -199,7 +201,8 @@ func (m *Manager) checkHolders() host.Check {
 	}
 	const lim = "lim, which holds every GPU: stop it before you unload the module, or reset a GPU without badmin"
 	if holders = slices.Compact(holders); len(holders) > 0 {
-		return doubt("Other holders", strings.Join(holders, ", ")+", and "+lim, "stop the others if a slice is stuck, and before a reset or a change of MIG mode")
+		return doubt("Other holders", strings.Join(holders, ", ")+", and "+lim,
+			"stop the others if a slice is stuck, and before a reset or a change of MIG mode")
 	}
 	return fine("Other holders", "only %s", lim)
 }

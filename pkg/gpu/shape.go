@@ -131,7 +131,8 @@ func createComputes(handle nvml.GpuInstance, grant job.Grant, held int) error {
 	// Sharers may come later, so the profile must be able to fill the GPU instance. Of those that can, the one with most SMs is best.
 	filling := uint32(grant.Place.Slices / grant.CI)
 	best := slices.MaxFunc(shapes, func(a, b nvml.ComputeInstanceProfileInfo) int {
-		return cmp.Or(cmp.Compare(min(a.InstanceCount, filling), min(b.InstanceCount, filling)), cmp.Compare(a.MultiprocessorCount, b.MultiprocessorCount))
+		byCount := cmp.Compare(min(a.InstanceCount, filling), min(b.InstanceCount, filling))
+		return cmp.Or(byCount, cmp.Compare(a.MultiprocessorCount, b.MultiprocessorCount))
 	})
 	for made := range grant.Count {
 		if _, ret := handle.CreateComputeInstance(&best); ret != nvml.SUCCESS {

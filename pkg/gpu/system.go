@@ -155,7 +155,12 @@ func (s System) rulesFor(n node) nodeRules {
 		own := s.read(n.rules)
 		return nodeRules{make: fieldOr(own, "DeviceFileModify:", modify) != 0, mode: fieldOr(own, "DeviceFileMode:", 0o444)}
 	}
-	return nodeRules{modify != 0, fieldOr(params, "DeviceFileUID:", 0), fieldOr(params, "DeviceFileGID:", 0), fieldOr(params, "DeviceFileMode:", 0o666)}
+	return nodeRules{
+		make: modify != 0,
+		uid:  fieldOr(params, "DeviceFileUID:", 0),
+		gid:  fieldOr(params, "DeviceFileGID:", 0),
+		mode: fieldOr(params, "DeviceFileMode:", 0o666),
+	}
 }
 
 // makeNodes makes those that are missing or have an old number.

@@ -23,7 +23,8 @@ func TestGPUMemoryIsNotTheHosts(t *testing.T) {
 	}
 	// Node 0 is the CPU's, 1 is CXL memory, and the rest are GPUs'.
 	for node, mib := range []int{1, 2, 4, 8, 16} {
-		files[fmt.Sprint(nodes, "node", node, "/meminfo")] = fmt.Sprintf("Node %d MemTotal: %d kB\nNode %[1]d MemFree: %[3]d kB\n", node, mib<<10, 1<<40)
+		table := fmt.Sprintf("Node %d MemTotal: %d kB\nNode %[1]d MemFree: %[3]d kB\n", node, mib<<10, 1<<40)
+		files[fmt.Sprint(nodes, "node", node, "/meminfo")] = table
 	}
 	p, _ = New()
 	p.root = t.TempDir()
