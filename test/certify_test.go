@@ -177,6 +177,11 @@ func TestCertifyLeavesAWholeGPUAlone(t *testing.T) {
 	c.startCertifying("0").expectEnd(1, `The first broken step is the whole GPU: use: CUDA fails`)
 }
 
+func TestCertifySaysThatThereIsNoFence(t *testing.T) {
+	c := startCluster(t, "--gpus", "A30:1", "--gpus", "A30:1:whole", "--set", "LSB_RESOURCE_ENFORCE=memory")
+	c.startCertifying("1").expectEnd(0, `^warning +Fence +not checked: `, `; 24576 MiB$`, `Not checked: Hardware, Fence\.$`)
+}
+
 func TestCertifyWaitsForTheGPUAndKeepsJobsOff(t *testing.T) {
 	c := startCluster(t, "--gpus", "A30:1", "--slots", "4")
 	first := c.submit("-gpu", "mig=1/1", untilFinish)

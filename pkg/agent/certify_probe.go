@@ -33,7 +33,8 @@ func (c *certification) use(j trialJob) (finding string, err error) {
 	if err != nil {
 		return "", err
 	}
-	names := planner{Start: api.Start{Share: job.Share{Grants: j.grants}}, Plan: &launch.Plan{Devices: j.devices}, fenced: fenced}
+	order := api.Start{Share: job.Share{Grants: j.grants}}
+	names := planner{agent: c.agent, Start: order, Plan: &launch.Plan{Devices: j.devices}, fenced: fenced}
 	for i := 0; i < len(j.devices) && err == nil && !c.warned["CUDA"]; i++ {
 		finding, err = c.checkContext(j, j.devices[i], names.deviceName(j.devices[i], false))
 	}
