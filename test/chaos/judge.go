@@ -218,7 +218,7 @@ func (e *evidence) checkEnds() {
 		switch end.Reason {
 		case "":
 			justified = own != job.NoCode
-		case job.TermOwner, job.TermAdmin: // on a host that lacks the name, root goes by its number
+		case job.TermOwner:
 			justified = killed[j.ID]
 		case job.TermRes, job.TermReboot, job.TermPeer:
 			justified = struck

@@ -127,7 +127,7 @@ func newSubmission(name string, random *rand.Rand) *submission {
 	return s
 }
 
-// user makes each call from some host: most through pkg/client, and some through the commands.
+// user makes each call from some login node: most through pkg/client, and some through the commands.
 type user struct {
 	*workload
 	random *rand.Rand
@@ -153,10 +153,10 @@ func (u user) patience() time.Duration {
 
 func (u user) viaCommand() bool { return u.random.IntN(20) == 0 }
 
-func (u user) client() *client.Client { return pick(u.random, u.nodes...).client(u.patience()) }
+func (u user) client() *client.Client { return pick(u.random, u.loginNodes()...).client(u.patience()) }
 
 func (u user) run(name string, args ...string) (string, error) {
-	cmd := pick(u.random, u.nodes...).command(name, args...)
+	cmd := pick(u.random, u.loginNodes()...).command(name, args...)
 	cmd.Env = append(cmd.Env, fmt.Sprint("BASALT_RETRY_SECONDS=", u.patience().Seconds()))
 	u.count(callsTable, "through "+name, 1)
 	out, err := output(cmd)
