@@ -66,7 +66,7 @@ func guard(err error, guards []string, key, value string) error {
 func guardSetting(key, value string) error {
 	words := list(strings.ToUpper(value))
 	switch key {
-	case "LSF_ENV_OVERRIDE": // N keeps users from overriding lsf.conf
+	case "LSF_ENV_OVERRIDE", "LSB_BWAIT_IN_JOBS", "LSB_MOD_ALL_JOBS": // each allows users something, so N is the restriction
 		if alwaysSo(value, false) == nil {
 			return errGuard
 		}

@@ -129,7 +129,7 @@ func (p *Params) set(key, value string) error {
 		return setBool(&p.DependOnLast, value)
 	case "ABS_RUNLIMIT", "NEWJOB_REFRESH", "PARALLEL_SCHED_BY_SLOT", "JOB_INCLUDE_POSTPROC":
 		return alwaysSo(value, true)
-	case "JOB_ACCEPT_INTERVAL":
+	case "JOB_ACCEPT_INTERVAL", "ENABLE_USER_RESUME":
 		return alwaysSo(value, false)
 	case "MAX_PEND_JOBS":
 		return setInt(&p.MaxPending, value, 1, maxInt)

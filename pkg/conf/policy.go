@@ -95,7 +95,7 @@ func (p *Policy) set(key, value string) error {
 		err := setBool(&report, value)
 		p.NoReport = !report
 		return err
-	case "LSB_STDOUT_DIRECT", "LSB_MOD_ALL_JOBS", "LSF_STRICT_RESREQ", "LSB_ENABLE_HPC_ALLOCATION", "LSF_PROCESS_TRACKING",
+	case "LSB_STDOUT_DIRECT", "LSF_STRICT_RESREQ", "LSB_ENABLE_HPC_ALLOCATION", "LSF_PROCESS_TRACKING",
 		"LSB_BSUB_PARSE_SCRIPT", "LSB_MEMLIMIT_ENFORCE", "LSF_DISABLE_LSRUN", "LSF_GPU_HARDWARE_CHANGE":
 		return alwaysSo(value, true)
 	case "LSF_ENABLE_EGO", "LSF_ENABLE_TMP_UNIT":
