@@ -127,6 +127,25 @@ func TestNoViewShowsWhatTheLevelHides(t *testing.T) {
 	stream.tells(next + " PSUSP")
 }
 
+func TestAChangeToAHiddenJobIsRefusedAsIfThereWereNone(t *testing.T) {
+	c, owner, stranger := startForUsers(t)
+	c.setParams("SECURE_JOB_INFO_LEVEL=4")
+	id := owner.submit("-H", "-J", "sweep[1-3]", "true")
+	owner.must("bkill", id+"[2]")
+	for _, line := range []string{
+		"bkill ID", "bkill ID[3-4]", "bstop ID[1]", "brequeue -e ID", "brequeue -d ID", "btop ID[1]", "bpost -d x ID",
+		"bmod -Jd x ID", "bmod -Jd x ID[1]", "bswitch normal ID", "bpeek ID[1]", "bkill -q normal ID[1]",
+	} {
+		answer := func(id string) string {
+			words := strings.Fields(strings.ReplaceAll(line, "ID", id))
+			stdout, stderr, code := stranger.run(words[0], words[1:]...)
+			return fmt.Sprint(strings.ReplaceAll(stdout+stderr, "<"+id, "<ID"), code)
+		}
+		c.expect(line, answer(id), answer("99"))
+	}
+	c.expect("the elements", owner.counts(id, "stat"), "1 EXIT 2 PSUSP")
+}
+
 func TestHistoryCanBeKeptToItsOwners(t *testing.T) {
 	c, owner, stranger := startForUsers(t)
 	c.setParams("SECURE_INFODIR_USER_ACCESS=Y")

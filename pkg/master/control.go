@@ -33,26 +33,52 @@ func control(c *call, request api.JobControl) ([]job.Outcome, error) {
 	if a.Verb == job.Resume && len(request.Selection.Filter.Targets)+len(request.Selection.Only) == 0 {
 		request.Selection.Only = []job.Status{job.Held, job.UserSuspended}
 	}
+	var command *state.Control
 	var refused []job.Outcome
 	outcomes, err := c.changeInSteps(func(from job.Key) (_ stepBuilder, err error) {
-		command := &state.Control{Action: a, Actor: c.actor(), Only: request.Selection.Only}
-		if command.Targets, refused, err = c.targetsFrom(request.Selection, from); err != nil {
+		command, refused, err = c.controlOf(request, from)
+		if err != nil {
 			return stepBuilder{}, err
 		}
-		if err := c.checkRoomForText(command); err != nil {
-			return stepBuilder{}, err
-		}
-		unfit, err := c.vetControl(command)
-		refused = append(refused, unfit...)
-		return c.controlSteps(command, from), err
+		return c.controlSteps(command, from), c.checkRoomForText(command)
 	})
+	if err != nil {
+		return nil, err
+	}
+	if command == nil {
+		refused = c.refusedBefore(request, outcomes)
+	}
 	outcomes = append(outcomes, refused...)
+	if c.viewer().hidesJobs() { // a job that only history has may be a hidden one
+		return outcomes, nil
+	}
 	for i, o := range outcomes {
 		if o.Refusal == state.NoSuchJob && o.Job.Index == 0 && 0 < o.Job.ID && o.Job.ID <= c.view.LastID && c.view.Tally(o.Job).Total == 0 {
 			outcomes[i].Refusal = state.Finished // only history has it
 		}
 	}
-	return outcomes, err
+	return outcomes, nil
+}
+
+// controlOf returns the command for a request, and refusals for the jobs that the leader leaves out of it.
+func (c *call) controlOf(request api.JobControl, from job.Key) (*state.Control, []job.Outcome, error) {
+	targets, refused, err := c.targetsFrom(request.Selection, from)
+	if err != nil {
+		return nil, nil, err
+	}
+	command := &state.Control{Action: request.Action, Targets: targets, Actor: c.actor(), Only: request.Selection.Only}
+	unfit, err := c.vetControl(command)
+	return command, append(refused, unfit...), err
+}
+
+// refusedBefore works out the leader's refusals again for a retry, since receipts hold only what apply has decided.
+func (c *call) refusedBefore(request api.JobControl, decided []job.Outcome) []job.Outcome {
+	_, refused, _ := c.controlOf(request, job.Key{}) // an error is about doing it again, which is not asked
+	answered := map[job.Key]bool{}
+	for _, o := range decided {
+		answered[o.Job], answered[job.Key{ID: o.Job.ID}] = true, true
+	}
+	return slices.DeleteFunc(refused, func(o job.Outcome) bool { return answered[o.Job] })
 }
 
 // checkRoomForText counts a message or a reason, which each record keeps, against the caller's share of the masters' memory.
@@ -116,6 +142,14 @@ func (c *call) targetsFrom(selection api.Selection, from job.Key) ([]job.Target,
 
 var errNoSuchJob = api.Errorf(state.NoSuchJob)
 
+// noSuchJobs returns what apply says of a target that does not exist.
+func noSuchJobs(target job.Target) (refused []job.Outcome) {
+	for _, key := range newStepper([]job.Target{target}).keys {
+		refused = append(refused, job.Outcome{Job: key, Refusal: state.NoSuchJob})
+	}
+	return refused
+}
+
 // targets returns the jobs to act on, and refusals for those that are named and fail the filter.
 func (c *call) targets(selection api.Selection) (targets []job.Target, refused []job.Outcome, err error) {
 	filter, err := c.live(selection.Filter)
@@ -129,7 +163,12 @@ func (c *call) targets(selection api.Selection) (targets []job.Target, refused [
 	criteria.Targets = nil
 	narrowed := !reflect.ValueOf(criteria).IsZero()
 	takenWhole := map[job.ID]bool{} // many targets may be elements of one array
+	conceals := filter.viewer.concealer()
 	for _, target := range filter.Targets {
+		if conceals(target.ID) {
+			refused = append(refused, noSuchJobs(target)...)
+			continue
+		}
 		if _, known := takenWhole[target.ID]; !known {
 			takenWhole[target.ID] = !narrowed || !slices.ContainsFunc(c.view.Family(target.ID), func(j *job.Job) bool { return !filter.takes(j) })
 		}

@@ -32,7 +32,7 @@ func issuePass(c *call, a api.Attachment) (pass api.Pass, err error) {
 	}
 	ticket := api.Ticket{To: a.Host, Purpose: a.Purpose}
 	switch {
-	case j == nil:
+	case j == nil, j.Spec.User != c.Caller.User && c.viewer().conceals(j, c.actor()):
 		return pass, api.Errorf("Job <%v> is not found", a.Job)
 	case j.Spec.User != c.Caller.User && (a.Purpose != api.ToPeek || !c.actor().May(j)), j.Spec.Root && !c.admin():
 		return pass, api.Errorf("Job <%v>: User permission denied", a.Job)
