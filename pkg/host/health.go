@@ -28,7 +28,7 @@ func ClassOfXID(xid int) XIDClass {
 		return XIDApplication
 	case 94:
 		return XIDContained
-	case 14, 37, 38, 43, 44, 45, 63, 66, 67, 92, 93, 106, 107, 108, 121, 137, 141, 152, 153, 154, 157, 160, 161:
+	case 14, 37, 38, 43, 44, 45, 63, 66, 67, 92, 93, 106, 107, 108, 121, 137, 141, 152, 153, 154, 157, 160, 161, 171, 172:
 		return XIDNotice
 	case 48, 109, 144, 145, 146, 147, 148, 149, 150:
 		return XIDConditional
