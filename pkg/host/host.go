@@ -41,6 +41,18 @@ type Thread struct {
 	Node   int `cbor:"4,keyasint,omitempty"`
 }
 
+// Topology is what LSF calls nprocs, ncores and nthreads.
+type Topology struct{ Sockets, CoresPerSocket, ThreadsPerCore int }
+
+// Topology counts the CPUs that jobs may use.
+func (inv *Inventory) Topology() Topology {
+	sockets, cores := map[int]bool{}, map[int]bool{}
+	for _, t := range inv.Threads {
+		sockets[t.Socket], cores[t.Core] = true, true
+	}
+	return Topology{len(sockets), len(cores) / max(len(sockets), 1), len(inv.Threads) / max(len(cores), 1)}
+}
+
 // GPU is one physical GPU.
 type GPU struct {
 	UUID       string         `cbor:"1,keyasint,omitempty"`
@@ -66,7 +78,7 @@ type GPU struct {
 
 	Refused  []mig.Refusal `cbor:"21,keyasint,omitempty" format:"4"`
 	Domain   string        `cbor:"22,keyasint,omitempty" format:"4"` // of NVLink, if that reaches other hosts
-	Channels int           `cbor:"23,keyasint,omitempty" format:"4"` // how many IMEX channels the host has for that domain
+	Channels int           `cbor:"23,keyasint,omitempty" format:"4"` // how many IMEX channels its jobs may be given
 }
 
 // The bounds of an inventory, far above any machine's.

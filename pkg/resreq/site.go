@@ -38,7 +38,14 @@ type Resource struct {
 }
 
 // BuiltIn returns the resources that every cluster has.
-func BuiltIn() []Resource { return slices.Concat(builtIn, perGPU) }
+func BuiltIn() []Resource { return slices.Concat(builtIn, topology, perGPU) }
+
+// topology is apart from builtIn since a site's own resource of such a name comes first.
+var topology = []Resource{
+	{"nprocs", Numeric, false, false, "Sockets"},
+	{"ncores", Numeric, false, false, "Cores in each socket"},
+	{"nthreads", Numeric, false, false, "Threads in each core"},
+}
 
 var builtIn = []Resource{
 	{"r15s", Numeric, true, true, "15-second CPU run queue length"},
@@ -116,9 +123,11 @@ func (s Site) Find(name string) (Resource, error) {
 			return r, nil
 		}
 	}
-	for _, r := range builtIn {
-		if r.Name == usual {
-			return r, nil
+	for _, known := range [][]Resource{builtIn, topology} {
+		for _, r := range known {
+			if r.Name == usual {
+				return r, nil
+			}
 		}
 	}
 	if r, _, found := PerGPU(usual); found {

@@ -58,8 +58,15 @@ func (p *pass) facts(h *state.Host) func(resource string) resreq.Value {
 		if perGPU {
 			return p.factOfGPU(h, gpu, each)
 		}
-		if resource == "gpu_driver" || resource == "cuda" {
+		switch resource {
+		case "gpu_driver", "cuda":
 			return versionFact(inv, resource)
+		case "nprocs":
+			return number(inv.Topology().Sockets)
+		case "ncores":
+			return number(inv.Topology().CoresPerSocket)
+		case "nthreads":
+			return number(inv.Topology().ThreadsPerCore)
 		}
 		if p.ideal {
 			return loadFact(h, &host.Load{MemoryMiB: inv.MemoryMiB, SwapMiB: inv.SwapMiB, TmpMiB: inv.TmpMiB}, resource)

@@ -95,9 +95,9 @@ func staticFields(masters []string) table.Registry[hostInfo] {
 		table.Of("maxmem", 10, has(func(i *host.Inventory) string { return host.FormatMiB(i.MemoryMiB) })),
 		table.Of("maxswp", 10, has(func(i *host.Inventory) string { return host.FormatMiB(i.SwapMiB) })),
 		table.Of("maxtmp", 10, has(func(i *host.Inventory) string { return host.FormatMiB(i.TmpMiB) })),
-		table.Of("nprocs", 8, has(func(i *host.Inventory) string { return strconv.Itoa(topology(i)[0]) })),
-		table.Of("ncores", 8, has(func(i *host.Inventory) string { return strconv.Itoa(topology(i)[1]) })),
-		table.Of("nthreads", 8, has(func(i *host.Inventory) string { return strconv.Itoa(topology(i)[2]) })),
+		table.Of("nprocs", 8, has(func(i *host.Inventory) string { return strconv.Itoa(i.Topology().Sockets) })),
+		table.Of("ncores", 8, has(func(i *host.Inventory) string { return strconv.Itoa(i.Topology().CoresPerSocket) })),
+		table.Of("nthreads", 8, has(func(i *host.Inventory) string { return strconv.Itoa(i.Topology().ThreadsPerCore) })),
 		table.Of("server", 10, func(h hostInfo) string { return either(h.Conf.Server, "Yes", "No") }),
 		table.Of("resources res", 20, func(h hostInfo) string {
 			names := either(slices.Contains(masters, h.Conf.Name), []string{"mg"}, nil)
@@ -107,15 +107,6 @@ func staticFields(masters []string) table.Registry[hostInfo] {
 			return "(" + strings.Join(names, " ") + ")"
 		}),
 	}
-}
-
-// topology returns the sockets, the cores in each, and the threads in each of those.
-func topology(inv *host.Inventory) [3]int {
-	sockets, cores := map[int]bool{}, map[int]bool{}
-	for _, t := range inv.Threads {
-		sockets[t.Socket], cores[t.Core] = true, true
-	}
-	return [3]int{len(sockets), len(cores) / max(len(sockets), 1), len(inv.Threads) / max(len(cores), 1)}
 }
 
 func loadFields() table.Registry[hostInfo] {
