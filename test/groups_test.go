@@ -67,3 +67,32 @@ func TestAMemberWhomTheLeaderDoesNotKnowCountsAsAtSubmission(t *testing.T) {
 	c.expect("the lab's jobs", c.listed("-a", "-u", "lab"), "1")
 	c.expectPrinted("Total number of exited jobs: 1 ", "bacct", "-u", "lab")
 }
+
+// The leader lists history's users for a group, which once went by the jobs' names and never ended.
+func TestAGroupsHistoryIsFoundWhateverItsJobsAreNamed(t *testing.T) {
+	c := startCluster(t)
+	c.setGroups("lab (" + sure(user.Current())(t).Username + ")")
+	for _, name := range []string{"0first", "zlast"} {
+		c.must("bsub", "-K", "-J", name, "true")
+	}
+	c.expectPrinted("Total number of done jobs: 2 ", "bacct", "-u", "lab")
+	c.expectPrinted("0first", "bhist", "-a", "-u", "lab")
+}
+
+func TestBacctTakesSeveralUsersQueuesHostsAndProjects(t *testing.T) {
+	c, member, stranger := startForUsers(t, "--hosts", "2")
+	c.setGroups("lab (" + primaryGroup(t, "nobody") + ")")
+	c.must("bsub", "-K", "-q", "priority", "-m", "host1", "-P", "red", "true")
+	member.must("bsub", "-K", "-q", "normal", "-m", "host1", "-P", "green", "true")
+	stranger.must("bsub", "-K", "-q", "idle", "-m", "host2", "-P", "deep blue", "true")
+	for filter, jobs := range map[[2]string]string{
+		{"-u", "root nobody"}: "2", {"-u", "root lab/"}: "2", {"-u", " nobody "}: "1",
+		{"-q", "idle normal"}: "2", {"-q", "all"}: "3",
+		{"-m", "host2 gone"}: "1", {"-m", "host1 host2"}: "3",
+		{"-P", "red green"}: "2", {"-P", "deep blue"}: "1",
+	} {
+		want := "Total number of done jobs: " + jobs + " "
+		c.expectPrinted(want, "bacct", "-u", "all", filter[0], filter[1])
+		c.expectPrinted(want, "bacct", "-b", "-u", "all", filter[0], filter[1])
+	}
+}

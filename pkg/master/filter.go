@@ -2,6 +2,7 @@ package master
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -12,19 +13,39 @@ import (
 	"basalt/pkg/text"
 )
 
-// selector is a filter with its names looked up.
+// selector is a filter with its names looked up. With no users, queues or projects, it takes any.
 type selector struct {
 	api.Filter
-	viewer  *viewer
-	hosts   []string
-	isGroup bool            // User names a group
-	members map[string]bool // of that group or not, as far as they have been met
+	viewer                         *viewer
+	users, queues, projects, hosts []string
+	hasGroup                       bool            // among users
+	members                        map[string]bool // of users or not, as far as they have been met
 
 	least     conf.Sight // that the caller must have of a job
 	inHistory bool       // the query is bhist's or bacct's
 }
 
-func (c *call) selector(f api.Filter) (s selector, err error) {
+// oneName reads a filter's value as a single name.
+func oneName(value string) []string {
+	if value == "" {
+		return nil
+	}
+	return []string{value}
+}
+
+// nameList reads a filter's value as bacct does: names between blanks, or all. A name with blanks still matches as a whole.
+func nameList(value string) []string {
+	names := strings.Fields(value)
+	if slices.Contains(names, api.AllUsers) {
+		return nil
+	}
+	if len(names) > 1 {
+		return append(names, value)
+	}
+	return names
+}
+
+func (c *call) selector(f api.Filter, namesIn func(value string) []string) (s selector, err error) {
 	if f.User == "" && len(f.Targets) == 0 {
 		f.User = c.Caller.User
 	} else if f.User == api.AllUsers {
@@ -33,13 +54,19 @@ func (c *call) selector(f api.Filter) (s selector, err error) {
 	if f.Host == c.view.Config.Cluster { // which has the jobs that wait, too
 		f.Host = ""
 	}
-	f.User = strings.TrimSuffix(f.User, "/") // as bugroup writes a group
-	s = selector{Filter: f, viewer: c.viewer(), least: conf.Summary}
+	if err := checkSize("user, queue or project", "", max(len(f.User), len(f.Queue), len(f.Project)), admit.MaxText); err != nil {
+		return s, err
+	}
+	s = selector{Filter: f, viewer: c.viewer(), least: conf.Summary, queues: namesIn(f.Queue), projects: namesIn(f.Project)}
 	if len(f.Targets) > 0 {
 		s.least = conf.Hidden // as in LSF, a change reaches a hidden job by its ID
 	}
-	if f.User != "" && s.viewer.owners.isGroup(f.User) {
-		s.isGroup, s.members = true, map[string]bool{}
+	for _, name := range namesIn(f.User) {
+		s.users = append(s.users, strings.TrimSuffix(name, "/")) // as bugroup writes a group
+	}
+	s.hasGroup = slices.ContainsFunc(s.users, s.viewer.owners.isGroup)
+	if s.hasGroup {
+		s.members = map[string]bool{}
 		if err := s.viewer.owners.prepare(false); err != nil {
 			return s, err
 		}
@@ -55,12 +82,28 @@ func (c *call) selector(f api.Filter) (s selector, err error) {
 	}
 	if err := checkHostName(f.Host); err != nil {
 		return s, err
-	} else if f.Host != "" {
-		if s.hosts, err = c.view.Config.HostsNamed(f.Host); err != nil {
-			s.hosts = []string{f.Host} // history has hosts that are gone
+	}
+	hostNames := namesIn(f.Host)
+	if len(hostNames) == 0 {
+		s.Host = ""
+	}
+	s.hosts = c.hostsNamed(hostNames)
+	return s, checkSize("job's name", "", len(f.Name), admit.MaxText)
+}
+
+// hostsNamed returns the hosts that some names, groups and patterns stand for.
+func (c *call) hostsNamed(names []string) []string {
+	all := map[string]bool{}
+	for _, name := range names {
+		hosts, err := c.view.Config.HostsNamed(name)
+		if err != nil {
+			hosts = []string{name} // history has hosts that are gone
+		}
+		for _, host := range hosts {
+			all[host] = true
 		}
 	}
-	return s, checkSize("job's name", "", len(f.Name), admit.MaxText)
+	return slices.Sorted(maps.Keys(all))
 }
 
 // checkHostName bounds a pattern that is compared with every host.
@@ -78,21 +121,24 @@ func (c *call) live(f api.Filter) (selector, error) {
 			return selector{}, errNoHost(f.Host)
 		}
 	}
-	return c.selector(f)
+	return c.selector(f, oneName)
 }
 
 // selectorFor returns the selector of a query, which takes no job that the caller may not see as the query would show it.
 func (c *call) selectorFor(q api.JobQuery) (s selector, err error) {
-	if q.History {
-		s, err = c.selector(q.Filter)
-	} else {
+	switch {
+	case q.History && q.EveryRun:
+		s, err = c.selector(q.Filter, nameList)
+	case q.History:
+		s, err = c.selector(q.Filter, oneName)
+	default:
 		s, err = c.live(q.Filter)
 	}
 	s.least, s.inHistory = conf.Summary, q.History && (q.ByID || q.EveryRun)
 	if q.Detail == api.Long && !q.Summaries {
 		s.least = conf.Details
 	}
-	if err == nil && q.History && len(q.Filter.Targets) == 0 && s.oneUser() == "" && (s.isGroup || len(s.viewer.groups) > 0) {
+	if err == nil && q.History && len(q.Filter.Targets) == 0 && s.oneUser() == "" && (s.hasGroup || len(s.viewer.groups) > 0) {
 		err = s.viewer.owners.prepare(true)
 	}
 	return s, err
@@ -112,10 +158,10 @@ func (s *selector) seesInHistory(spec *job.Spec) bool {
 
 // oneUser returns the only user whose jobs are taken, or "".
 func (s *selector) oneUser() string {
-	if s.isGroup {
+	if s.hasGroup || len(s.users) != 1 {
 		return ""
 	}
-	return s.User
+	return s.users[0]
 }
 
 // takes judges a job as the caller may see it, so that no filter confirms a guess at the rest.
@@ -144,11 +190,13 @@ func (s *selector) takes(j *job.Job) bool {
 		ended = j.End.At
 	}
 	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
-	return is(s.Queue, spec.Queue) && is(s.Project, spec.Project) && is(s.App, spec.App) && is(s.UserGroup, spec.UserGroup) &&
+	return allows(s.queues, spec.Queue) && allows(s.projects, spec.Project) && is(s.App, spec.App) && is(s.UserGroup, spec.UserGroup) &&
 		(s.Group == "" || strings.HasPrefix(spec.Group+"/", strings.TrimSuffix(s.Group, "/")+"/")) &&
 		(s.Host == "" || slices.ContainsFunc(s.hosts, func(name string) bool { return j.Allocation.On(name) >= 0 })) &&
 		s.Submitted.Has(j.SubmittedAt) && s.Started.Has(started) && s.Ended.Has(ended) && s.takesName(j)
 }
+
+func allows(names []string, name string) bool { return len(names) == 0 || slices.Contains(names, name) }
 
 // narrows reports whether the filter asks for more than IDs.
 func (s *selector) narrows() bool {
@@ -156,15 +204,15 @@ func (s *selector) narrows() bool {
 }
 
 func (s *selector) takesOwner(spec *job.Spec) bool {
-	if !s.isGroup {
-		return s.User == "" || s.User == spec.User
+	if !s.hasGroup {
+		return allows(s.users, spec.User)
 	}
 	in, judged := s.members[spec.User]
 	if judged {
 		return in
 	}
 	owners := s.viewer.owners
-	in = owners.config.Among(owners.of(spec), []string{s.User})
+	in = owners.config.Among(owners.of(spec), s.users)
 	if owners.membership(spec.User).known { // otherwise each job has its own record of the groups
 		s.members[spec.User] = in
 	}

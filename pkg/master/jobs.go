@@ -32,7 +32,7 @@ func listJobs(c *call, q api.JobQuery, send func(api.JobList) error) (list api.J
 			}
 		}
 		if q.Explain {
-			info.Reasons = v.reasons(explainer.Reasons(j))
+			info.Reasons = v.reasons(j, explainer.Reasons(j))
 			if !q.Detail.InColumns() {
 				info.Plan = v.plan(planOf(explainer.Plan(j)))
 			}
@@ -92,7 +92,7 @@ func (c *call) sumJobs(q api.JobQuery) (list api.JobList, err error) {
 		kind := api.JobSum{Status: c.status(j)}
 		if q.Explain {
 			if reasons := explainer.Reasons(j); len(reasons) > 0 {
-				kind.Reason = v.reasons(reasons[:1])[0]
+				kind.Reason = v.reasons(j, reasons[:1])[0]
 			}
 		}
 		i, known := places[kind]
@@ -208,7 +208,7 @@ func (c *call) accountBySums(q api.JobQuery) (accounts api.Accounts, err error) 
 	}
 	ended := filter.Ended
 	filter.Ended = api.Period{}
-	byGroups := filter.isGroup || filter.oneUser() != c.Caller.User && len(filter.viewer.groups) > 0
+	byGroups := filter.hasGroup || filter.oneUser() != c.Caller.User && len(filter.viewer.groups) > 0
 	unknown := map[string]bool{} // users whose groups only their records have
 	accounts, err = c.archive.Account(c.ctx, filter.oneUser(), ended, func(k history.Kind) bool {
 		if byGroups && !filter.viewer.owners.membership(k.User).known {

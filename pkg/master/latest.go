@@ -48,7 +48,7 @@ func listLatest(c *call, q api.LatestQuery) (list api.JobList, err error) {
 		info := v.describeJob(j, api.Whole)
 		weight += weightInAnswer(info.Job)
 		if q.Query.Explain {
-			info.Reasons, info.Plan = v.reasons(explainer.Reasons(j)), v.plan(planOf(explainer.Plan(j)))
+			info.Reasons, info.Plan = v.reasons(j, explainer.Reasons(j)), v.plan(planOf(explainer.Plan(j)))
 		}
 		list.Jobs = append(list.Jobs, info)
 	}

@@ -8,6 +8,7 @@ import (
 	"basalt/pkg/api"
 	"basalt/pkg/conf"
 	"basalt/pkg/job"
+	"basalt/pkg/sched"
 )
 
 // viewer is the one rule for what a caller may see of others' jobs. Every answer that tells of a job goes through it.
@@ -214,16 +215,21 @@ func firstKey(t job.Target) job.Key {
 	return job.Key{ID: t.ID, Index: t.Indices.At(0)}
 }
 
-// reasons returns why a job waits, without the hidden jobs that it waits for.
-func (v *viewer) reasons(all []string) []string {
-	if !v.hidesJobs() {
+// reasons returns why a job waits, without the hidden jobs that it waits for, and in a summary without its options.
+func (v *viewer) reasons(j *job.Job, all []string) []string {
+	isSummary := v.sight(j.Spec) != conf.Details
+	if !isSummary && !v.hidesJobs() {
 		return all
 	}
 	all = slices.Clone(all) // the explainer keeps them for the job's likes
 	for i, reason := range all {
-		if strings.Contains(reason, " <") {
-			all[i] = v.sentence(reason)
+		if isSummary {
+			reason = sched.WithoutRequest(reason)
 		}
+		if v.hidesJobs() && strings.Contains(reason, " <") {
+			reason = v.sentence(reason)
+		}
+		all[i] = reason
 	}
 	return all
 }

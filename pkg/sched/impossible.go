@@ -92,6 +92,14 @@ func Impossible(s *state.State, spec *job.Spec) string {
 	return describeLack(s, needOf(j, queue, choices[0], 0, spec.Tasks), nearest, lack)
 }
 
+// WithoutRequest returns a pending reason that does not quote what the job asks for, as some of Impossible's do.
+func WithoutRequest(reason string) string {
+	if strings.Contains(reason, " can ever give ") || strings.Contains(reason, " can never give ") {
+		return "The job could not run even on idle hosts"
+	}
+	return reason
+}
+
 // describeLack says what every host lacks for a job that has one need, and what the nearest has.
 func describeLack(s *state.State, n need, nearest *state.Host, lack state.Obstacle) string {
 	opening, spec, part, unit := "No host of the queue can ever give ", n.job.Spec, n.part, s.Config.Policy.Unit

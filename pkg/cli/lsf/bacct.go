@@ -29,7 +29,9 @@ func (b *bacct) options() []option.Option {
 	}, periodOptions(&b.query.Filter), filterOptions(&b.query.Filter, everyFilter))
 }
 
-func (*bacct) moreHelp() string { return "Each run of a job that was requeued counts by itself." }
+func (*bacct) moreHelp() string {
+	return `Each run of a job that was requeued counts by itself. -u, -q, -m and -P take several names, as in -u "ann bo".`
+}
 
 func (b *bacct) run(c *console, operands []string) (err error) {
 	if err := narrow(&b.query.Filter, operands); err != nil {
