@@ -70,6 +70,7 @@ func supervise(file *os.File, listener net.Listener, children <-chan os.Signal, 
 	defer s.releasePipes()
 	s.steering.Limits = s.plan.Steering.Limits // lim has given them to the cgroup
 	s.steer(s.plan.Steering)
+	s.skipWarningAtStart()
 	s.takeGPUNews(&GPUNews{})
 	go s.accept(listener)
 	end := s.run(unwritten)

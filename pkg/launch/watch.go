@@ -18,6 +18,7 @@ type watch struct {
 	stoppedAt time.Time // zero unless the processes are stopped
 	stopped   time.Duration
 	warned    bool
+	tooShort  bool      // the run began with no more time than its warning gives, and its limits are still those
 	afterJob  time.Time // the deadline of a post-exec command, during which the job's own limits are off
 
 	reason     job.Reason       // why the run is being killed
@@ -37,6 +38,9 @@ func (s *supervisor) steer(next api.Steering) {
 	before := s.steering
 	s.steering = next
 	s.boundMemory(before.Limits)
+	if next.Limits[job.RunLimit] != before.Limits[job.RunLimit] || next.Deadline != before.Deadline {
+		s.renewWarning()
+	}
 	if s.reason == job.TermPreempt && next.Kill != "" && next.Kill != job.TermPreempt {
 		s.reason, s.noticeDue, s.nextSignal = next.Kill, false, time.Now() // bkill does not wait for a save
 	}
@@ -139,10 +143,24 @@ func (s *supervisor) timeLimit() (at time.Time, reason job.Reason) {
 // warnsAt returns when the signal ahead of the run limit is due, or the zero time. Each host warns its own processes.
 func (s *supervisor) warnsAt() time.Time {
 	end, _ := s.timeLimit()
-	if end.IsZero() || s.warned || s.plan.WarnSignal == 0 || s.plan.WarnBefore == 0 || !s.afterJob.IsZero() {
+	if end.IsZero() || s.warned || s.tooShort || s.plan.WarnSignal == 0 || s.plan.WarnBefore == 0 || !s.afterJob.IsZero() {
 		return time.Time{}
 	}
 	return end.Add(-s.plan.WarnBefore)
+}
+
+// skipWarningAtStart drops a warning that is due as the run begins, since it would kill a program that has no handler yet.
+func (s *supervisor) skipWarningAtStart() {
+	at := s.warnsAt()
+	s.tooShort = !at.IsZero() && !at.After(s.began)
+}
+
+// renewWarning has a job that was warned, and has since been given more time, warned again before its new end.
+func (s *supervisor) renewWarning() {
+	s.tooShort = false
+	if end, _ := s.timeLimit(); end.IsZero() || time.Until(end) > s.plan.WarnBefore {
+		s.warned = false
+	}
 }
 
 func (s *supervisor) nextDuty() time.Time {
