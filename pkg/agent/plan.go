@@ -46,7 +46,7 @@ func (a *agent) plan(order api.Start, policy api.HostPolicy, account launch.Acco
 	if p.UserDir, err = a.spool.UserDir(account); err != nil {
 		return nil, err
 	}
-	p.PrivateDir = filepath.Join(p.UserDir, launch.JobName(key)+".dir")
+	p.SubmitDir, p.PrivateDir = spec.Dir, filepath.Join(p.UserDir, launch.JobName(key)+".dir")
 	p.takeGroup()
 	p.setSignals()
 	inDir := func(path string) string {

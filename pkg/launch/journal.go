@@ -86,6 +86,7 @@ type Plan struct {
 	OpenFiles  uint64         `cbor:"38,keyasint,omitempty"` // the soft limit, or 0 for lim's
 	Notes      []string       `cbor:"39,keyasint,omitempty"` // for the job's stderr, before it starts
 	MPS        *SharedMPS     `cbor:"40,keyasint,omitempty"` // nil unless the job shares its daemons
+	SubmitDir  string         `cbor:"41,keyasint,omitempty"` // whose place PrivateDir takes, if it cannot be entered
 }
 
 // Origin is the file that a script was read from. A script that looks beside itself needs to run from there.

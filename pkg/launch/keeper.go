@@ -112,7 +112,7 @@ func (k *keeper) take(rest []byte) {
 // extend allows a little more, or cuts the output off. The steps are small, since other jobs take theirs unseen.
 func (k *keeper) extend() {
 	room := roomOn(k.userDir)
-	step := room.perJob / 32
+	step := room.step()
 	first := min(unsurveyed, step)
 	switch {
 	case k.size >= room.perJob:

@@ -16,6 +16,8 @@ type meter struct {
 	memorySum int64
 	readings  int64
 	readAt    time.Time
+	// privateFloor is the least that the private directory has held since its disk became short. It is nil while there is room.
+	privateFloor *int64
 }
 
 const (
@@ -64,6 +66,9 @@ var measured = []struct {
 func (s *supervisor) nextReading() time.Time {
 	if s.readAt.IsZero() {
 		return s.began.Add(firstReading)
+	}
+	if s.hasPrivateDir() {
+		return s.readAt.Add(closeWatch)
 	}
 	for _, m := range measured {
 		if s.steering.Limits[m.limit] > 0 {

@@ -31,6 +31,8 @@ type opened struct {
 	outputs []*os.File
 	keepers []*keeper
 	mayHang bool // a stream is a file of the user's choosing
+	private bool // the job has files in the plan's PrivateDir
+	notes   []string
 }
 
 func (o *opened) close() { closeAll(o.streams) }
@@ -118,6 +120,10 @@ func (s *supervisor) closeFiles() {
 }
 
 func (o *opened) open(p *Plan) error {
+	p, err := o.leaveSubmitDir(p)
+	if err != nil {
+		return err
+	}
 	if p.OutDir != "" {
 		syscall.Umask(0o077)
 		if err := os.MkdirAll(p.OutDir, 0o700); err != nil {
@@ -130,8 +136,7 @@ func (o *opened) open(p *Plan) error {
 			return err
 		}
 	}
-	notes, err := o.chooseDir(p)
-	if err != nil || len(p.Argv) == 0 {
+	if err := o.chooseDir(p); err != nil || len(p.Argv) == 0 {
 		return err
 	}
 	o.argv = p.Argv
@@ -145,28 +150,10 @@ func (o *opened) open(p *Plan) error {
 	if err := o.redirect(p); err != nil {
 		return err
 	}
-	for _, note := range append(notes, p.Notes...) {
+	for _, note := range append(o.notes, p.Notes...) {
 		fmt.Fprintf(o.streams[2], "[Basalt: %s.]\n", text.Printable(note))
 	}
 	return nil
-}
-
-// chooseDir falls back on a directory that only the owner can enter, and then returns a note that says so.
-func (o *opened) chooseDir(p *Plan) (notes []string, _ error) {
-	// Looking up "." needs the same right as entering.
-	cause := syscall.Stat(p.Dir+"/.", new(syscall.Stat_t))
-	switch {
-	case cause == nil:
-		o.dir = p.Dir
-		return nil, nil
-	case p.NeedsDir || p.PrivateDir == "":
-		return nil, fmt.Errorf("its directory %s cannot be entered: %w", p.Dir, cause)
-	}
-	o.dir = p.PrivateDir
-	syscall.Umask(0o077)
-	defer syscall.Umask(int(p.Umask))
-	note := fmt.Sprintf("%s cannot be entered on this host (%v), so the job runs in %s", p.Dir, cause, o.dir)
-	return []string{note}, os.MkdirAll(o.dir, 0o700)
 }
 
 func (o *Origin) unchanged() bool {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -56,6 +55,9 @@ func roomOn(dir string) room {
 }
 
 func (r room) isShort() bool { return r.free < r.reserve }
+
+// step is how much a job may add before the room is judged again.
+func (r room) step() int64 { return r.perJob / 32 }
 
 func inUnits(bytes int64) string {
 	if bytes >= 16<<20 {
@@ -202,31 +204,5 @@ func (s *Spool) trimKept() {
 		}
 		s.trimmed[entry.Name()] = info.ModTime()
 		Account{UID: uint32(uid), GID: noGroup}.makeRoom(s.userDir(uint32(uid)), roomOn(s.users))
-	}
-}
-
-// termDiskFull ends a job that runs in a directory on the daemons' disk, and is taking their room.
-const termDiskFull job.Reason = "TERM_EXTERNAL_SIGNAL: job killed because its private directory was filling the host's own disk"
-
-func (s *supervisor) checkPrivateDir() {
-	if s.files == nil || s.files.dir != s.plan.PrivateDir || !s.afterJob.IsZero() {
-		return
-	}
-	room := roomOn(s.plan.UserDir)
-	if !room.isShort() {
-		return
-	}
-	var size int64
-	_ = filepath.WalkDir(s.plan.PrivateDir, func(_ string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return nil // what cannot be read does not count
-		}
-		if info, err := entry.Info(); err == nil {
-			size += info.Size()
-		}
-		return nil
-	})
-	if size > room.perUser {
-		s.kill(termDiskFull)
 	}
 }
