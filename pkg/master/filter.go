@@ -87,12 +87,12 @@ func (c *call) selector(f api.Filter, namesIn func(value string) []string) (s se
 	if len(hostNames) == 0 {
 		s.Host = ""
 	}
-	s.hosts = c.hostsNamed(hostNames)
+	s.hosts = c.hostsOfFilter(hostNames)
 	return s, checkSize("job's name", "", len(f.Name), admit.MaxText)
 }
 
-// hostsNamed returns the hosts that some names, groups and patterns stand for.
-func (c *call) hostsNamed(names []string) []string {
+// hostsOfFilter returns the hosts that some names, groups and patterns stand for.
+func (c *call) hostsOfFilter(names []string) []string {
 	all := map[string]bool{}
 	for _, name := range names {
 		hosts, err := c.view.Config.HostsNamed(name)
