@@ -168,7 +168,10 @@ func timeline(runs []longForm, others []job.Event) (events []job.Event) {
 			others = others[1:]
 		}
 	}
-	for _, run := range runs {
+	for i, run := range runs {
+		if end := run.Job.End; i > 0 && end != nil && !dispatched(run.JobInfo) {
+			takeBefore(end.At + 1) // an orphan ends in the same millisecond as its requeue
+		}
 		for _, e := range run.runEvents() {
 			takeBefore(e.At + 1)
 			events = append(events, e)
