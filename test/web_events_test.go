@@ -96,7 +96,8 @@ func TestEventsResumeOnAnotherMaster(t *testing.T) {
 func TestAWatcherThatFallsBehindMissesNoEnd(t *testing.T) {
 	const jobs = 33000
 	c := startCluster(t)
-	c.write("pack", strings.Repeat("-H -env none true\n", jobs), 0o644)
+	// The first job's end is that of all, in one entry, so no watcher can keep up.
+	c.write("pack", "-H true\n"+strings.Repeat("-w done(1) -ti -env none true\n", jobs-1), 0o644)
 	c.must("bsub", "-pack", "pack")
 	ended, caughtUp := map[job.ID]bool{}, 0
 	ctx, stop := context.WithTimeout(t.Context(), 2*patience)
@@ -108,7 +109,7 @@ func TestAWatcherThatFallsBehindMissesNoEnd(t *testing.T) {
 		if !news.Current {
 			return nil
 		} else if caughtUp++; caughtUp == 1 {
-			c.must("bkill", "0")
+			c.must("bkill", "1")
 		} else {
 			stop()
 		}
