@@ -70,7 +70,9 @@ func keepToFormat(restart *state.Restart, s *state.State) error {
 		format = max(format, restart.Earlier.Format())
 	}
 	added, err := state.InFormat(&state.Command{Configure: restart.Config, Deed: &restart.Deed}, format)
-	if err != nil {
+	if late, ok := errors.AsType[*state.FormatError](err); ok { // finalizing takes a cluster that works
+		return fmt.Errorf("%s needs format %d, and this state has format %d; take it out of the configuration for now", late.Feature, late.Needs, late.Holds)
+	} else if err != nil {
 		return err
 	}
 	restart.Config, restart.Deed = added.Configure, *added.Deed

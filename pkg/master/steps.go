@@ -29,9 +29,11 @@ type reached struct {
 type stepper struct {
 	keys  []job.Key // sorted; one without an index stands for a whole job or array
 	extra int64     // bytes that the change adds to each record
+	// begun is the state in which the latest step began on an array. An element that has left the array's shared record since then had the change there.
+	begun *state.State
 }
 
-func newStepper(targets []job.Target) stepper {
+func newStepper(targets []job.Target) *stepper {
 	var keys []job.Key
 	for _, target := range targets {
 		if len(target.Indices) == 0 {
@@ -48,11 +50,11 @@ func newStepper(targets []job.Target) stepper {
 			distinct = append(distinct, key)
 		}
 	}
-	return stepper{keys: distinct}
+	return &stepper{keys: distinct}
 }
 
 // pick returns the step that begins at a key, and where the next begins, which is zero after the last.
-func (w stepper) pick(s *state.State, from job.Key) (step []reached, next job.Key) {
+func (w *stepper) pick(s *state.State, from job.Key) (step []reached, next job.Key) {
 	room := stepSize
 	if s.Format() < state.Format4 { // which has no steps
 		room = math.MaxInt - 1
@@ -64,7 +66,13 @@ func (w stepper) pick(s *state.State, from job.Key) (step []reached, next job.Ke
 		return key.Compare(from)
 	})
 	for _, key := range w.keys[first:] {
-		for _, p := range recordsAt(s, key, from, max(room, 0)+1) {
+		if key.ID != from.ID || from.Index == 0 || w.begun == nil {
+			w.begun = s
+		}
+		for _, p := range recordsAt(w.begun, key, from, max(room, 0)+1) {
+			if w.begun != s {
+				p.job = s.Job(p.Key)
+			}
 			if room <= 0 {
 				return step, p.Key
 			}
@@ -76,7 +84,7 @@ func (w stepper) pick(s *state.State, from job.Key) (step []reached, next job.Ke
 }
 
 // size counts a record with a large spec or a long dependency as several.
-func (w stepper) size(j *job.Job) int {
+func (w *stepper) size(j *job.Job) int {
 	if j == nil {
 		return 1
 	}
