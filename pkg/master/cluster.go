@@ -97,6 +97,7 @@ func (c *call) describeHost(h *state.Host) api.HostInfo {
 	if info.Up && c.policy().GPUAutoConfig {
 		info.Inventory = latest.inventory
 	}
+	info.Inventory = c.showLeftovers(h, info.Inventory)
 	for _, b := range h.Bookings {
 		info.Used = info.Used.With(b.Job, b.Tasks)
 		for i, grant := range b.Grants {
