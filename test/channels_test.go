@@ -47,15 +47,18 @@ func TestIMEXChannelsAndDRMNodesAreFenced(t *testing.T) {
 			c.expect("the next such job", c.awaitLine("second.1")+", "+c.awaitLine("second.2"), "card0 channel2 own, card0 channel2 own")
 
 			c.must("bsub", "-K", "-gpu", "num=1", "sh try >narrow")
-			c.expect("a job on one host", c.awaitLine("narrow"), "card0 own")
+			c.expect("a job on one host", c.awaitLine("narrow"), "card0 channel3 own")
 			c.must("bsub", "-K", "sh try >none")
 			c.expect("a job without GPUs", c.awaitLine("none"), "card0")
 
+			node := filepath.Join(c.dirs("host2").Local, "simulated-gpus/dev/nvidia-caps-imex-channels/channel1")
+			noError(t, os.Chown(node, 1, -1)) // as if another user had had it, and had opened it to all
+			noError(t, os.Chmod(node, 0o666))
 			c.must("bkill", first)
 			c.awaitJob(first, "stat", "EXIT")
 			wide("third")
 			c.expect("a channel that is free again", c.awaitLine("third.2"), "card0 channel1 own")
-			info, err := os.Stat(filepath.Join(c.dirs("host2").Local, "simulated-gpus/dev/nvidia-caps-imex-channels/channel1"))
+			info, err := os.Stat(node)
 			if err != nil || info.Mode().Perm() != 0o600 {
 				t.Errorf("the channel's node is not its job's owner's alone: %v, %v", info, err)
 			}
@@ -68,7 +71,7 @@ func makeSimulatedNodes(t *testing.T, dir string) {
 	t.Helper()
 	const channels, drm = 123, 124
 	nodes := map[string]uint64{"card0": unix.Mkdev(drm, 0)}
-	for i := range uint32(3) {
+	for i := range uint32(4) {
 		nodes[fmt.Sprint("channel", i)] = unix.Mkdev(channels, i)
 		nodes[fmt.Sprint("renderD", 128+i)] = unix.Mkdev(drm, 128+i)
 	}

@@ -160,10 +160,11 @@ func open(settings *conf.Settings) (*agent, error) {
 		return nil, err
 	}
 	a.certifier = newCertifier(a)
-	if err := a.recover(); err != nil {
+	discovered := make(chan struct{}) // closed after the first look for GPUs
+	if err := a.recover(discovered); err != nil {
 		return nil, err
 	}
-	a.certifier.resume()
+	a.certifier.resume(discovered)
 	return a, nil
 }
 

@@ -22,7 +22,7 @@ func Capture(settings *conf.Settings) ([]byte, error) {
 
 // lookWithoutLim finds this host's GPUs as lim would, and leaves behind an NVML that hangs.
 func lookWithoutLim(settings *conf.Settings) (gpus *gpu.Manager, inTime bool, err error) {
-	gpus, err = openGPUs(settings, gpu.Options{})
+	gpus, err = openGPUs(settings, gpu.Options{OnlyLooks: true})
 	if err != nil {
 		return nil, false, err
 	}

@@ -23,7 +23,7 @@ import (
 const commandPatience = 5 * time.Second
 
 var (
-	errCommandLeft = errors.New("the command was interrupted")
+	errCommandLeft = errors.New(api.CommandLeft)
 	errNoCommand   = errors.New("no command was waiting for it")
 	errSuperseded  = errors.New("another command has taken its place")
 	errRestarted   = errors.New("lim was restarted")

@@ -207,7 +207,7 @@ func computeUUIDs(layout []capture.Instance) (uuids []string) {
 }
 
 // resume puts back the GPUs that an earlier lim was certifying. It does not try them again, since a trial may be what ended that lim.
-func (r *certifier) resume() {
+func (r *certifier) resume(discovered <-chan struct{}) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	entries, _ := os.ReadDir(r.agent.dirs.Local) // the spool has been opened in it
@@ -221,7 +221,13 @@ func (r *certifier) resume() {
 			slog.Warn("cannot read the journal of a certification", "file", entry.Name(), "error", err)
 			continue
 		}
-		c := r.begin(journal.Certification, func(c *certification) { c.finish(journal, errRestarted) })
+		c := r.begin(journal.Certification, func(c *certification) {
+			select {
+			case <-discovered: // a try before that would count as the driver's failure
+			case <-time.After(c.gpus.Patience):
+			}
+			c.finish(journal, errRestarted)
+		})
 		r.agent.running.Go(func() { <-c.ended.done })
 	}
 }

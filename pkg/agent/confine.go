@@ -101,10 +101,8 @@ func (c cell) Vacate() error { return c.spares.Retire(*c.group, c.kind()) }
 
 // Build makes the cgroup, before anything runs in it.
 func (c cell) Build() error {
-	if path := c.access.Channel; path != "" {
-		if err := os.Chown(path, int(c.owner), -1); err != nil {
-			return err
-		}
+	if err := c.access.GiveChannel(c.owner); err != nil {
+		return err
 	}
 	g := c.group
 	if g == nil || c.spares.Revive(*g, c.kind()) {

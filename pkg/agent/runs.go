@@ -89,7 +89,7 @@ func (a *agent) clearSpool() {
 }
 
 // recover knows what every run holds before any of them lets go of it.
-func (a *agent) recover() error {
+func (a *agent) recover(discovered chan struct{}) error {
 	records, err := a.spool.Runs()
 	if err != nil {
 		return err
@@ -105,7 +105,6 @@ func (a *agent) recover() error {
 	}
 	// Until a leader speaks, MIG is managed only if the file and every order agree.
 	a.gpus.SetManageMIG(manageMIG)
-	discovered := make(chan struct{})
 	go a.watchGPUs(discovered)
 	select {
 	case <-discovered:

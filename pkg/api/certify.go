@@ -58,6 +58,9 @@ type CertifyStep struct {
 	Destroy time.Duration `cbor:"6,keyasint,omitempty"`
 }
 
+// CommandLeft is why a certification stops that its command has ended. The command may know a better reason.
+const CommandLeft = "the command was interrupted"
+
 // CertifyEnd is how a certification ended.
 type CertifyEnd struct {
 	Stopped    string `cbor:"1,keyasint,omitempty"` // why it did not come to its last step, if no step says so

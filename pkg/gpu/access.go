@@ -20,10 +20,21 @@ type Access struct {
 	Channel string // the path of an IMEX channel that must be given to the job's owner, or ""
 }
 
+// GiveChannel makes the channel's node a user's alone, whatever mode its last owner has left it with.
+func (a Access) GiveChannel(owner uint32) error {
+	if a.Channel == "" {
+		return nil
+	}
+	return cmp.Or(os.Chown(a.Channel, int(owner), -1), os.Chmod(a.Channel, channelMode))
+}
+
+const channelMode = 0o600
+
 // hostFiles is what the kernel shows beside the GPUs' own nodes. It is read at each Refresh, and not for each job.
 type hostFiles struct {
 	drm      []drmNode
 	channels int
+	channel0 bool // its node exists, which by default it does not
 }
 
 // drmNode is a node of /dev/dri.
@@ -34,7 +45,15 @@ type drmNode struct {
 }
 
 func (s System) readHostFiles() *hostFiles {
-	return &hostFiles{drm: s.drmNodes(), channels: s.countChannels()}
+	return &hostFiles{drm: s.drmNodes(), channels: s.countChannels(), channel0: s.has(s.majors().ofChannel(0))}
+}
+
+// channelsFor returns how many IMEX channels a GPU's jobs may be given. Outside an NVLink domain, only a site that has made one wants any.
+func (f *hostFiles) channelsFor(domain string) int {
+	if domain == "" && !f.channel0 {
+		return 0
+	}
+	return f.channels
 }
 
 // drmNodes is empty unless one of them is NVIDIA's.
@@ -138,6 +157,9 @@ func (m *Manager) nodesOf(numbers majors, grants []job.Grant, devices []job.Devi
 
 // isPrivate reports whether a node is one that lim may hand from owner to owner, and not one that a site has opened to all.
 func (s System) isPrivate(n node) bool {
-	info, err := os.Stat(s.path("dev", n.name))
-	return err == nil && os.Geteuid() == 0 && info.Mode().Perm()&0o004 == 0
+	var stat unix.Stat_t
+	if os.Geteuid() != 0 || unix.Stat(s.path("dev", n.name), &stat) != nil {
+		return false
+	}
+	return stat.Uid != 0 || stat.Mode&unix.S_IROTH == 0 // its last owner may have opened it
 }

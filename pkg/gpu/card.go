@@ -168,6 +168,7 @@ func (c *card) refresh(l listing) {
 		c.info.Fault = err.Error()
 	}
 	c.checkHealth()
+	c.checkInstances()
 	retry, owed := c.stuck, c.owed
 	c.stuck, c.owed = nil, nil
 	for _, h := range owed {

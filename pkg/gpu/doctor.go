@@ -143,7 +143,7 @@ func (m *Manager) checkGPU(hostName string, g host.GPU) []host.Check {
 	case g.Fault == errHung.Error():
 		return []host.Check{broken(step, g.Fault, "dmesg says what the driver waits for; if it does not come back, drain and reboot the host")}
 	case g.Fault != "":
-		return []host.Check{broken(step, g.Fault, cmp.Or(remedyFor(g.Fault, hostName), reset))}
+		return []host.Check{broken(step, g.Fault, cmp.Or(remedyFor(g, hostName), reset))}
 	case g.Stuck != 0:
 		checks[1] = broken(mode.Step, "slices are stuck: "+g.WhyStuck, "stop any other program that holds the driver; Basalt keeps trying")
 	case len(g.Refused) > 0:
@@ -171,8 +171,11 @@ func (m *Manager) checkGPU(hostName string, g host.GPU) []host.Check {
 }
 
 // remedyFor knows the faults that a reset does not mend.
-func remedyFor(fault, hostName string) string {
-	switch {
+func remedyFor(g host.GPU, hostName string) string {
+	switch fault := g.Fault; {
+	case strings.Contains(fault, errNoFabric.Error()) && g.MIG: // the driver stops asking to join while MIG is in use
+		return fmt.Sprintf("start nvidia-fabricmanager; if the GPU still does not join, run badmin gpu mig off %s:%d, and then on",
+			hostName, g.Index)
 	case strings.Contains(fault, errNoFabric.Error()):
 		return "start nvidia-fabricmanager; its log says why a GPU does not join"
 	case strings.Contains(fault, errReplaced.Error()):

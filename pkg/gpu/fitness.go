@@ -21,6 +21,7 @@ const pendingRemap = "a row of memory awaits remapping; run badmin gpu reset"
 // checkFitness returns why the GPU must take no new job. It is cheap enough to come before each.
 func (c *card) checkFitness() error {
 	fabric := c.readFabric()
+	c.info.Channels = c.manager.hostFiles.Load().channelsFor(c.info.Domain)
 	c.readRemapping()
 	switch {
 	case c.manager.library.Load().replaced():
@@ -42,7 +43,7 @@ func (c *card) readFabric() error {
 	case status != nvml.SUCCESS:
 		return fmt.Errorf("%w: %w", errNoFabric, status)
 	case info.ClusterUuid != [16]uint8{}: // a fabric within one host has none
-		c.info.Domain, c.info.Channels = fmt.Sprintf("%x.%d", info.ClusterUuid, info.CliqueId), c.manager.hostFiles.Load().channels
+		c.info.Domain = fmt.Sprintf("%x.%d", info.ClusterUuid, info.CliqueId)
 	}
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -27,7 +26,7 @@ type Fate struct {
 type ailment struct {
 	Closed  string `cbor:"1,keyasint,omitempty"`
 	Notice  string `cbor:"2,keyasint,omitempty"`
-	Flagged bool   `cbor:"3,keyasint,omitempty"` // the driver has asked for a recovery since, and so will show when that is done
+	Flagged bool   `cbor:"3,keyasint,omitempty"` // the driver has asked for a reset since, and so will show when that is done
 	Doubt   string `cbor:"4,keyasint,omitempty"` // an XID that keeps new jobs off, unless the driver says that it needs no recovery
 }
 
@@ -128,15 +127,16 @@ func (c *card) lose() {
 	}
 }
 
-// checkHealth follows a discovery that worked.
+// checkHealth does as the driver's recovery action says.
 func (c *card) checkHealth() {
 	m := c.manager
 	doubt := m.ailmentOf(c.uuid).Doubt // one that comes after the driver's answer is not settled by it
 	asked, known := c.recoveryAction()
 	m.changeHealth(c.uuid, func(a *ailment) {
 		switch {
-		case asked.action != "":
+		case asked.resets:
 			a.Flagged = *a != ailment{}
+		case asked.action != "": // it passes with no reset, and so mends nothing that an XID has told of
 		case a.Flagged:
 			*a = ailment{}
 		case known && a.Doubt == doubt:
@@ -144,20 +144,28 @@ func (c *card) checkHealth() {
 		}
 	})
 	if asked.action != "" {
-		c.info.Fault = askedFor + asked.action
+		c.info.Fault = "the driver asks for " + asked.action
 	}
 	closed := m.ailmentOf(c.uuid).Closed
 	if asked.endsJobs { // the XID may have come while nobody listened
 		closed = cmp.Or(closed, joinCauses(doubt, c.info.Fault))
 	}
+	if closed == "" {
+		return
+	}
+	for _, h := range c.holds {
+		m.befall(h, 0, closed)
+	}
+}
+
+// checkInstances ends the jobs whose MIG devices are gone. It follows a discovery that worked, or all would seem to be.
+func (c *card) checkInstances() {
 	for _, h := range c.holds {
 		gone := h.grant.Place != nil && slices.ContainsFunc(h.devices, func(d job.Device) bool {
 			return !slices.ContainsFunc(c.instances, func(in instance) bool { return in.Place == *h.grant.Place && in.computes[d.Compute.ID] != nil })
 		})
-		if closed != "" {
-			m.befall(h, 0, closed)
-		} else if gone {
-			m.befall(h, 0, "its MIG instance was destroyed, and not by Basalt")
+		if gone {
+			c.manager.befall(h, 0, "its MIG instance was destroyed, and not by Basalt")
 		}
 	}
 }
@@ -178,19 +186,16 @@ func (c *card) recheck() {
 		defer c.manager.Changed()
 		defer c.lock()()
 		c.checking.Store(false)
-		// With any other fault its instances may not have been read, and the next refresh sees to it.
-		if c.device != nil && (c.info.Fault == "" || strings.HasPrefix(c.info.Fault, askedFor)) {
+		if c.device != nil {
 			c.checkHealth()
 		}
 	}()
 }
 
-// askedFor begins the fault of a GPU whose driver asks for a recovery.
-const askedFor = "the driver asks for "
-
 // recovery is what the driver asks for. Any action closes the GPU to new jobs.
 type recovery struct {
 	action   string // empty if it asks for none
+	resets   bool   // only a reset or a reboot ends it
 	endsJobs bool
 }
 
@@ -200,11 +205,11 @@ func (c *card) recoveryAction() (asked recovery, known bool) {
 	switch nvml.DeviceGpuRecoveryAction(action) {
 	case nvml.GPU_RECOVERY_ACTION_NONE:
 	case nvml.GPU_RECOVERY_ACTION_GPU_RESET, nvml.GPU_RECOVERY_ACTION_BUS_RESET:
-		asked = recovery{"a reset; run badmin gpu reset", true}
+		asked = recovery{action: "a reset; run badmin gpu reset", resets: true, endsJobs: true}
 	case nvml.GPU_RECOVERY_ACTION_NODE_REBOOT, nvml.GPU_RECOVERY_ACTION_SYSTEM_REBOOT:
-		asked = recovery{"a reboot of the host", true}
+		asked = recovery{action: "a reboot of the host", resets: true, endsJobs: true}
 	case nvml.GPU_RECOVERY_ACTION_DRAIN_AND_RESET:
-		asked.action = "a reset once its jobs have ended; run badmin gpu reset"
+		asked = recovery{action: "a reset once its jobs have ended; run badmin gpu reset", resets: true}
 	case nvml.GPU_RECOVERY_ACTION_DRAIN_P2P:
 		asked.action = "an end to peer-to-peer traffic, and will say more once the GPU's jobs have ended"
 	case nvml.GPU_RECOVERY_ACTION_RECOVER_IMEX_DOMAIN:

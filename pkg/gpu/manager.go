@@ -23,6 +23,8 @@ import (
 type Options struct {
 	System    System
 	Simulated bool
+	// OnlyLooks keeps Refresh from making the device nodes that are missing.
+	OnlyLooks bool
 	// Patience is how long NVML may take over one GPU before that counts as hung.
 	Patience time.Duration
 	// XIDs overrides the classes of some.
@@ -98,7 +100,6 @@ func (m *Manager) Refresh() {
 	if m.lib == nil {
 		return
 	}
-	m.hostFiles.Store(m.System.readHostFiles())
 	if l := m.leave.Swap(nil); l != nil {
 		m.stayAway(l)
 	}
@@ -106,6 +107,7 @@ func (m *Manager) Refresh() {
 		_ = m.restart(nil) // a GPU that hangs prevents it, and says so itself
 	}
 	l := m.list()
+	m.hostFiles.Store(m.System.readHostFiles()) // only now, since starting NVML may load the module
 	if m.open {
 		m.library.Store(m.System.loadedLibrary())
 	}
@@ -114,7 +116,9 @@ func (m *Manager) Refresh() {
 	}
 	m.pollAll(func(c *card) { c.refresh(l) })
 	gpus, _ := m.Survey()
-	m.System.makeNodes(m.System.hostNodes(gpus))
+	if !m.OnlyLooks {
+		m.System.makeNodes(m.System.hostNodes(gpus))
+	}
 	m.mu.Lock()
 	m.failure = l.err
 	m.mu.Unlock()

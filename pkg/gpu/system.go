@@ -150,7 +150,7 @@ func (s System) rulesFor(n node) nodeRules {
 	modify := fieldOr(params, "ModifyDeviceFiles:", 1)
 	switch {
 	case n.private:
-		return nodeRules{make: modify != 0, mode: 0o600}
+		return nodeRules{make: modify != 0, mode: channelMode}
 	case n.rules != "":
 		own := s.read(n.rules)
 		return nodeRules{make: fieldOr(own, "DeviceFileModify:", modify) != 0, mode: fieldOr(own, "DeviceFileMode:", 0o444)}

@@ -53,7 +53,7 @@ type Grant struct {
 	MemoryMiB int64      `cbor:"7,keyasint,omitempty"`
 
 	GPUSlices int  `cbor:"8,keyasint,omitempty" format:"4"` // the compute slices of a GPU in MIG mode, unless it has seven
-	Channel   *int `cbor:"9,keyasint,omitempty" format:"4"` // the run's IMEX channel, if it spans hosts of one NVLink domain
+	Channel   *int `cbor:"9,keyasint,omitempty" format:"4"` // the run's IMEX channel, where the host has channels
 }
 
 // Device is a GPU or compute instance as the host read it back from the hardware.
