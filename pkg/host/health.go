@@ -16,7 +16,7 @@ const (
 	XIDContained   XIDClass = "a memory error that the GPU has contained"
 	XIDNotice      XIDClass = "an event that needs no action now"
 	XIDHardware    XIDClass = "a fault of the hardware"
-	XIDConditional XIDClass = "a fault of the hardware, if the driver asks for a recovery"
+	XIDConditional XIDClass = "a fault that may be the hardware's"
 	XIDUnlisted    XIDClass = "an error that Basalt has no rule for"
 )
 
