@@ -45,9 +45,9 @@ func TestAScrubFindsEveryFlippedBitThatChangesAnAnswer(t *testing.T) {
 	}
 	sound, _ := os.ReadFile(path)
 	found := 0
-	const headerSize = 100 // a flip there may be taken for a later format
-	for at := headerSize; at < len(sound); at++ {
-		if sound[at] == 0 || at < 4096 && at%5 != 0 {
+	const headerSize, versionsLastByte = 100, 63 // a flip in that byte is taken for a later format
+	for at := range sound {
+		if at == versionsLastByte || at >= headerSize && (sound[at] == 0 || at < 4096 && at%5 != 0) {
 			continue
 		}
 		spoilt := bytes.Clone(sound)

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"math"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -81,7 +82,8 @@ func Open(dir string) (*Store, error) {
 		if s.writer != nil && errors.As(err, new(DamageError)) {
 			_ = s.writer.Close()
 		}
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
+		closeErr := db.Close()
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, asDamageOfHeader(path, err)), closeErr)
 	}
 	s.probe, _ = os.OpenFile(filepath.Join(dir, "probe"), os.O_CREATE|os.O_WRONLY, 0o600)
 	for _, name := range []string{path, path + "-wal", path + "-shm"} {
@@ -107,6 +109,8 @@ func (s *Store) prepare() (err error) {
 	switch err := s.db.QueryRow("PRAGMA user_version").Scan(&version); {
 	case err != nil:
 		return err
+	case version < 0 || version > math.MaxUint8: // no build writes such a number
+		return DamageError{fmt.Errorf("its format version reads %d", version)}
 	case version > formatVersion:
 		return fmt.Errorf("it has format version %d, and this build reads 1 to %d; run the build that wrote it", version, formatVersion)
 	case version == 0:

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -44,6 +45,27 @@ func asDamageOfSchema(err error) error {
 		return DamageError{err}
 	}
 	return asDamage(err)
+}
+
+// asDamageOfHeader tells a store that cannot be written from one whose header only says so.
+// It is for a store that is given up, since closing the file drops SQLite's locks on it.
+func asDamageOfHeader(path string, err error) error {
+	const writeVersionAt, latestWriteVersion = 18, 2
+	failure, ok := errors.AsType[*sqlite.Error](err)
+	if !ok || failure.Code() != sqlite3.SQLITE_READONLY {
+		return err
+	}
+	file, openErr := os.Open(path)
+	if openErr != nil {
+		return err
+	}
+	defer file.Close()
+	var version [1]byte
+	_, _ = file.ReadAt(version[:], writeVersionAt) // it stays 0 after a failure
+	if version[0] > latestWriteVersion {
+		return DamageError{err}
+	}
+	return err
 }
 
 // scanRow is Scan for columns that have the wanted types unless they are damaged.
