@@ -51,7 +51,7 @@ func (b *bmod) run(c *console, operands []string) error {
 	if err != nil {
 		return err
 	}
-	c.warn(warnings...)
+	c.warn(append(warnings, b.repeats...)...)
 	b.change.Options, b.change.Command = b.given, filtered.Command
 	outcomes, err := call(c, api.Modify, b.change)
 	return cmp.Or(err, showOutcomes(c, outcomes, func(key job.Key) string { return fmt.Sprintf("Parameters of job <%v> are being changed", key) }, notModified))

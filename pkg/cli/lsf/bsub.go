@@ -125,7 +125,7 @@ func (c *console) announce(taken []api.Submitted, asked func(int) *bsub) error {
 		} else if !quiet {
 			c.printf("%s\n", line(i))
 		}
-		c.warn(slices.Concat(asked(i).warnings, taken[i].Warnings)...)
+		c.warn(slices.Concat(asked(i).warnings, asked(i).repeats, taken[i].Warnings)...)
 	}
 	if c.out.Flush() == nil {
 		return nil

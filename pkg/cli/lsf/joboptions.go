@@ -81,6 +81,8 @@ type jobOptions struct {
 	given []job.Option
 	line  int                // of the script that is being read
 	lines map[job.Option]int // where each came from
+
+	repeats []string // warnings of the options that were given twice
 }
 
 func (o *jobOptions) options() []option.Option {
@@ -91,7 +93,7 @@ func (o *jobOptions) options() []option.Option {
 			if known.value == momentValue {
 				return o.addMoment(known.name, value)
 			}
-			o.add(known.name, value)
+			o.addTyped(known.name, value)
 			return nil
 		}})
 	}
@@ -108,8 +110,20 @@ func (o *jobOptions) addMoment(name, value string) error {
 	if err != nil {
 		return err
 	}
-	o.add(name, fmt.Sprint("@", at.Unix()))
+	o.addTyped(name, fmt.Sprint("@", at.Unix()))
 	return nil
+}
+
+// addTyped is add with a warning if it drops another value from the same place, since a second -w or -gpu looks as though it added up.
+// The command line overrides a script on purpose.
+func (o *jobOptions) addTyped(name, value string) {
+	for _, old := range o.given {
+		samePlace := (o.line == 0) == (o.lines[old] == 0)
+		if old.Name == name && name != "R" && old.Value != value && samePlace {
+			o.repeats = append(o.repeats, fmt.Sprintf("-%s is given twice, and only the later counts", name))
+		}
+	}
+	o.add(name, value)
 }
 
 // add replaces an earlier option of that name. -R adds up, except that the command line's replace the script's.
