@@ -55,6 +55,7 @@ type HostInfo struct {
 	Kept          []GPUReservation `cbor:"14,keyasint,omitempty"`
 	UserSlots     *conf.Cap        `cbor:"15,keyasint,omitempty"` // JL/U
 	Reboot        host.Reboot      `cbor:"20,keyasint,omitzero"`
+	LeftoverGPUs  []string         `cbor:"27,keyasint,omitempty"` // by UUID: the processes of a job that has been removed still hold them
 }
 
 // Hold is one job's grant on a host.

@@ -73,5 +73,8 @@ func progressOf(h *api.HostInfo, wanted host.GPUIntent) (p GPUProgress) {
 			jobs = append(jobs, "job "+api.JobText(hold.Job))
 		}
 	}
+	if slices.Contains(h.LeftoverGPUs, g.UUID) && wanted.Task != host.Open {
+		jobs = append(jobs, "the processes of a removed job, which have been killed")
+	}
 	return GPUProgress{Index: g.Index, Obstacle: strings.Join(slices.Compact(jobs), ", ")}
 }

@@ -91,6 +91,7 @@ func (c *call) describeHost(h *state.Host) api.HostInfo {
 		Inventory: h.Inventory, Load: latest.wholeLoad(), Modes: h.Modes, Exclusive: h.Exclusive(), OutsideWindow: h.OutsideWindow,
 		UserSlots: c.view.Config.SlotLimit(conf.HostUserSlots, conf.Person{Name: h.Name}),
 	}
+	info.LeftoverGPUs = h.LeftoverGPUs()
 	if h.Reboot != nil {
 		info.Reboot = h.Reboot.Reboot
 	}

@@ -101,7 +101,7 @@ const maxStarts = 32
 
 // Reconcile compares what is booked on a host with what it has. It may be called at any time, and any number of times.
 func (l *Ledger) Reconcile(s *state.State, h *state.Host, now job.Time) (due Due) {
-	orders, settled := api.Orders{Reign: l.reign, Modes: l.dueModes(h), Policy: PolicyOf(&s.Config.Policy)}, state.Report{Host: l.host}
+	orders, settled := api.Orders{Reign: l.reign, Policy: PolicyOf(&s.Config.Policy)}, state.Report{Host: l.host}
 	for _, leftover := range h.Leftovers {
 		if _, known := l.runs[leftover.Run]; !known {
 			settled.Runs = append(settled.Runs, job.Progress{Run: leftover.Run, Declined: true})
@@ -109,6 +109,7 @@ func (l *Ledger) Reconcile(s *state.State, h *state.Host, now job.Time) (due Due
 	}
 	blocked := l.dropStaleRuns(h, &orders, now)
 	l.blocked = blocked
+	orders.Modes = l.dueModes(h)
 	for _, b := range h.Bookings {
 		j, a, id := b.Job, b.Job.Allocation, b.Job.RunID()
 		// After a restore, a run may have come and gone without the state's knowing.
@@ -192,11 +193,17 @@ func (l *Ledger) dueModes(h *state.Host) (due []host.GPUIntent) {
 		if !mode.Pending || l.modesSent[mode.GPU] == mode.Attempt {
 			continue
 		}
-		if mode.Task == host.Open || !slices.ContainsFunc(h.Cards(false), func(c state.Card) bool { return c.UUID == mode.GPU && len(c.Holds) > 0 }) {
+		if mode.Task == host.Open || l.isIdle(h, mode.GPU) {
 			due, l.modesSent[mode.GPU] = append(due, mode), mode.Attempt
 		}
 	}
 	return due
+}
+
+// isIdle reports whether no run holds a GPU, not even one that is no longer booked.
+func (l *Ledger) isIdle(h *state.Host, uuid string) bool {
+	booked := slices.ContainsFunc(h.Cards(false), func(c state.Card) bool { return c.UUID == uuid && len(c.Holds) > 0 })
+	return !booked && !l.blocked && !slices.Contains(h.LeftoverGPUs(), uuid)
 }
 
 // changedOffer returns the host's inventory as the state should hold it, or nil if it already will.

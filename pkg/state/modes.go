@@ -82,3 +82,13 @@ func (h *Host) noteModes(before *host.Inventory, managed bool) {
 		}
 	}
 }
+
+// LeftoverGPUs returns the UUIDs of the GPUs that the host's leftovers hold some of. Their tasks must wait.
+func (h *Host) LeftoverGPUs() (uuids []string) {
+	for _, l := range h.Leftovers {
+		for _, grant := range l.Grants {
+			uuids = append(uuids, grant.GPU)
+		}
+	}
+	return uuids
+}
