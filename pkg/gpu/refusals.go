@@ -26,10 +26,16 @@ type refusedError struct {
 
 func (e refusedError) Unwrap() error { return e.error }
 
+// ofTheGPU has the codes that blame the GPU, the driver or the moment. Any other, ERROR_UNKNOWN too, may be about one instance alone.
+var ofTheGPU = []nvml.Return{
+	nvml.ERROR_IN_USE, nvml.ERROR_TIMEOUT, nvml.ERROR_NOT_READY, nvml.ERROR_MEMORY, nvml.ERROR_NO_PERMISSION,
+	nvml.ERROR_GPU_IS_LOST, nvml.ERROR_GPU_NOT_FOUND, nvml.ERROR_RESET_REQUIRED,
+	nvml.ERROR_UNINITIALIZED, nvml.ERROR_DRIVER_NOT_LOADED, nvml.ERROR_LIB_RM_VERSION_MISMATCH,
+}
+
 // refusal marks an error as a refusal, unless the driver's code blames something other than the instance.
 func refusal(what mig.Refusal, err error) error {
-	ofTheInstance := []nvml.Return{nvml.ERROR_INSUFFICIENT_RESOURCES, nvml.ERROR_NOT_SUPPORTED, nvml.ERROR_INVALID_ARGUMENT}
-	if ret, coded := errors.AsType[nvml.Return](err); coded && !slices.Contains(ofTheInstance, ret) {
+	if ret, coded := errors.AsType[nvml.Return](err); coded && slices.Contains(ofTheGPU, ret) {
 		return err
 	}
 	what.Why = err.Error()

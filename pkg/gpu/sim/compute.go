@@ -80,7 +80,7 @@ func (h gpuInstance) CreateComputeInstance(info *nvml.ComputeInstanceProfileInfo
 		size := int(profile.SliceCount)
 		start, free := in.freeStart(profile.Id, size)
 		if !free || in.count(profile.Id) >= int(profile.InstanceCount) || g.refusesCompute(in, size) || g.Faults.CreateCIFails.strikes() {
-			return nvml.ERROR_INSUFFICIENT_RESOURCES
+			return g.Faults.refusal()
 		}
 		made = computeInstance{h, g.addCompute(in, profile.Id, size, start).Serial}
 		return nvml.SUCCESS

@@ -42,11 +42,17 @@ type Faults struct {
 	RefusedComputeSizes, MissingComputeSizes []int
 	MostComputes                             int // in one GPU instance
 	OneInstance, Misplaces                   bool
+	RefusalCode                              nvml.Return // in place of ERROR_INSUFFICIENT_RESOURCES
 
 	CUDAFails, CUDAWrongDevice, CUDASeesAll, CUDAHalfMemory bool
 
 	OldDriver, Unloaded, WaitFails, MissingNodes, DriverReplaced bool
 	InitMillis                                                   int
+}
+
+// refusal is what the driver answers when it will not make an instance.
+func (f *Faults) refusal() nvml.Return {
+	return cmp.Or(f.RefusalCode, nvml.ERROR_INSUFFICIENT_RESOURCES)
 }
 
 // countdown is how many more calls fail. A negative one never runs out.
@@ -105,6 +111,7 @@ func faults() []fault {
 		among("refuse-start-N", func(g *GPU) *[]int { return &g.Faults.RefusedStarts }),
 		among("refuse-ci-N", func(g *GPU) *[]int { return &g.Faults.RefusedComputeSizes }),
 		among("no-compute-size-N", func(g *GPU) *[]int { return &g.Faults.MissingComputeSizes }),
+		number("refusal-code-N", func(g *GPU) *nvml.Return { return &g.Faults.RefusalCode }),
 		action("fewer-computes", func(g *GPU) { g.Faults.MostComputes = 2 }),
 		flag("one-instance", func(g *GPU) *bool { return &g.Faults.OneInstance }),
 		flag("misplace", func(g *GPU) *bool { return &g.Faults.Misplaces }),

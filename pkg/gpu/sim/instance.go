@@ -100,7 +100,7 @@ func (d device) CreateGpuInstanceWithPlacement(info *nvml.GpuInstanceProfileInfo
 		case !p.Allows(at) || int(placement.Size) != p.Span:
 			return nvml.ERROR_INVALID_ARGUMENT
 		case !g.hasRoom(p, at), g.refuses(at), g.Faults.CreateGIFails.strikes():
-			return nvml.ERROR_INSUFFICIENT_RESOURCES
+			return g.Faults.refusal()
 		}
 		if g.Faults.Misplaces {
 			first := slices.IndexFunc(p.Starts, func(start int) bool { return g.hasRoom(p, p.At(start)) })
