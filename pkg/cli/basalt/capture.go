@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"basalt/pkg/agent"
+	"basalt/pkg/api"
 	"basalt/pkg/client"
 	"basalt/pkg/conf"
 	"basalt/pkg/gpu/capture"
@@ -35,7 +36,8 @@ func captureHost(c *cli.Context, cluster *client.Client, clusterErr error) error
 	if captured.Missing != "" {
 		fmt.Fprintln(os.Stderr, "Not every GPU is in it:", text.Printable(captured.Missing))
 	}
-	fmt.Printf("Wrote %s. To simulate that host: basalt up --dir D --gpus %s\n", path, text.Quote(path))
+	fmt.Printf("Wrote %s, a capture of %s. ", path, text.Printable(captured.Name))
+	fmt.Println("To simulate that host: basalt up --dir D --gpus", text.Quote(path))
 	return nil
 }
 
@@ -55,8 +57,11 @@ func takeCapture(c *cli.Context, cluster *client.Client, cause error) ([]byte, e
 			return content, nil
 		}
 	}
-	if name != settings.Host {
-		return nil, fmt.Errorf("%s cannot be asked (%w); run basalt doctor --capture there", name, cause)
+	if name == settings.Host {
+		return agent.Capture(settings)
 	}
-	return agent.Capture(settings)
+	if refusal, answered := errors.AsType[*api.Error](cause); answered && !refusal.Retry {
+		return nil, fmt.Errorf("%s is not captured: %w", name, cause)
+	}
+	return nil, fmt.Errorf("%s cannot be asked (%w); run basalt doctor --capture there", name, cause)
 }

@@ -26,7 +26,7 @@ func certify(c *cli.Context, cluster *client.Client, name string) error {
 		restoreSignals()
 		fmt.Fprintln(os.Stderr, "Stopping, and putting the GPU back as it was. lim does that even if you interrupt again.")
 	})
-	report := &certifyReport{host: name, gpu: c.Int("certify")}
+	report := &certifyReport{host: name, gpu: gpuOf(c, "certify")}
 	certifier := client.Certifier{Client: cluster, Host: name, GPU: report.gpu, Waiting: showObstacle, Step: report.show}
 	end, err := certifier.Run(ctx)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -22,12 +23,36 @@ func doctorCommand() *cli.Command {
 		Name: "doctor", Usage: "check a host from its PCI bus to its cgroups, and name the first broken step", ArgsUsage: "[HOST]", Action: doctor,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "bundle", Usage: "also write what a support request needs, without secrets, to `FILE`.tar.gz"},
-			&cli.IntFlag{Name: "self-test", Usage: "once the `GPU` is idle, create a device on it, use that and destroy it", DefaultText: "none"},
-			&cli.IntFlag{Name: "certify", Usage: "once the `GPU` is idle, try every MIG device on it, and exit 1 if any fails", DefaultText: "none"},
+			gpuFlag("self-test", "once the `GPU` is idle, create a device on it, use that and destroy it"),
+			gpuFlag("certify", "once the `GPU` is idle, try every MIG device on it, and exit 1 if any fails"),
 			&cli.StringFlag{Name: "capture", Usage: "write what NVML says of the host to `FILE`, for basalt up --gpus FILE"},
 		},
 	}
 }
+
+// gpuIndex is the value of an option that names one GPU.
+type gpuIndex struct {
+	index int
+	given bool
+}
+
+func gpuFlag(name, usage string) cli.Flag {
+	return &cli.GenericFlag{Name: name, Usage: usage, Value: &gpuIndex{}, DefaultText: "none"}
+}
+
+func gpuOf(c *cli.Context, option string) int { return c.Generic(option).(*gpuIndex).index }
+
+// Set refuses a second GPU, since a pass would seem to hold for both.
+func (g *gpuIndex) Set(value string) error {
+	index, err := strconv.Atoi(value)
+	if err != nil || g.given {
+		return errors.New("want the gpu_id of one GPU and then its host, such as 0 gpu01")
+	}
+	g.index, g.given = index, true
+	return nil
+}
+
+func (g *gpuIndex) String() string { return strconv.Itoa(g.index) }
 
 // patience is short, since a cluster that is away is one of the things to find out.
 const doctorPatience = 10 * time.Second
@@ -92,7 +117,7 @@ func examine(c *cli.Context, cluster *client.Client, cause error) ([]host.Check,
 
 func selfTest(c *cli.Context, cluster *client.Client, name string) error {
 	var failure error
-	change := api.GPUChange{Host: name, GPUs: []int{c.Int("self-test")}, Task: host.SelfTest}
+	change := api.GPUChange{Host: name, GPUs: []int{gpuOf(c, "self-test")}, Task: host.SelfTest}
 	err := cluster.ChangeGPUs(c.Context, change, func(p client.GPUProgress) {
 		if !p.Done {
 			showObstacle(p.Obstacle)

@@ -114,7 +114,7 @@ func (r *recipe) addGPUs(value string) (err error) {
 	}
 	parts := append(strings.Split(value, ":"), "mig")
 	if len(parts) < 3 || len(parts) > 4 {
-		return errors.New("want MODEL:COUNT[:LAYOUT], such as A100-80GB:2, or a file that basalt doctor --capture wrote")
+		return errors.New("no such file; want MODEL:COUNT[:LAYOUT], such as A100-80GB:2, or a file that basalt doctor --capture wrote")
 	}
 	model, err := mig.FindModel(parts[0])
 	if err != nil {
