@@ -49,7 +49,7 @@ func (c *Certifier) Run(ctx context.Context) (end api.CertifyEnd, err error) {
 	if err != nil {
 		return end, fmt.Errorf("the certification cannot be followed: %w; lim puts the GPU back once it runs", err)
 	}
-	if cause := context.Cause(wanted); end.Stopped != "" && cause != nil && ctx.Err() == nil {
+	if cause := context.Cause(wanted); end.Stopped == api.CommandLeft && cause != nil && ctx.Err() == nil {
 		end.Stopped = cause.Error()
 	}
 	stop(nil)
