@@ -221,6 +221,7 @@ func TestCertifyPutsTheLayoutBackWhateverEndsIt(t *testing.T) {
 		"a killed lim": func(c *cluster, r *certifying) {
 			c.signal(syscall.SIGKILL, "host1/lim")
 			c.awaitGone("host1", "lim")
+			c.fault("slow-init-6000") // a real NVML takes seconds to start
 			c.up()
 			r.expectEnd(1, `^ok +Restore`, "is not certified: lim was restarted")
 		},
