@@ -76,6 +76,7 @@ var (
 
 func newCard(m *Manager, uuid string) *card {
 	c := &card{manager: m, uuid: uuid, load: host.UnknownGPULoad}
+	c.loadRefusals()
 	c.lock()()
 	return c
 }
@@ -142,7 +143,6 @@ func (c *card) do(patience time.Duration, f, undo func()) (inTime bool) {
 // forgetHandles is for when NVML has stopped. The driver may be another when it starts.
 func (c *card) forgetHandles() {
 	c.device, c.known, c.peers, c.profiles, c.instances = nil, false, "", nil, nil
-	c.refusals = nil
 }
 
 // refresh takes the GPUs that answer. The caller holds the card.

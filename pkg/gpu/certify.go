@@ -55,7 +55,8 @@ func (m *Manager) SetLayout(uuid string, layout []capture.Instance) ([]capture.I
 			return nil, nil
 		}
 		// A later try at any of those places would destroy what is made here.
-		c.stuck, c.owed, c.refusals = nil, nil, nil
+		c.stuck, c.owed = nil, nil
+		c.forgetRefusals(func(refused) bool { return true })
 		if err := c.setLayout(layout); err != nil {
 			return nil, err
 		}

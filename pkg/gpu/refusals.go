@@ -45,6 +45,7 @@ func refusal(what mig.Refusal, err error) error {
 // refused is what a card remembers of a refusal.
 type refused struct {
 	mig.Refusal
+	driver string // its version
 	count  int
 	at     time.Time // of the latest
 	lifted bool      // the masters are not told of it, so that a job may try again
@@ -69,15 +70,22 @@ func (c *card) noteRefusal(err error) bool {
 		i = len(c.refusals)
 		c.refusals = append(c.refusals, refused{})
 	}
-	c.refusals[i] = refused{Refusal: failure.what, count: c.refusals[i].count + 1, at: time.Now()}
+	c.refusals[i] = refused{Refusal: failure.what, driver: c.info.Driver, count: c.refusals[i].count + 1, at: time.Now()}
+	c.saveRefusals()
 	return true
+}
+
+func (c *card) forgetRefusals(which func(refused) bool) {
+	if slices.ContainsFunc(c.refusals, which) {
+		c.refusals = slices.DeleteFunc(c.refusals, which)
+		c.saveRefusals()
+	}
 }
 
 // retryRefusals asks the driver again where the slices are idle, so that no job has to wait for them only to be refused.
 func (c *card) retryRefusals() {
-	if c.forgiven.Swap(false) || !c.info.MIG || !c.manager.manageMIG.Load() {
-		c.refusals = nil
-	}
+	all := c.forgiven.Swap(false) || !c.info.MIG || !c.manager.manageMIG.Load()
+	c.forgetRefusals(func(r refused) bool { return all || r.driver != c.info.Driver })
 	for _, r := range slices.Clone(c.refusals) {
 		same := func(other refused) bool { return other.Place == r.Place && other.CI == r.CI }
 		switch {
@@ -94,7 +102,7 @@ func (c *card) retryRefusals() {
 			// After the GPU instance itself, a compute instance may be refused. That is a refusal of its own.
 			failure, _ := errors.AsType[refusedError](err)
 			if err == nil || failure.what.CI != 0 && r.CI == 0 {
-				c.refusals = slices.DeleteFunc(c.refusals, same)
+				c.forgetRefusals(same)
 			}
 			c.noteRefusal(err)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"basalt/pkg/gpu/sim"
 	"basalt/pkg/job"
 	"basalt/pkg/resreq"
 )
@@ -69,5 +70,21 @@ func TestUntilFormat4ARefusalIsStuckAndChannel0IsOpen(t *testing.T) {
 	r.must(err)
 	if !slices.Contains(access.Allowed, unix.Mkdev(r.System.majors().channel, 0)) {
 		t.Errorf("the job has only %v", access.Allowed)
+	}
+}
+
+func TestAnotherDriverIsNotHeldToARefusal(t *testing.T) {
+	r := newRig(t, "mig")
+	r.inject("refuse-gi-1")
+	if _, err := r.acquire(1, 0); err == nil || len(r.gpu().Refused) != 1 {
+		t.Fatalf("after %v, the GPU is %+v", err, r.gpu())
+	}
+	r.must(r.hardware.Update(func(m *sim.Machine) error {
+		m.GPUs[0].Loaded.Driver = "580.65"
+		return nil
+	}))
+	r.Refresh()
+	if refused := r.gpu().Refused; len(refused) > 0 {
+		t.Errorf("it still refuses %+v", refused)
 	}
 }
