@@ -23,6 +23,10 @@ linters:
   exclusions:
     # Closing what was only read, and removing what is temporary.
     presets: [std-error-handling]
+    rules:
+      # What cgo generates for a call with a pointer.
+      - path: pkg/cuda/library.go
+        text: dupSubExpr
 formatters:
   enable: [gofmt]
 issues:

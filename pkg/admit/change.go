@@ -2,7 +2,6 @@ package admit
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -109,9 +108,9 @@ func Change(c Context, edit Edit) (Result, error) {
 		return slices.ContainsFunc(named, func(name string) bool { return slices.Contains(options, name) })
 	}
 	if names("H", "I", "Ip", "Is") {
-		return Result{}, errors.New("-H and -I cannot be changed; use bstop, or submit another job")
+		return Result{}, refuse("-H and -I cannot be changed; use bstop, or submit another job", "")
 	} else if names(job.DialectOption) {
-		return Result{}, errors.New("A job's dialect cannot be changed; submit another job")
+		return Result{}, refuse("A job's dialect cannot be changed; submit another job", "")
 	}
 	next := parts{*old, old.Extras()}
 	next.Options = editedOptions(old, edit)
@@ -212,9 +211,9 @@ func checkChange(j *job.Job, spec *job.Spec) error {
 	old := j.Spec
 	switch {
 	case (spec.Array == nil) != (old.Array == nil) || old.Array != nil && !slices.Equal(spec.Array.Indices, old.Array.Indices):
-		return errors.New("An array's indices cannot be changed; submit another job")
+		return refuse("An array's indices cannot be changed; submit another job", "")
 	case j.Run > 0 && !j.WaitsAgain && spec.Depend != nil && spec.Written("w") != old.Written("w"):
-		return errors.New("A job that has been dispatched cannot be given a dependency; use bstop and bwait")
+		return refuse("A job that has been dispatched cannot be given a dependency; use bstop and bwait", "")
 	}
 	return nil
 }
@@ -223,7 +222,7 @@ func checkChange(j *job.Job, spec *job.Spec) error {
 func CheckPlaced(j *job.Job, q *conf.Queue) error {
 	for _, share := range j.Allocation.Shares {
 		if !q.UsesHost(share.Host) {
-			return fmt.Errorf("The job runs on a host that is not used by the queue %s", q.Name)
+			return refuse("The job runs on a host that is not used by the queue "+q.Name, "")
 		}
 	}
 	if most := q.Profile.Tasks.Most; most > 0 && j.Tasks() > most {

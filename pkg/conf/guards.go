@@ -32,7 +32,7 @@ var (
 // isUnlimited reports whether the value of an amount or a threshold sets no bound. 0 does.
 func isUnlimited(value string) bool {
 	switch strings.ToLower(strings.Trim(value, `"'()/- `+"\t")) {
-	case "", "unlimited", "infinit", "infinite", "infinity", strconv.Itoa(maxInt):
+	case "", "unlimited", "infinit", "infinite", "infinity", strconv.Itoa(maxInt): //nolint:misspell // as LSF spells it
 		return true
 	}
 	return false

@@ -28,7 +28,7 @@ func answers(t *testing.T, s *Store) (string, error) {
 	fmt.Fprintln(&text, accounts, s.Missing(10))
 	for _, q := range []Query{{}, {ID: 2}, {User: "ann", Name: "job-*"}, {EndedFrom: 1}} {
 		err = errors.Join(err, s.Scan(t.Context(), q, func(r job.Record) error {
-			fmt.Fprintln(&text, r.Serial, codec.Marshal(r.Job))
+			fmt.Fprintf(&text, "%d %x\n", r.Serial, codec.Marshal(r.Job))
 			return nil
 		}))
 	}

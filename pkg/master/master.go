@@ -156,8 +156,11 @@ func (m *master) handOverAtStop() {
 	if m.raft.State() != raft.Leader || len(voters) == 1 {
 		return
 	}
-	done := make(chan error, 1)
-	go func() { done <- m.raft.LeadershipTransfer().Error() }()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = m.raft.LeadershipTransfer().Error() // raft logs a failure
+	}()
 	select {
 	case <-done:
 	case <-time.After(2 * m.settings.ElectionTimeout): // raft's own goroutine is held up

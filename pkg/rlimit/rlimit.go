@@ -7,7 +7,10 @@ package rlimit
 
 import _ "unsafe" // for go:linkname
 
-type limit struct{ soft, hard uint64 }
+type limit struct {
+	soft uint64
+	_    uint64 // the hard limit
+}
 
 // openFiles is RLIMIT_NOFILE.
 const openFiles = 7
