@@ -234,6 +234,11 @@ func TestCertifyPutsTheLayoutBackWhateverEndsIt(t *testing.T) {
 			c.must("badmin", "gpu", "open", "host1:0")
 			r.expectEnd(1, `^ok +Restore`, "is not certified: another command has taken its place")
 		},
+		"LSF_MANAGE_MIG=N": func(c *cluster, r *certifying) {
+			c.rewrite("conf/lsf.conf", "LSF_MANAGE_MIG=Y", "LSF_MANAGE_MIG=N")
+			c.must("badmin", "reconfig")
+			r.expectEnd(1, `^ok +Restore`, "is not certified: LSF_MANAGE_MIG was set to N")
+		},
 		"a failover": func(c *cluster, r *certifying) {
 			c.signal(syscall.SIGKILL, c.leader()+"/mbatchd")
 			c.must("bsub", "-K", "true")

@@ -37,6 +37,8 @@ const (
 	restoreStep = "Restore"
 )
 
+var errNoLongerManaged = errors.New("LSF_MANAGE_MIG was set to N")
+
 // restoreTries is how often the layout is tried before the command is told that it cannot be put back.
 const restoreTries = 5
 
@@ -125,6 +127,9 @@ func (c *certification) tryAll() error {
 			return err
 		}
 		step, err := c.try(t)
+		if c.found.MIG && !c.policy.Load().ManageMIG { // the trial then says nothing of the GPU
+			return errNoLongerManaged
+		}
 		step.Number, step.Of = i+1, len(trials)
 		if err != nil {
 			step.Check.Verdict, step.Check.Finding = host.Broken, err.Error()
