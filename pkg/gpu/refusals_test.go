@@ -23,7 +23,8 @@ func TestOnlyALastingRefusalOutlivesBusySlices(t *testing.T) {
 				r.Refresh()
 			}
 			g := r.gpu()
-			_, err := r.Acquire(job.RunID{Run: 2}, "", []job.Grant{{GPU: g.UUID, Place: new(g.Profiles[1].At(0)), CI: 2, Count: 1}}, &resreq.GPU{})
+			grants := []job.Grant{{GPU: g.UUID, Place: new(g.Profiles[1].At(0)), CI: 2, Count: 1}}
+			_, err := r.Acquire(job.RunID{Run: 2}, "", grants, &resreq.GPU{})
 			r.must(err)
 			r.Refresh()
 			if len(r.gpu().Refused) == 0 {
