@@ -125,11 +125,20 @@ func (s *supervisor) deliver(signal syscall.Signal, choose func([]recipient) []r
 		sent, _ := route(chosen, signal, s.reason != "")
 		s.plan.withdrawMPSClients(doomedBy(chosen, sent))
 	}
+	var untrapped []int
+	if s.reason == "" && !slices.Contains(endsScripts, signal) { // or else a script gets the signal in any case
+		untrapped = s.plan.untrapped(s.plan.recipients(), signal)
+	}
 	if g := s.plan.Cgroup; g != nil { // so that none forks meanwhile
 		g.Freeze(true)
 		defer g.Freeze(false)
 	}
 	chosen := choose(s.plan.recipients())
+	for i, r := range chosen {
+		if slices.Contains(untrapped, r.pid) {
+			chosen[i].caught &^= 1 << (signal - 1)
+		}
+	}
 	sent, answering := route(chosen, signal, s.reason != "")
 	if s.reason != "" || slices.Contains(endsScripts, signal) {
 		s.holdPipes(chosen, signal)
