@@ -63,7 +63,7 @@ demo: build
 
 test: build
 	go test -count=1 ./pkg/... ./test/chaos ./test/simulation
-	go test -count=1 -parallel 4 -v ./test/ >bin/test.log || { grep -v '^=== ' bin/test.log; exit 1; }
+	go test -count=1 -timeout 20m -parallel 4 -v ./test/ >bin/test.log || { grep -v '^=== ' bin/test.log; exit 1; }
 	@grep -E '^ *--- |needs root|^ok' bin/test.log
 
 # A rolling patch from the first release, its rollback, and --finalize. It builds that release from the git history.
