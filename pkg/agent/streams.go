@@ -52,13 +52,24 @@ func (a *agent) openStream(command net.Conn, request api.Request, leader io.Read
 	return nil
 }
 
+// lastWordsWait bounds the reading of what a peer said before it closed its connection.
+const lastWordsWait = 2 * time.Second
+
 // splice copies both ways. When a has nothing more to say, b is closed; what b has said always reaches a.
+// If a closes first, what it has said still reaches b: without a command's last acknowledgement, res would hold the job for DetachGrace.
 func splice(a, b net.Conn) {
+	forwarded := make(chan struct{})
 	go func() {
+		defer close(forwarded)
 		_, _ = io.Copy(b, a)
 		b.Close()
 	}()
-	_, _ = io.Copy(a, b)
+	if _, err := io.Copy(a, b); err != nil {
+		select {
+		case <-forwarded:
+		case <-time.After(lastWordsWait):
+		}
+	}
 }
 
 // serveStream lets another host's lim, or this one, reach a job with a ticket.
