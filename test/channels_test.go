@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -22,9 +21,7 @@ func TestIMEXChannelsAndDRMNodesAreFenced(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			root := ownCgroup(t, unified)
 			c := startCluster(t, "--hosts", "2", "--slots", "8", "--gpus", "B200:3:whole", "--set", "BASALT_CGROUP_ROOT="+root)
-			if report := c.must("basalt", "doctor"); !strings.Contains(report, "GPU fence          enforced") {
-				t.Skip("needs root with the right to fence devices:\n" + report)
-			}
+			c.needFence()
 			c.must("basalt", "down", "--dir", c.top)
 			for i := range 6 {
 				c.must("basalt", "sim", "fault", "--dir", c.top, fmt.Sprint("host", 1+i/3), fmt.Sprint(i%3), "nvlink-domain-7")

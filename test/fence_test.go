@@ -19,9 +19,7 @@ func TestAJobOpensOnlyItsOwnDevices(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			root := ownCgroup(t, unified)
 			c := startCluster(t, "--slots", "8", "--gpus", "H100-80GB:1", "--gpus", "H100-80GB:2:whole", "--set", "BASALT_CGROUP_ROOT="+root)
-			if report := c.must("basalt", "doctor"); !strings.Contains(report, "GPU fence          enforced") {
-				t.Skip("needs root with the right to fence devices:\n" + report)
-			}
+			c.needFence()
 			// The driver's own nodes have gone missing, and GPU 0's minor number is not its index.
 			c.must("basalt", "down", "--dir", c.top)
 			c.fault("minor-5")
@@ -103,4 +101,12 @@ func TestTheKernelHoldsAJobToItsMemoryAndCPUs(t *testing.T) {
 	c.must("bresume", id)
 	c.touch("finish")
 	c.awaitJob(id, "stat", "DONE")
+}
+
+// needFence skips a test on a host whose kernel does not fence GPUs for this user.
+func (c *cluster) needFence() {
+	c.t.Helper()
+	if report := c.must("basalt", "doctor"); !strings.Contains(report, "GPU fence          enforced") {
+		c.t.Skip("needs root with the right to fence devices:\n" + report)
+	}
 }

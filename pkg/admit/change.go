@@ -212,7 +212,7 @@ func checkChange(j *job.Job, spec *job.Spec) error {
 	switch {
 	case (spec.Array == nil) != (old.Array == nil) || old.Array != nil && !slices.Equal(spec.Array.Indices, old.Array.Indices):
 		return refuse("An array's indices cannot be changed; submit another job", "")
-	case j.Run > 0 && !j.WaitsAgain && spec.Depend != nil && spec.Written("w") != old.Written("w"):
+	case !j.HeedsDependency() && spec.Depend != nil && spec.Written("w") != old.Written("w"):
 		return refuse("A job that has been dispatched cannot be given a dependency; use bstop and bwait", "")
 	}
 	return nil

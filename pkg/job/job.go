@@ -97,8 +97,11 @@ func (j *Job) Queued() bool { return j.End == nil && j.Allocation == nil }
 // Waiting reports whether the scheduler may place the job.
 func (j *Job) Waiting() bool { return j.Queued() && !j.Held && j.Gate == Met && j.NotBefore == 0 }
 
-// Gated reports whether the job's dependency still decides when it may start. A dispatch ends that, and brequeue renews it.
-func (j *Job) Gated() bool { return j.Spec.Depend != nil && (j.Run == 0 || j.WaitsAgain) }
+// HeedsDependency reports whether a dependency would decide when the job may start. A dispatch ends that, and brequeue renews it.
+func (j *Job) HeedsDependency() bool { return j.Run == 0 || j.WaitsAgain }
+
+// Gated reports whether the job has a dependency, and heeds it.
+func (j *Job) Gated() bool { return j.Spec.Depend != nil && j.HeedsDependency() }
 
 // Booked reports whether the job holds resources on a host.
 func (j *Job) Booked() bool { return j.End == nil && j.Allocation != nil }

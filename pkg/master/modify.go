@@ -211,7 +211,7 @@ func (m *modifier) respecify(j *job.Job) (*job.Spec, error) {
 
 func (m *modifier) mayBringInto(queue, owner string) bool {
 	users := m.view.Config.Queue(queue).Users
-	return len(users) == 0 || m.actor.Admin || slices.Contains(m.actor.Queues, queue) || m.view.Config.Among(conf.Person{Name: owner}, users)
+	return len(users) == 0 || m.actor.Administers(queue) || m.view.Config.Among(conf.Person{Name: owner}, users)
 }
 
 // describe returns the event that bhist shows.

@@ -28,7 +28,7 @@ type specKey struct {
 }
 
 func specKeyOf(j *job.Job) specKey {
-	key := specKey{id: j.ID, gated: j.Run == 0 || j.WaitsAgain}
+	key := specKey{id: j.ID, gated: j.HeedsDependency()}
 	if j.Revision > 0 {
 		key.spec = j.Spec
 	}
@@ -96,9 +96,8 @@ func (v *vetter) check(j *job.Job) (why string) {
 	if v.command.Action.Verb != job.Requeue || j.Queued() || len(only) > 0 && !slices.Contains(only, j.Status()) {
 		return ""
 	}
-	isAdmin := v.command.Actor.Admin || slices.Contains(v.command.Actor.Queues, j.Spec.Queue)
-	if j.Booked() && j.Stopped && j.StoppedByAdmin && !isAdmin {
-		return state.Denied + ": an administrator has stopped the job"
+	if j.Booked() && j.Stopped && j.StoppedByAdmin && !v.command.Actor.Administers(j.Spec.Queue) {
+		return state.StoppedByAdmin
 	}
 	if j.Gate != job.Met && v.view.Format() < state.Format4 {
 		tooEarly := state.FormatError{Feature: "Requeuing a job whose dependency was never met", Needs: state.Format4, Holds: v.view.Format()}

@@ -152,24 +152,22 @@ func (c *call) changeInSteps(prepare func(from job.Key) (stepBuilder, error)) (o
 }
 
 func (c *call) commitStep(builder stepBuilder, request state.RequestKey, from job.Key) (result state.Result, err error) {
-	build := func() (*state.Command, error) {
-		command, err := builder.build(from)
-		if err != nil {
-			return nil, err
-		}
-		command.Request = request
-		return state.InFormat(&command, c.view.Format())
-	}
 	if !builder.exclusive {
-		command, err := build()
+		command, err := builder.build(from)
 		if err != nil {
 			return result, err
 		}
-		return c.commitFairly(*command)
+		command.Request = request
+		return c.commitFairly(command)
 	}
 	err = c.exclusively(func() error {
 		c.view = c.state()
-		command, err := build()
+		built, err := builder.build(from)
+		if err != nil {
+			return err
+		}
+		built.Request = request
+		command, err := state.InFormat(&built, c.view.Format()) // as propose does, which this bypasses
 		if err != nil {
 			return err
 		}

@@ -14,9 +14,10 @@ type Actor struct {
 }
 
 // May reports whether the actor may act on a job.
-func (a Actor) May(j *job.Job) bool {
-	return a.Admin || j.Spec.User == a.User || slices.Contains(a.Queues, j.Spec.Queue)
-}
+func (a Actor) May(j *job.Job) bool { return j.Spec.User == a.User || a.Administers(j.Spec.Queue) }
+
+// Administers reports whether the actor is an administrator of the cluster or of that queue.
+func (a Actor) Administers(queue string) bool { return a.Admin || slices.Contains(a.Queues, queue) }
 
 // Control acts on jobs for a user.
 type Control struct {
@@ -50,6 +51,8 @@ const (
 	notStarted = "Job has not started yet"
 	// Started refuses what only a pending job allows.
 	Started = "Job has already started"
+	// StoppedByAdmin refuses the owner what would undo an administrator's bstop.
+	StoppedByAdmin = Denied + ": an administrator has stopped the job"
 )
 
 func (s *State) control(command *Control) Result {
@@ -138,8 +141,8 @@ func (s *State) changeFor(c *mover, j *job.Job) (change func(*job.Job), refusal 
 		}), ""
 	case a.Verb == job.Resume && !j.Held && !j.Stopped:
 		return nil, "Job is not in a suspended state"
-	case a.Verb == job.Resume && j.StoppedByAdmin && !c.Actor.Admin && !slices.Contains(c.Actor.Queues, j.Spec.Queue):
-		return nil, Denied + ": an administrator has stopped the job"
+	case a.Verb == job.Resume && j.StoppedByAdmin && !c.Actor.Administers(j.Spec.Queue):
+		return nil, StoppedByAdmin
 	case a.Verb == job.Resume:
 		return signalled("CONT", func(j *job.Job) { j.Held, j.Stopped, j.StoppedByAdmin = false, false, false }), ""
 	case a.Verb == job.Post:

@@ -49,7 +49,7 @@ func (m *mover) listMoving() {
 func (s *State) gapFor(c *Control, j *job.Job, moves func(job.Key) bool) (found gap) {
 	var orders []int64
 	user := c.Actor.User
-	if c.Actor.Admin || slices.Contains(c.Actor.Queues, j.Spec.Queue) {
+	if c.Actor.Administers(j.Spec.Queue) {
 		user = ""
 	}
 	s.offerFew(user, j.Spec.Queue, max(c.Action.Position, 1), c.Action.Verb == job.Bottom, func(k keyed) bool {

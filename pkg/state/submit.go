@@ -127,7 +127,7 @@ type Change struct {
 func (s *State) modify(c *Modify) Result {
 	for _, change := range c.Changes {
 		j := s.Job(change.Job)
-		if j == nil || j.End != nil || j.Revision != change.Revision || j.Queued() != change.Queued || (j.Run == 0 || j.WaitsAgain) && s.lacksTarget(change.Spec) {
+		if j == nil || j.End != nil || j.Revision != change.Revision || j.Queued() != change.Queued || j.HeedsDependency() && s.lacksTarget(change.Spec) {
 			return Result{Stale: true}
 		}
 		if refusal := s.vet(change.Spec, change.Spec.Queue != j.Spec.Queue); refusal != "" {
